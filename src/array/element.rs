@@ -1,0 +1,135 @@
+//! Element types, and the numbers that they hold.
+
+use std::fmt;
+
+use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Element {
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+/// Holds any element exactly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Number::Int(value) => value as f64,
+            Number::Float(value) => value,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Number::Int(value) => write!(f, "{value}"),
+            Number::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+impl Element {
+    pub fn size(self) -> usize {
+        use Element::*;
+        match self {
+            I8 | U8 => 1,
+            I16 | U16 | F16 | Bf16 => 2,
+            I32 | U32 | F32 => 4,
+            I64 | U64 | F64 => 8,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Element::F16 | Element::Bf16 | Element::F32 | Element::F64)
+    }
+
+    #[inline]
+    pub fn decode(self, bits: u64) -> Number {
+        use Element::*;
+        match self {
+            I8 => Number::Int((bits as i8).into()),
+            I16 => Number::Int((bits as i16).into()),
+            I32 => Number::Int((bits as i32).into()),
+            I64 => Number::Int((bits as i64).into()),
+            U8 | U16 | U32 | U64 => Number::Int(bits.into()),
+            F16 => Number::Float(f16::from_bits(bits as u16).to_f64()),
+            Bf16 => Number::Float(bf16::from_bits(bits as u16).to_f64()),
+            F32 => Number::Float(f32::from_bits(bits as u32).into()),
+            F64 => Number::Float(f64::from_bits(bits)),
+        }
+    }
+
+    /// Converts as C does: floats round to nearest, and integers truncate and wrap.
+    #[inline]
+    pub fn encode(self, number: Number) -> u64 {
+        let mask = u64::MAX >> (64 - 8 * self.size());
+        match (self, number) {
+            (Element::F16, _) => f16::from_f64(number.as_f64()).to_bits().into(),
+            (Element::Bf16, _) => bf16::from_f64(number.as_f64()).to_bits().into(),
+            (Element::F32, _) => (number.as_f64() as f32).to_bits().into(),
+            (Element::F64, _) => number.as_f64().to_bits(),
+            (_, Number::Int(value)) => value as u64 & mask,
+            (_, Number::Float(value)) => value as i128 as u64 & mask,
+        }
+    }
+
+    pub fn convert(self, number: Number) -> Number {
+        self.decode(self.encode(number))
+    }
+
+    #[inline]
+    pub fn bits_at(self, bytes: &[u8], index: usize) -> u64 {
+        match self.size() {
+            1 => bytes[index].into(),
+            2 => u16::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            4 => u32::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            _ => u64::from_le_bytes(bytes.as_chunks().0[index]),
+        }
+    }
+
+    #[inline]
+    pub fn store(self, bytes: &mut [u8], index: usize, number: Number) {
+        let bits = self.encode(number);
+        match self.size() {
+            1 => bytes[index] = bits as u8,
+            2 => bytes.as_chunks_mut().0[index] = (bits as u16).to_le_bytes(),
+            4 => bytes.as_chunks_mut().0[index] = (bits as u32).to_le_bytes(),
+            _ => bytes.as_chunks_mut().0[index] = bits.to_le_bytes(),
+        }
+    }
+
+    /// The shortest text that reads back as this element.
+    pub fn show(self, number: Number) -> String {
+        let text = match (self, number) {
+            (Element::F64, _) | (_, Number::Int(_)) => number.to_string(),
+            (_, Number::Float(value)) => format!("{:?}", value as f32),
+        };
+        text.strip_suffix(".0").unwrap_or(&text).to_owned()
+    }
+
+    /// The byte that unwritten memory is filled with: a NaN, or an integer that is rarely right.
+    pub fn poison_byte(self) -> u8 {
+        if self.is_float() { 0xff } else { 0xa5 }
+    }
+}

@@ -1,0 +1,90 @@
+//! Element types, shapes and array files.
+
+mod element;
+pub mod npy;
+mod shared;
+
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+pub use element::{Element, Number};
+pub use shared::{SharedBytes, SharedHandle};
+
+use crate::words;
+
+/// An element type and a row-major shape.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArrayType {
+    pub element: Element,
+    pub shape: Vec<usize>,
+}
+
+impl ArrayType {
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.element.size()
+    }
+
+    /// The size in bytes, unless it overflows.
+    pub fn checked_bytes(&self) -> Option<usize> {
+        self.shape.iter().try_fold(self.element.size(), |bytes, &extent| bytes.checked_mul(extent))
+    }
+
+    /// The shape without its extents of 1, which change no element's position.
+    pub fn squeezed(&self) -> Vec<usize> {
+        self.shape.iter().copied().filter(|&extent| extent != 1).collect()
+    }
+
+    /// The length of the last axis.
+    pub fn columns(&self) -> usize {
+        self.shape.last().copied().unwrap_or(1)
+    }
+
+    pub fn coordinates(&self, mut index: usize) -> Vec<usize> {
+        let mut coordinates = vec![0; self.shape.len()];
+        for (coordinate, extent) in coordinates.iter_mut().zip(&self.shape).rev() {
+            (*coordinate, index) = (index % extent, index / extent);
+        }
+        coordinates
+    }
+}
+
+impl fmt::Display for ArrayType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.element, words::joined(&self.shape))
+    }
+}
+
+#[derive(Debug)]
+pub struct Array {
+    pub ty: ArrayType,
+    pub bytes: SharedBytes,
+}
+
+impl Array {
+    pub fn zeroed(ty: ArrayType) -> io::Result<Self> {
+        Ok(Array { bytes: SharedBytes::zeroed(ty.bytes())?, ty })
+    }
+
+    pub fn from_fn(ty: ArrayType, mut number_at: impl FnMut(usize) -> Number) -> io::Result<Self> {
+        let mut array = Array::zeroed(ty)?;
+        for index in 0..array.ty.len() {
+            array.ty.element.store(&mut array.bytes, index, number_at(index));
+        }
+        Ok(array)
+    }
+
+    #[inline]
+    pub fn bits(&self, index: usize) -> u64 {
+        self.ty.element.bits_at(&self.bytes, index)
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Number {
+        self.ty.element.decode(self.bits(index))
+    }
+}

@@ -1,0 +1,104 @@
+//! `expect` and `tolerance`, and the findings that a variant declares.
+
+use super::buffers;
+use super::document::{Node, Table, Value};
+use super::model::{Declared, Expectation, Tolerance, Truth, Values, Waiver};
+use crate::expr;
+use crate::mistake::{Mistake, Mistakes, Text};
+
+pub fn expects_nothing(case: &Table) -> bool {
+    matches!(case.get("expect"), Some(Node { value: Value::Text(text), .. }) if text == "none")
+}
+
+pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expectation> {
+    let entries = if expects_nothing(case) { &[] } else { case.entries("expect", mistakes) };
+    let mut expectations: Vec<Expectation> = Vec::new();
+    let mut names = Vec::new();
+    for (key, node) in entries {
+        let Some(target) = mistakes.keep(expr::parse_target(key)) else { continue };
+        if names.contains(&target.name.value) {
+            mistakes.push(Mistake::new(&key.span, format!("`{}` has two expectations", target.name.value)));
+        }
+        names.push(target.name.value.clone());
+        let truth = truth(node, is_program && key.value == "stdout", mistakes);
+        expectations.extend(truth.map(|truth| Expectation { target, truth, tolerance: None }));
+    }
+    for (name, node) in case.entries("tolerance", mistakes) {
+        let tolerance = tolerance(node, mistakes);
+        if let Some(expectation) = expectations.iter_mut().find(|each| each.target.name.value == name.value) {
+            expectation.tolerance = tolerance;
+        } else if !names.contains(&name.value) && !expects_nothing(case) {
+            mistakes.push(super::stray(name, "expectation", &names));
+        }
+    }
+    expectations
+}
+
+fn truth(node: &Node, is_printed: bool, mistakes: &mut Mistakes) -> Option<Truth> {
+    let Value::Table(table) = &node.value else {
+        return mistakes.keep(if is_printed {
+            node.spelled().map(Truth::Printed)
+        } else {
+            buffers::values(node).map(Truth::Values)
+        });
+    };
+    table.check_keys(&["file"], mistakes);
+    if table.0.is_empty() {
+        mistakes.push(Mistake::new(&node.span, "this table names no `file`"));
+    }
+    let file = table.read("file", mistakes, Node::text)?;
+    Some(if is_printed { Truth::PrintedInFile(file) } else { Truth::Values(Values::File(file)) })
+}
+
+fn tolerance(node: &Node, mistakes: &mut Mistakes) -> Option<Tolerance> {
+    match &node.value {
+        Value::Text(text) if text == "exact" => Some(Tolerance::default()),
+        Value::Table(table) => {
+            table.check_keys(&["abs", "rel", "ulp"], mistakes);
+            Some(Tolerance {
+                abs: table.read("abs", mistakes, Node::amount).unwrap_or_default(),
+                rel: table.read("rel", mistakes, Node::amount).unwrap_or_default(),
+                ulp: table.read("ulp", mistakes, Node::integer).unwrap_or_default(),
+            })
+        }
+        _ => mistakes.keep(Err(node.expected("\"exact\", { ulp = 2 } or { abs = 1e-5, rel = 1e-4 }"))),
+    }
+}
+
+pub fn declared(case: &Table, mistakes: &mut Mistakes) -> Declared {
+    let kind = |node: &Node| node.choice("kind of finding");
+    let declared = Declared {
+        fails: case.read_each("fails", mistakes, kind),
+        may: case.read_each("may", mistakes, kind),
+        allow: waivers(case, mistakes),
+    };
+    let must_fail = case.get("fails").is_some_and(|fails| !fails.one_or_more().is_empty());
+    if let Some(may) = case.get("may").filter(|_| !declared.may.is_empty() && !must_fail) {
+        mistakes.push(
+            Mistake::new(&may.span, "`may` without `fails` would let a wrong result pass")
+                .help("name the bug in `fails`, or waive a finding with a reason in `allow`"),
+        );
+    }
+    declared
+}
+
+pub fn waivers(table: &Table, mistakes: &mut Mistakes) -> Vec<Waiver> {
+    table.get("allow").map_or(&[][..], Node::one_or_more).iter().filter_map(|node| waiver(node, mistakes)).collect()
+}
+
+fn waiver(node: &Node, mistakes: &mut Mistakes) -> Option<Waiver> {
+    let table = mistakes.keep(node.table())?;
+    table.check_keys(&["kind", "reason", "at"], mistakes);
+    let kind = table.read("kind", mistakes, |node| node.choice("kind of finding"));
+    let reason = table.read("reason", mistakes, Node::text).filter(|reason| !reason.value.trim().is_empty());
+    let at = table.read("at", mistakes, |node| file_and_line(&node.text()?));
+    if table.get("kind").is_none() || reason.is_none() {
+        mistakes.push(Mistake::new(&node.span, "a waiver needs a `kind` and a `reason`"));
+    }
+    Some(Waiver { kind: kind?, reason: reason?.value, at })
+}
+
+fn file_and_line(text: &Text) -> Result<(String, u32), Mistake> {
+    let parts = text.value.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
+    parts.ok_or_else(|| Mistake::new(&text.span, "expected a file and a line, as in \"scan.cu:12\""))
+}

@@ -1,0 +1,117 @@
+//! Case files and project settings.
+
+mod buffers;
+mod discover;
+mod document;
+mod expectations;
+mod model;
+mod params;
+mod settings;
+mod statement;
+#[cfg(test)]
+pub mod tests;
+mod variant;
+mod version;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use discover::discover;
+pub use model::*;
+pub use settings::{Choices, Denial, EngineChoice, Requirement, SanitizeChoice, Settings, ToolkitChoice};
+pub use version::{Arch, Version};
+
+use crate::expr::{self, Params};
+use crate::mistake::{Mistake, Mistakes, Span, Text};
+use crate::words;
+
+pub const DEFAULT_FOLDER: &str = "cases";
+const TRIAL_LIMIT: usize = 100_000;
+
+/// One variant of a case with one combination of its parameters.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub name: String,
+    pub variant: Arc<Variant>,
+    pub params: Params,
+}
+
+impl Trial {
+    /// `text` with each `{name}` replaced by that parameter.
+    pub fn substitute(&self, text: &Text) -> Result<Text, Mistake> {
+        params::substitute(text, &self.params)
+    }
+
+    /// A kernel's name, with the parameters among its template arguments filled in.
+    pub fn kernel_name(&self, name: &Text) -> Result<String, Mistake> {
+        let name = self.substitute(name)?.value;
+        let (base, arguments) = name.split_at(name.find('<').unwrap_or(name.len()));
+        let filled = arguments.split_inclusive(|character| !expr::is_name_character(character)).map(|piece| {
+            let word = piece.trim_end_matches(|character| !expr::is_name_character(character));
+            self.params.get(word).map_or_else(|| piece.to_owned(), |value| format!("{value}{}", &piece[word.len()..]))
+        });
+        Ok(format!("{base}{}", filled.collect::<String>()))
+    }
+
+    pub fn is_program(&self) -> bool {
+        matches!(self.variant.subject, Subject::Program { .. })
+    }
+}
+
+pub fn load(name: &str, path: &Path, settings: &Settings) -> Result<Vec<Trial>, Mistakes> {
+    let (case, whole) = document::load(path)?;
+    expand(name, case, &whole, settings)
+}
+
+fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settings) -> Result<Vec<Trial>, Mistakes> {
+    let mut mistakes = Mistakes::default();
+    let named = case.entries("variants", &mut mistakes).to_vec();
+    case.remove("variants");
+    let case = settings.case_defaults.merged_with(&case);
+
+    let mut variants = Vec::new();
+    if named.is_empty() {
+        variants.extend(variant::read(None, &case, whole, &mut mistakes));
+    }
+    for (name, overrides) in &named {
+        if let Some(overrides) = mistakes.keep(overrides.table()) {
+            variants.extend(variant::read(Some(name), &case.merged_with(overrides), whole, &mut mistakes));
+        }
+    }
+    if variants.iter().fold(0usize, |count, variant| count.saturating_add(variant.sweep.len())) > TRIAL_LIMIT {
+        let at = case.get("params").map_or(whole, |params| &params.span);
+        mistakes.push(Mistake::new(at, format!("this case has more than {} trials", words::grouped(TRIAL_LIMIT))));
+    }
+
+    let mut trials = Vec::new();
+    for mut variant in mistakes.or(Some(variants))? {
+        variant.declared.allow.extend_from_slice(&settings.waivers);
+        let variant = Arc::new(variant);
+        for (swept, params) in variant.sweep.combinations() {
+            let parts = [name, variant.name.as_deref().unwrap_or_default(), &swept];
+            let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("::");
+            trials.push(Trial { name, variant: variant.clone(), params });
+        }
+    }
+    Ok(trials)
+}
+
+fn time_limit(seconds: f64) -> Result<Duration, String> {
+    let is_sensible = (0.001..=1e6).contains(&seconds);
+    is_sensible.then(|| Duration::from_secs_f64(seconds)).ok_or("a time limit is 0.001 to 1,000,000 seconds".into())
+}
+
+/// A key that should name one of `known`, and may be a top-level key that ended up under a table's header.
+pub fn stray<S: AsRef<str>>(key: &Text, what: &str, known: impl IntoIterator<Item = S>) -> Mistake {
+    if variant::keys().contains(&&*key.value) {
+        nested_key(key)
+    } else {
+        Mistake::unknown(&key.span, what, &key.value, known)
+    }
+}
+
+fn nested_key(key: &Text) -> Mistake {
+    Mistake::new(&key.span, format!("`{}` is a top-level key, but TOML has nested it in the table above", key.value))
+        .help("move it above the first [table] header")
+}

@@ -1,0 +1,186 @@
+//! What a case file says, once a variant has been merged over it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+use super::params::Sweep;
+use super::version::{Arch, Version};
+use crate::array::Element;
+use crate::expr::{Definition, Expr, Target};
+use crate::finding::Kind;
+use crate::mistake::{Span, Text};
+
+#[derive(Debug)]
+pub struct Variant {
+    pub name: Option<String>,
+    pub about: Option<String>,
+    pub build: BuildKeys,
+    pub sweep: Sweep,
+    pub definitions: Vec<Definition>,
+    pub subject: Subject,
+    pub expectations: Vec<Expectation>,
+    pub declared: Declared,
+    pub requires: Requires,
+    pub timeout: Option<Duration>,
+    pub seed: i64,
+}
+
+#[derive(Debug)]
+pub struct BuildKeys {
+    pub sources: Vec<Text>,
+    pub defines: Vec<(String, Text)>,
+    pub include: Vec<Text>,
+    pub flags: Vec<Text>,
+    pub link: Vec<Text>,
+    pub compiler: Option<Compiler>,
+    pub toolkit: Option<Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, VariantArray, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Compiler {
+    Nvrtc,
+    Nvcc,
+}
+
+#[derive(Debug)]
+pub enum Subject {
+    Kernels(Box<Kernels>),
+    Program { args: Vec<Text> },
+}
+
+#[derive(Debug)]
+pub struct Kernels {
+    pub buffers: Vec<Buffer>,
+    pub textures: Vec<Texture>,
+    pub statements: Vec<Statement>,
+    pub rounds: Option<Expr>,
+    /// The case says `expect = "none"`.
+    pub expects_nothing: bool,
+}
+
+#[derive(Debug)]
+pub struct Buffer {
+    pub target: Target,
+    pub element: Element,
+    pub shape: Vec<Expr>,
+    pub fill: Option<Values>,
+    pub memory: Memory,
+    pub scratch: bool,
+}
+
+#[derive(Debug)]
+pub enum Values {
+    Formula(Expr),
+    List(Expr),
+    File(Text),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+pub enum Memory {
+    #[default]
+    Device,
+    Managed,
+    Pinned,
+    Pitched,
+    Symbol,
+}
+
+#[derive(Debug)]
+pub struct Texture {
+    pub name: Text,
+    pub from: Text,
+    pub sampling: Sampling,
+    pub channels: usize,
+    pub surface: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sampling {
+    pub filter: Filter,
+    pub address: AddressMode,
+    pub normalized: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+pub enum Filter {
+    #[default]
+    Point,
+    Linear,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+pub enum AddressMode {
+    #[default]
+    Clamp,
+    Wrap,
+    Mirror,
+    Border,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    Launch(Box<Launch>),
+    Copy { to: Text, from: Text, span: Span },
+}
+
+#[derive(Debug)]
+pub struct Launch {
+    pub kernel: Text,
+    pub grid: Expr,
+    pub block: Expr,
+    pub shared_bytes: Option<Expr>,
+    pub arguments: Vec<Expr>,
+    pub span: Span,
+}
+
+/// The right answer for a buffer, for a file that a program writes, or for `stdout`.
+#[derive(Debug)]
+pub struct Expectation {
+    pub target: Target,
+    pub truth: Truth,
+    pub tolerance: Option<Tolerance>,
+}
+
+#[derive(Debug)]
+pub enum Truth {
+    Values(Values),
+    Printed(Text),
+    PrintedInFile(Text),
+}
+
+/// A value passes within `abs + rel * |expected|`, or within `ulp` steps. All zero is exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    pub abs: f64,
+    pub rel: f64,
+    pub ulp: u64,
+}
+
+/// The findings that a variant must show, may show, and is forgiven.
+#[derive(Debug, Default)]
+pub struct Declared {
+    pub fails: Vec<Kind>,
+    pub may: Vec<Kind>,
+    pub allow: Vec<Waiver>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiver {
+    pub kind: Kind,
+    pub reason: String,
+    /// The end of a file's path, and a line.
+    pub at: Option<(String, u32)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Requires {
+    pub gpu: bool,
+    pub arch: Option<Arch>,
+}

@@ -1,0 +1,204 @@
+//! `warpcheck.toml`, and the choices that it shares with the command line.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+use super::document::{self, Node, Table};
+use super::model::Waiver;
+use super::version::Version;
+use super::{expectations, variant};
+use crate::finding::Kind;
+use crate::mistake::{Mistake, Mistakes};
+use crate::witness::Witness;
+
+pub const FILE_NAME: &str = "warpcheck.toml";
+
+/// The flags that a project can give defaults for.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Choices {
+    /// Where to run the kernels [default: auto]
+    #[arg(long)]
+    pub engine: Option<EngineChoice>,
+
+    /// The CUDA toolkit to build with [default: the first found]
+    #[arg(long, value_name = "VERSION|DIR")]
+    pub toolkit: Option<ToolkitChoice>,
+
+    /// compute-sanitizer's tools to run [default: all]
+    #[arg(long, value_name = "TOOL,...", value_delimiter = ',')]
+    pub sanitize: Option<Vec<SanitizeChoice>>,
+
+    /// Exit with 3 unless these checked every trial that ran
+    #[arg(long, value_name = "WITNESS,...", value_delimiter = ',')]
+    pub require: Option<Vec<Requirement>>,
+
+    /// Also fail on `skipped`, on `warnings`, or on single kinds of warning
+    #[arg(long, value_name = "WHAT,...", value_delimiter = ',')]
+    pub deny: Option<Vec<Denial>>,
+
+    /// The time limit of each trial that sets none [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub timeout: Option<Duration>,
+
+    /// How many things to do at once [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<std::num::NonZeroU16>,
+}
+
+impl Choices {
+    pub fn or(self, defaults: Choices) -> Choices {
+        Choices {
+            engine: self.engine.or(defaults.engine),
+            toolkit: self.toolkit.or(defaults.toolkit),
+            sanitize: self.sanitize.or(defaults.sanitize),
+            require: self.require.or(defaults.require),
+            deny: self.deny.or(defaults.deny),
+            timeout: self.timeout.or(defaults.timeout),
+            jobs: self.jobs.or(defaults.jobs),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
+pub enum EngineChoice {
+    #[default]
+    Auto,
+    Gpu,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolkitChoice {
+    Version(Version),
+    Folder(PathBuf),
+}
+
+impl FromStr for ToolkitChoice {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.parse().map_or_else(|_| ToolkitChoice::Folder(text.into()), ToolkitChoice::Version))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
+pub enum SanitizeChoice {
+    All,
+    None,
+    Memcheck,
+    Racecheck,
+    Synccheck,
+    Initcheck,
+}
+
+impl SanitizeChoice {
+    pub fn includes(self, tool: Witness) -> bool {
+        match self {
+            SanitizeChoice::All => true,
+            SanitizeChoice::None => false,
+            SanitizeChoice::Memcheck => tool == Witness::Memcheck,
+            SanitizeChoice::Racecheck => tool == Witness::Racecheck,
+            SanitizeChoice::Synccheck => tool == Witness::Synccheck,
+            SanitizeChoice::Initcheck => tool == Witness::Initcheck,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray, clap::ValueEnum, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Requirement {
+    Gpu,
+    Sanitizer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Denial {
+    Skipped,
+    Warnings,
+    Kind(Kind),
+}
+
+impl FromStr for Denial {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "skipped" => Ok(Denial::Skipped),
+            "warnings" => Ok(Denial::Warnings),
+            kind => {
+                kind.parse().map(Denial::Kind).map_err(|_| "expected `skipped`, `warnings` or a kind of finding".into())
+            }
+        }
+    }
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, String> {
+    super::time_limit(text.parse().map_err(|_| "expected a number of seconds")?)
+}
+
+#[derive(Debug, Default)]
+pub struct Settings {
+    /// The folder that holds the file, if there is one.
+    pub folder: Option<PathBuf>,
+    pub choices: Choices,
+    /// The toolkit to install when the machine has none.
+    pub install: Option<Version>,
+    pub(super) case_defaults: Table,
+    pub(super) waivers: Vec<Waiver>,
+}
+
+impl Settings {
+    /// From the nearest file at or above one of `places`.
+    pub fn find(places: &[&Path]) -> Result<Settings, Mistakes> {
+        let places: Vec<_> = places.iter().filter_map(|place| place.canonicalize().ok()).collect();
+        let mut candidates = places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.join(FILE_NAME));
+        candidates.find(|file| file.is_file()).map_or(Ok(Settings::default()), |file| Settings::load(&file))
+    }
+
+    fn load(path: &Path) -> Result<Settings, Mistakes> {
+        const KEYS: &[&str] =
+            &["engine", "toolkit", "install", "sanitize", "require", "deny", "timeout", "jobs", "allow", "defaults"];
+        let (table, whole) = document::load(path)?;
+        let mut mistakes = Mistakes::default();
+        table.check_keys(KEYS, &mut mistakes);
+        let choices = Choices {
+            engine: table.read("engine", &mut mistakes, |node| node.choice("engine")),
+            toolkit: table.read("toolkit", &mut mistakes, Node::text).map(|text| match text.value.parse() {
+                Ok(version) => ToolkitChoice::Version(version),
+                Err(_) => ToolkitChoice::Folder(text.path()),
+            }),
+            sanitize: list(&table, "sanitize", &mut mistakes, |node| node.choice("tool")),
+            require: list(&table, "require", &mut mistakes, |node| node.choice("witness")),
+            deny: list(&table, "deny", &mut mistakes, Node::parsed),
+            timeout: table.read("timeout", &mut mistakes, variant::seconds),
+            jobs: table.read("jobs", &mut mistakes, |node| {
+                std::num::NonZeroU16::new(node.integer()?)
+                    .ok_or_else(|| Mistake::new(&node.span, "`jobs` must be at least 1"))
+            }),
+        };
+        let settings = Settings {
+            folder: Some(whole.folder().to_owned()),
+            choices,
+            install: table.read("install", &mut mistakes, Node::parsed),
+            case_defaults: Table(table.entries("defaults", &mut mistakes).to_vec()),
+            waivers: expectations::waivers(&table, &mut mistakes),
+        };
+        settings.case_defaults.check_keys(&variant::keys(), &mut mistakes);
+        mistakes.or(Some(settings))
+    }
+}
+
+fn list<T>(
+    table: &Table,
+    key: &str,
+    mistakes: &mut Mistakes,
+    read: impl Fn(&Node) -> Result<T, Mistake>,
+) -> Option<Vec<T>> {
+    table.get(key).map(|_| table.read_each(key, mistakes, read))
+}

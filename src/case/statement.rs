@@ -1,0 +1,53 @@
+//! `run`: launches in CUDA's syntax, and copies.
+
+use super::model::{Launch, Statement};
+use crate::expr::{self, Expr, Form};
+use crate::mistake::{Mistake, Text};
+
+const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments)";
+
+pub fn read(written: &Text) -> Result<Statement, Mistake> {
+    let start = written.value.len() - written.value.trim_start().len();
+    let text = written.part(start..written.value.trim_end().trim_end_matches(';').trim_end().len().max(start));
+    match text.value.find("<<<") {
+        Some(open) => launch(&text, open).map(|launch| Statement::Launch(launch.into())),
+        None => copy(&text),
+    }
+}
+
+fn launch(text: &Text, open: usize) -> Result<Launch, Mistake> {
+    let mistake = |range, message| Mistake::new(&text.span_of(range), message).help(LAUNCH_FORM);
+    let whole = &text.value;
+    let close = open + whole[open..].find(">>>").ok_or_else(|| mistake(open..open + 3, "this `<<<` has no `>>>`"))?;
+    let kernel = text.part(0..whole[..open].trim_end().len());
+    if kernel.value.is_empty() {
+        return Err(mistake(open..open + 3, "the kernel's name is missing"));
+    }
+    let call = whole[close + 3..].trim_start();
+    if !(call.starts_with('(') && call.ends_with(')')) {
+        return Err(mistake(close..whole.len(), "expected the arguments in parentheses"));
+    }
+    let arguments = expr::parse_list(&text.part(whole.len() - call.len() + 1..whole.len() - 1))?;
+
+    let mut sizes = expr::parse_list(&text.part(open + 3..close))?.into_iter();
+    match (sizes.next(), sizes.next(), sizes.next(), sizes.next()) {
+        (Some(grid), Some(block), shared_bytes, None) => {
+            Ok(Launch { kernel, grid, block, shared_bytes, arguments, span: text.span.clone() })
+        }
+        _ => Err(mistake(open..close + 3, "a launch takes a grid, a block and perhaps a size of shared memory")),
+    }
+}
+
+fn copy(text: &Text) -> Result<Statement, Mistake> {
+    let name = |argument: &Expr| match &argument.form {
+        Form::Name(name) => Ok(Text { value: name.clone(), span: argument.span.clone() }),
+        _ => Err(Mistake::new(&argument.span, "expected the name of a buffer or a texture")),
+    };
+    match expr::parse(text).map(|statement| statement.form) {
+        Ok(Form::Call(function, arguments)) if function.value == "copy" => match &arguments[..] {
+            [to, from] => Ok(Statement::Copy { to: name(to)?, from: name(from)?, span: text.span.clone() }),
+            _ => Err(Mistake::new(&text.span, "a copy is written copy(to, from)")),
+        },
+        _ => Err(Mistake::new(&text.span, "a statement is a launch or copy(to, from)").help(LAUNCH_FORM)),
+    }
+}

@@ -1,0 +1,45 @@
+//! `warpcheck toolkit install` and `warpcheck toolkit list`
+
+use crate::case::Version;
+use crate::exit::{Exit, Result};
+use crate::report::terminal;
+use crate::toolkit::{self, Extras, Toolkit};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Install a toolkit from NVIDIA's wheels, without root
+    Install {
+        /// The compiler's version, such as 13.0.88; 13.0 means the newest 13.0.x
+        version: Version,
+
+        /// Add cuBLAS, for programs that link it
+        #[arg(long)]
+        cublas: bool,
+    },
+    /// List the toolkits that warpcheck can find
+    List,
+}
+
+pub fn run(command: Command) -> Result<u8> {
+    let toolkits = match command {
+        Command::Install { version, cublas } => {
+            vec![toolkit::install(&version, Extras { cublas }, &|step| eprintln!("{step}"))?]
+        }
+        Command::List => toolkit::search(),
+    };
+    if toolkits.is_empty() {
+        super::print(format!("no toolkit was found; run `warpcheck toolkit install {}`", toolkit::RECOMMENDED));
+    } else {
+        let mut table = terminal::table(["version", "has", "folder"]);
+        table.add_rows(
+            toolkits.iter().map(|each| [each.version.to_string(), parts(each), each.root.display().to_string()]),
+        );
+        super::print(table);
+    }
+    Ok(Exit::AsExpected.code())
+}
+
+pub fn parts(toolkit: &Toolkit) -> String {
+    let parts = [("nvcc", &toolkit.nvcc), ("NVRTC", &toolkit.nvrtc), ("compute-sanitizer", &toolkit.sanitizer)];
+    crate::words::joined(parts.iter().filter(|(_, file)| file.is_some()).map(|(name, _)| name))
+}

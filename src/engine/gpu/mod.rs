@@ -1,0 +1,185 @@
+//! The real card.
+
+mod driver;
+mod probe;
+mod textures;
+
+use std::{fs, ptr};
+
+use cudarc::driver::result::{self, DriverError};
+use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction, CUfunction_attribute, CUresult};
+
+pub use probe::{Card, Probe, probe};
+
+use self::driver::Place;
+use self::textures::GpuTexture;
+use super::{Device, Rows, Stop, limits};
+use crate::case::Memory;
+use crate::finding::{Finding, Kind};
+use crate::plan::{Buffer, Code, Launch, Texture};
+use crate::witness::Witness;
+
+/// More than this much dynamic shared memory has to be asked for.
+const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
+
+pub struct Gpu {
+    device: sys::CUdevice,
+    module: sys::CUmodule,
+    allocations: Vec<(u64, Memory)>,
+    textures: Vec<GpuTexture>,
+}
+
+fn unable(action: impl Into<String>) -> impl FnOnce(DriverError) -> Stop {
+    move |error| Stop::Unable(format!("the GPU could not {}: {}", action.into(), driver::explain(error)))
+}
+
+impl Gpu {
+    pub fn open() -> Result<Gpu, Stop> {
+        if !driver::is_installed() {
+            return Err(Stop::Unable("there is no NVIDIA driver".into()));
+        }
+        let device = driver::first_device().map_err(unable("start"))?;
+        driver::enter_context(device).map_err(unable("create a context"))?;
+        Ok(Gpu { device, module: ptr::null_mut(), allocations: Vec::new(), textures: Vec::new() })
+    }
+
+    fn why_refused(&self, function: CUfunction, launch: &Launch) -> Option<String> {
+        let of_kernel = |attribute| driver::function_attribute(function, attribute).ok();
+        let shared_limit =
+            driver::attribute(self.device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+                .ok()?;
+        let shared =
+            launch.shared_bytes.saturating_add(of_kernel(CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let thread_limit = of_kernel(CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        limits::passed_limit(launch).or_else(|| match launch.block.iter().product::<u32>() {
+            _ if shared > shared_limit => {
+                Some(format!("it needs {shared} bytes of shared memory, and the limit is {shared_limit}"))
+            }
+            threads if threads > thread_limit => Some(format!(
+                "a block has {threads} threads, and the kernel's registers or launch bounds allow {thread_limit}"
+            )),
+            _ => None,
+        })
+    }
+}
+
+impl Device for Gpu {
+    fn load(&mut self, code: &Code) -> Result<(), Stop> {
+        let image = fs::read(code.cubin.as_ref().unwrap_or(&code.ptx));
+        let image = image.map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
+        let start = if image.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        self.module = driver::load(image[start..].to_vec()).map_err(|(error, log)| match error.0 {
+            CUresult::CUDA_ERROR_INVALID_PTX => {
+                Finding::new(Witness::Compiler, Kind::CompileError, "the driver rejects the PTX").note(log).into()
+            }
+            CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION => {
+                Stop::Unable("the PTX is newer than the driver; use an older toolkit or update the driver".into())
+            }
+            _ => unable("load the compiled code")(error),
+        })?;
+        Ok(())
+    }
+
+    fn allocate(&mut self, buffer: &Buffer, margin: usize) -> Result<u64, Stop> {
+        if let Some(symbol) = &buffer.symbol {
+            return driver::variable(self.module, symbol)
+                .map_err(unable(format!("find the variable `{}`", buffer.name)));
+        }
+        let bytes = buffer.allocated_bytes() + 2 * margin;
+        let action = format!("allocate {} for `{}`", indicatif::HumanBytes(bytes as u64), buffer.name);
+        let start = match buffer.memory {
+            Memory::Pinned => driver::allocate_pinned(bytes),
+            // The driver would grant more than the card has, and oversubscribing can hang it.
+            Memory::Managed => result::mem_get_info().and_then(|(free, _)| match bytes <= free {
+                true => driver::allocate_managed(bytes),
+                false => Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)),
+            }),
+            _ => driver::allocate(bytes),
+        };
+        let start = start.map_err(unable(action))?;
+        self.allocations.push((start, buffer.memory));
+        Ok(start + margin as u64)
+    }
+
+    fn poison(&mut self, address: u64, length: usize, byte: u8) -> Result<(), Stop> {
+        driver::fill(address, length, byte).and_then(|()| driver::synchronize()).map_err(unable("fill a buffer"))
+    }
+
+    fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {
+        driver::upload(Place::Rows(rows), bytes).map_err(unable("receive a buffer"))
+    }
+
+    fn read(&mut self, rows: Rows, bytes: &mut [u8]) -> Result<(), Stop> {
+        driver::download(Place::Rows(rows), bytes).map_err(unable("return a buffer"))
+    }
+
+    fn create_texture(&mut self, texture: &Texture) -> Result<u64, Stop> {
+        let created = GpuTexture::create(texture).map_err(unable(format!("create the texture `{}`", texture.name)))?;
+        let handle = created.handle;
+        self.textures.push(created);
+        Ok(handle)
+    }
+
+    fn write_texture(&mut self, texture: usize, bytes: &[u8]) -> Result<(), Stop> {
+        driver::upload(self.textures[texture].place(), bytes).map_err(unable("receive a texture"))
+    }
+
+    fn read_texture(&mut self, texture: usize, bytes: &mut [u8]) -> Result<(), Stop> {
+        driver::download(self.textures[texture].place(), bytes).map_err(unable("return a texture"))
+    }
+
+    fn launch(&mut self, launch: &Launch, arguments: &mut [Vec<u8>]) -> Result<(), Stop> {
+        let function =
+            driver::function(self.module, &launch.entry).map_err(unable(format!("load `{}`", launch.name)))?;
+        let static_bytes =
+            driver::function_attribute(function, CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+                .unwrap_or(0);
+        let needs_more = launch.shared_bytes.saturating_add(static_bytes) > DEFAULT_SHARED_BYTES;
+        let allowed = if needs_more { driver::allow_shared_bytes(function, launch.shared_bytes) } else { Ok(()) };
+        match allowed.and_then(|()| driver::launch(function, launch.grid, launch.block, launch.shared_bytes, arguments))
+        {
+            Err(
+                error @ DriverError(CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
+            ) => {
+                let reason = self.why_refused(function, launch).unwrap_or_else(|| driver::explain(error));
+                Err(limits::refused(Witness::Driver, launch, &reason).into())
+            }
+            started => started.and_then(|()| driver::synchronize()).map_err(|error| fault(error, launch)),
+        }
+    }
+
+    fn release(&mut self) -> Result<(), Stop> {
+        let free =
+            |(start, memory)| if memory == Memory::Pinned { driver::free_pinned(start) } else { driver::free(start) };
+        (self.textures.drain(..).try_for_each(GpuTexture::destroy))
+            .and_then(|()| self.allocations.drain(..).try_for_each(free))
+            .and_then(|()| driver::unload(std::mem::replace(&mut self.module, ptr::null_mut())))
+            .map_err(unable("free the trial's memory"))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let _the_process_is_ending = driver::leave_context(self.device);
+    }
+}
+
+fn fault(error: DriverError, launch: &Launch) -> Stop {
+    use CUresult::*;
+    let (kind, what) = match error.0 {
+        CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_INVALID_ADDRESS_SPACE => {
+            (Kind::OutOfBounds, "touched an illegal address")
+        }
+        CUDA_ERROR_MISALIGNED_ADDRESS => (Kind::Misaligned, "touched a misaligned address"),
+        CUDA_ERROR_ASSERT => (Kind::Assertion, "failed an assertion"),
+        CUDA_ERROR_LAUNCH_TIMEOUT => (Kind::Timeout, "was stopped by the display's watchdog"),
+        CUDA_ERROR_LAUNCH_FAILED
+        | CUDA_ERROR_ILLEGAL_INSTRUCTION
+        | CUDA_ERROR_INVALID_PC
+        | CUDA_ERROR_HARDWARE_STACK_ERROR => (Kind::Crash, "faulted"),
+        _ => return unable(format!("run `{}`", launch.name))(error),
+    };
+    Finding::new(Witness::Driver, kind, format!("`{}` {what}", launch.name))
+        .note(format!("the driver says: {}", driver::explain(error)))
+        .into()
+}

@@ -1,0 +1,162 @@
+//! A formula for every element of an array, evaluated in parallel.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use rand_pcg::Pcg64;
+use rayon::prelude::*;
+
+use super::code::{Code, FLAT, Frame, SLOTS};
+use super::compiler::{Compiler, index_count};
+use super::{Expr, Purpose, Scope, Target};
+use crate::array::{Array, ArrayType, Number};
+use crate::mistake::{Mistake, Span};
+
+/// Each tile has its own random stream, so this number is part of what a seed means.
+const TILE: usize = 4096;
+
+pub struct Formula {
+    code: Code,
+    ty: ArrayType,
+    has_indices: bool,
+    memos: usize,
+    span: Span,
+    pub buffers_read: BTreeSet<usize>,
+    pub reads_round: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    /// The buffers' fills, in the scope's order.
+    pub inputs: &'a [Option<Array>],
+    pub round: u32,
+    pub stream: u128,
+    pub deadline: Option<Instant>,
+}
+
+/// What a formula knows about its elements besides their values. Most know nothing, and then this is empty.
+#[derive(Debug, Default)]
+pub struct Leeway {
+    tiles: Vec<Vec<f32>>,
+}
+
+impl Leeway {
+    /// How many roundings the element's sums may be off by, or nothing if it is `any`.
+    #[inline]
+    pub fn slack(&self, index: usize) -> Option<f64> {
+        let slack = self.tiles.get(index / TILE).and_then(|tile| tile.get(index % TILE)).copied().unwrap_or(0.0);
+        (slack >= 0.0).then_some(slack.into())
+    }
+
+    pub fn has_slack(&self) -> bool {
+        self.tiles.iter().flatten().any(|&slack| slack > 0.0)
+    }
+}
+
+impl Formula {
+    pub fn compile(
+        scope: &Scope<'_>,
+        target: &Target,
+        expr: &Expr,
+        ty: &ArrayType,
+        purpose: Purpose,
+    ) -> Result<Self, Mistake> {
+        let (name, rank) = (&target.name, ty.shape.len());
+        if !target.indices.is_empty() && target.indices.len() != rank {
+            return Err(Mistake::new(
+                &name.span,
+                format!("`{}` is {ty}, so it takes {}", name.value, index_count(rank)),
+            ));
+        } else if target.indices.len() >= SLOTS {
+            return Err(Mistake::new(&name.span, format!("a formula can name at most {} indices", SLOTS - 1)));
+        }
+        let mut compiler = Compiler::new(scope, Some((ty, purpose)), &target.indices);
+        let code = compiler.compile(expr)?;
+        let Compiler { memos, buffers_read, reads_round, .. } = compiler;
+        let has_indices = !target.indices.is_empty();
+        Ok(Formula { code, ty: ty.clone(), has_indices, memos, span: expr.span.clone(), buffers_read, reads_round })
+    }
+
+    pub fn evaluate(&self, context: Context<'_>) -> Result<(Array, Leeway), Mistake> {
+        let no_memory = |cause| Mistake::new(&self.span, format!("cannot allocate {}: {cause}", self.ty));
+        let mut array = Array::zeroed(self.ty.clone()).map_err(no_memory)?;
+        let tiles = array.bytes.par_chunks_mut(TILE * self.ty.element.size()).enumerate();
+        let tiles = tiles
+            .map_init(|| frame(context, self.memos), |frame, (tile, bytes)| self.tile(frame, context, tile, bytes));
+        let tiles = tiles.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        Ok((array, Leeway { tiles }))
+    }
+
+    fn tile(
+        &self,
+        frame: &mut Frame<'_>,
+        context: Context<'_>,
+        tile: usize,
+        bytes: &mut [u8],
+    ) -> Result<Vec<f32>, Mistake> {
+        let (element, shape) = (self.ty.element, &self.ty.shape);
+        let seed =
+            blake3::Hasher::new().update(&context.stream.to_le_bytes()).update(&(tile as u64).to_le_bytes()).finalize();
+        frame.random = rand::SeedableRng::from_seed(*seed.as_bytes());
+        let mut slacks = Vec::new();
+        for offset in 0..bytes.len() / element.size() {
+            let mut rest = tile * TILE + offset;
+            frame.slots[FLAT] = rest as i64;
+            if self.has_indices {
+                for (slot, extent) in frame.slots[FLAT + 1..].iter_mut().zip(shape).rev() {
+                    (*slot, rest) = ((rest % extent) as i64, rest / extent);
+                }
+            }
+            let (number, slack) = self.code.run(frame);
+            if !frame.may_continue(&self.span) {
+                break;
+            }
+            element.store(bytes, offset, number);
+            let slack = if std::mem::take(&mut frame.unchecked) { -1.0 } else { slack.min(f32::MAX.into()) as f32 };
+            if slack != 0.0 {
+                slacks.resize(offset, 0.0);
+                slacks.push(slack);
+            }
+        }
+        frame.failure.clone().map_or(Ok(slacks), Err)
+    }
+}
+
+fn frame(context: Context<'_>, memos: usize) -> Frame<'_> {
+    Frame {
+        slots: [0; SLOTS],
+        inputs: context.inputs,
+        round: context.round,
+        random: Pcg64::new(0, 0),
+        memos: vec![Default::default(); memos],
+        unchecked: false,
+        failure: None,
+        deadline: context.deadline,
+        terms: 0,
+    }
+}
+
+impl Scope<'_> {
+    /// The value of an expression that reads no buffer.
+    pub fn number(&self, expr: &Expr) -> Result<Number, Mistake> {
+        const LIMIT: std::time::Duration = std::time::Duration::from_secs(5);
+        let mut compiler = Compiler::new(self, None, &[]);
+        let code = compiler.compile(expr)?;
+        let mut frame = frame(Context { deadline: Some(Instant::now() + LIMIT), ..Context::default() }, compiler.memos);
+        let (number, _) = code.run(&mut frame);
+        frame.failure.map_or(Ok(number), Err)
+    }
+
+    /// `what` names the value in a sentence: "a block's size".
+    pub fn integer<T: TryFrom<i128>>(&self, expr: &Expr, what: &str, least: i128) -> Result<T, Mistake> {
+        let problem = match self.number(expr)? {
+            Number::Int(value) if value < least => format!("must be at least {least}, and this is {value}"),
+            Number::Int(value) => match value.try_into() {
+                Ok(value) => return Ok(value),
+                Err(_) => format!("cannot be as large as {value}"),
+            },
+            float => format!("must be an integer, and this is {float}"),
+        };
+        Err(Mistake::new(&expr.span, format!("{what} {problem}")))
+    }
+}

@@ -1,0 +1,15 @@
+//! One judge for every engine: the numeric diff, and expectations to verdicts.
+
+mod damage;
+mod diff;
+mod printed;
+#[cfg(test)]
+mod tests;
+mod tolerance;
+mod values;
+mod verdict;
+
+pub use diff::Diff;
+pub use printed::compare_printed;
+pub use values::{Values, compare_file};
+pub use verdict::{Evidence, Verdict, decide};

@@ -1,0 +1,173 @@
+//! Holds a trial's buffers to their checks, round after round.
+
+use std::time::Instant;
+
+use super::diff::{Comparison, Diff, RoundError};
+use crate::array::Array;
+use crate::case::Tolerance;
+use crate::engine::Engine;
+use crate::expr::{Context, Leeway};
+use crate::finding::{Finding, Kind, Location};
+use crate::mistake::Mistake;
+use crate::plan::{Check, Data, FileCheck};
+use crate::witness::Witness;
+use crate::words::{count, grouped};
+
+pub struct Values<'a> {
+    data: &'a Data,
+    inputs: &'a [Option<Array>],
+    /// For each buffer, its expected values in the latest round.
+    expected: Vec<Option<(Array, Leeway)>>,
+    /// For each buffer, the round to report and its diff.
+    diffs: Vec<Option<(u32, Diff)>>,
+    round: u32,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(data: &'a Data, inputs: &'a [Option<Array>]) -> Self {
+        let buffers = data.buffers.len();
+        Values { data, inputs, expected: (0..buffers).map(|_| None).collect(), diffs: vec![None; buffers], round: 0 }
+    }
+
+    pub fn judge_round(&mut self, engine: Engine, results: &[Option<Array>], deadline: Instant) -> Result<(), Mistake> {
+        self.round += 1;
+        let context = Context { inputs: self.inputs, round: self.round, stream: 0, deadline: Some(deadline) };
+        let no_leeway = Leeway::default();
+        for (index, (check, actual)) in self.data.checks.iter().zip(results).enumerate() {
+            let (Some(actual), input) = (actual, &self.inputs[index]) else { continue };
+            let buffer = &self.data.buffers[index];
+            let (expected, leeway, tolerance) = match (check, input) {
+                (Check::Equals(source, tolerance), _) => {
+                    let is_current = source.formula().is_none_or(|formula| !formula.reads_round);
+                    let kept = self.expected[index].take().filter(|_| is_current);
+                    let (expected, leeway) =
+                        &*self.expected[index].insert(kept.map_or_else(|| source.produce(context), Ok)?);
+                    (expected, leeway, *tolerance)
+                }
+                (Check::Unchanged, Some(input)) if input.bytes[..] != actual.bytes[..] => {
+                    (input, &no_leeway, Some(Tolerance::default()))
+                }
+                _ => continue,
+            };
+            let is_poisoned = input.is_none();
+            let diff =
+                Comparison { name: &buffer.name, engine, actual, expected, leeway, tolerance, is_poisoned }.diff();
+
+            let error = RoundError { mismatches: diff.mismatches, max_abs_error: diff.largest.max_abs_error };
+            let reported = match self.diffs[index].take() {
+                Some(earlier) if earlier.1.mismatches > 0 => earlier,
+                earlier => {
+                    (self.round, Diff { rounds: earlier.map(|(_, diff)| diff.rounds).unwrap_or_default(), ..diff })
+                }
+            };
+            let (_, diff) = self.diffs[index].insert(reported);
+            diff.rounds.extend((self.data.rounds > 1 && matches!(check, Check::Equals(..))).then_some(error));
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> (Vec<Diff>, Vec<Finding>) {
+        let (mut diffs, mut findings) = (Vec::new(), Vec::new());
+        for ((buffer, check), diff) in self.data.buffers.iter().zip(&self.data.checks).zip(self.diffs) {
+            let name = &buffer.name;
+            let unchecked = |why: &str| {
+                Finding::new(Witness::Guards, Kind::UncheckedOutput, format!("nothing checks `{name}`: {why}"))
+            };
+            let Some((round, diff)) = diff else {
+                if matches!(check, Check::Unchecked) {
+                    let help = format!("add `expect.{name}`, or give the buffer `scratch = true`");
+                    findings.push(unchecked("it has neither a fill nor an expectation").help(help));
+                }
+                continue;
+            };
+            let when = if self.data.rounds > 1 { format!(" after round {round}") } else { String::new() };
+            match check {
+                Check::Equals(..) if diff.checked == 0 => findings.push(unchecked("every element is `any`")),
+                Check::Equals(source, _) => findings.extend(wrong_values(&diff, &when, &source.span.location())),
+                _ if diff.mismatches > 0 => findings.push(
+                    Finding::new(
+                        Witness::Guards,
+                        Kind::ModifiedInput,
+                        summary(&diff, diff.mismatches, &format!("changed{when}")),
+                    )
+                    .help(format!("if that is meant, add `expect.{name}` or give the buffer `scratch = true`")),
+                ),
+                _ => continue,
+            }
+            diffs.push(diff);
+        }
+        (diffs, findings)
+    }
+}
+
+fn summary(diff: &Diff, how_many: usize, state: &str) -> String {
+    let damage = diff.damage.as_ref().filter(|_| how_many == diff.mismatches).map(|damage| format!(": {damage}"));
+    let verb = if how_many == 1 { "is" } else { "are" };
+    format!(
+        "{} of {} of `{}` {verb} {state}{}",
+        grouped(how_many),
+        count(diff.checked, "element"),
+        diff.name,
+        damage.unwrap_or_default()
+    )
+}
+
+fn wrong_values(diff: &Diff, when: &str, expectation: &Location) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if diff.unwritten > 0 {
+        let finding = Finding::new(
+            Witness::Guards,
+            Kind::UnwrittenOutput,
+            summary(diff, diff.unwritten, &format!("still unwritten{when}")),
+        );
+        findings.push(
+            finding
+                .at([expectation.clone()])
+                .help("check that the grid covers every element; ceil_div rounds up, and `/` does not"),
+        );
+    }
+    if diff.mismatches > diff.unwritten {
+        let message = summary(diff, diff.mismatches - diff.unwritten, &format!("wrong{when}"));
+        findings.push(Finding::new(Witness::Values, Kind::Mismatch, message).at([expectation.clone()]));
+    }
+    findings
+}
+
+/// Compares a file that a program wrote, or says why it cannot be compared.
+pub fn compare_file(
+    check: &FileCheck<'_>,
+    engine: Engine,
+    written: Result<Array, String>,
+    deadline: Instant,
+) -> Result<(Option<Diff>, Vec<Finding>), Mistake> {
+    let unfit = |problem: String| Finding::new(Witness::Values, Kind::Mismatch, problem).at([check.location()]);
+    let actual = match written {
+        Ok(actual) => actual,
+        Err(cause) => {
+            return Ok((None, vec![unfit(format!("the program left no readable `{}`: {cause}", check.name))]));
+        }
+    };
+    if !check.fits(&actual.ty) {
+        return Ok((
+            None,
+            vec![unfit(format!(
+                "the program wrote `{}` as {}, which is not the expected shape",
+                check.name, actual.ty
+            ))],
+        ));
+    }
+    let (expected, leeway) =
+        check.expected(&actual.ty, Context { round: 1, deadline: Some(deadline), ..Context::default() })?;
+    let comparison = Comparison {
+        name: &check.name,
+        engine,
+        actual: &actual,
+        expected: &expected,
+        leeway: &leeway,
+        tolerance: check.tolerance,
+        is_poisoned: false,
+    };
+    let diff = comparison.diff();
+    let findings = wrong_values(&diff, "", &check.location());
+    Ok((Some(diff), findings))
+}

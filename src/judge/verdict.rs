@@ -1,0 +1,136 @@
+//! From all that the witnesses saw, and what the case declares, to one verdict.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::case::{Declared, Denial, Waiver};
+use crate::finding::{Finding, Kind, Severity};
+use crate::witness::{Coverage, Witness};
+use crate::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Passed,
+    Reproduced,
+    Failed,
+    Skipped,
+    Error,
+}
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub findings: Vec<Finding>,
+    pub coverage: Coverage,
+    /// Why the harness could not do all that was asked of it.
+    pub obstacles: Vec<String>,
+}
+
+impl Evidence {
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+
+    /// Puts causes first, folds what several witnesses saw, and marks consequences and waivers.
+    fn settle(&mut self, waivers: &[Waiver]) {
+        self.findings.sort_by_key(|finding| (finding.consequence, finding.kind, finding.locations.is_empty()));
+        let mut settled: Vec<Finding> = Vec::new();
+        for finding in self.findings.drain(..) {
+            match settled.iter_mut().find(|earlier| is_same_fault(earlier, &finding)) {
+                Some(earlier) => {
+                    earlier.witnesses.extend(finding.witnesses);
+                    earlier.notes.extend(finding.locations.is_empty().then_some(finding.message));
+                }
+                None => settled.push(finding),
+            }
+        }
+        for finding in &mut settled {
+            finding.waived = waivers.iter().find(|waiver| waives(waiver, finding)).map(|waiver| waiver.reason.clone());
+        }
+        let causes: Vec<Kind> =
+            settled.iter().filter(|finding| finding.counts_for_verdict()).map(|finding| finding.kind).collect();
+        for finding in &mut settled {
+            finding.consequence |= causes.iter().any(|&cause| follows(finding, cause));
+        }
+        settled.sort_by_key(|finding| (!finding.counts_for_verdict(), finding.severity));
+        self.findings = settled;
+    }
+}
+
+fn is_same_fault(earlier: &Finding, later: &Finding) -> bool {
+    let shares_lines = later.locations.iter().all(|line| earlier.locations.iter().any(|other| other.same_line(line)));
+    let is_new_witness = later.witnesses.iter().all(|witness| !earlier.witnesses.contains(witness));
+    earlier.kind == later.kind
+        && earlier.severity == later.severity
+        && earlier.consequence == later.consequence
+        && shares_lines
+        && is_new_witness
+}
+
+fn waives(waiver: &Waiver, finding: &Finding) -> bool {
+    let is_at = |(file, line): &(String, u32)| {
+        finding.locations.iter().any(|at| at.line == *line && Path::new(&at.file).ends_with(file))
+    };
+    waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at)
+}
+
+fn follows(finding: &Finding, cause: Kind) -> bool {
+    use Kind::*;
+    let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
+    match finding.kind {
+        ModifiedInput => cause == OutOfBounds,
+        // A program's own error check ends it early.
+        ExitStatus | Leak => is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash),
+        // The driver reports some memory faults only as a failed kernel.
+        Crash => is_memory_fault && finding.witnesses == [Witness::Driver],
+        _ => false,
+    }
+}
+
+fn satisfies(finding: &Finding, declared: Kind) -> bool {
+    match (finding.kind, declared) {
+        // To a GPU, any address that it cannot use is out of bounds.
+        (Kind::OutOfBounds, Kind::HostPointer | Kind::UseAfterFree) => {
+            finding.witnesses.iter().any(|witness| matches!(witness, Witness::Memcheck | Witness::Driver))
+        }
+        (Kind::UnwrittenOutput, Kind::Mismatch) => true,
+        (found, _) => found == declared,
+    }
+}
+
+/// The verdict, and for any but a good one a sentence that says why.
+pub fn decide(declared: &Declared, deny: &[Denial], evidence: &mut Evidence) -> (Verdict, Option<String>) {
+    evidence.settle(&declared.allow);
+    let deciding = || evidence.findings.iter().filter(|finding| finding.counts_for_verdict());
+    let is_denied = |kind| deny.contains(&Denial::Warnings) || deny.contains(&Denial::Kind(kind));
+    let is_declared =
+        |finding: &Finding| declared.fails.iter().chain(&declared.may).any(|&kind| satisfies(finding, kind));
+    let undeclared = deciding()
+        .filter(|finding| (finding.severity == Severity::Error || is_denied(finding.kind)) && !is_declared(finding));
+    let mut undeclared: Vec<Kind> = undeclared.map(|finding| finding.kind).collect();
+    undeclared.dedup();
+
+    let is_missed = |&&kind: &&Kind| {
+        evidence.coverage.is_sure_to_see(kind) && !evidence.findings.iter().any(|finding| satisfies(finding, kind))
+    };
+    let missed: Vec<_> = declared.fails.iter().filter(is_missed).collect();
+    let is_reproduced = declared.fails.iter().any(|&kind| deciding().any(|finding| satisfies(finding, kind)));
+
+    let (verdict, reason) = if !undeclared.is_empty() {
+        let not_declared = if declared.fails.is_empty() { "" } else { ", which the variant does not declare" };
+        (Verdict::Failed, format!("found {}{not_declared}", words::joined(undeclared)))
+    } else if !missed.is_empty() {
+        (Verdict::Failed, format!("the variant declares {}, which did not happen", words::joined(missed)))
+    } else if !evidence.obstacles.is_empty() {
+        (Verdict::Error, evidence.obstacles.join("; "))
+    } else if declared.fails.is_empty() {
+        return (Verdict::Passed, None);
+    } else if is_reproduced {
+        return (Verdict::Reproduced, None);
+    } else {
+        (Verdict::Skipped, format!("no witness here is sure to see {}", words::joined(&declared.fails)))
+    };
+    (verdict, Some(reason))
+}

@@ -1,0 +1,69 @@
+//! A diagnostic and correctness-testing harness for CUDA code.
+//!
+//! The `warpcheck` command is the main way in. This library is for running the same cases under `cargo test`:
+//! see [`test_cases`].
+
+mod array;
+mod case;
+mod cli;
+mod engine;
+mod exit;
+mod expr;
+mod finding;
+mod harness;
+mod judge;
+mod mistake;
+mod paths;
+mod plan;
+mod process;
+mod ptx;
+mod report;
+mod runner;
+mod sanitizer;
+mod toolkit;
+mod witness;
+mod words;
+mod worker;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use process::Role;
+
+/// Runs each trial of the cases under `paths` as a named test.
+///
+/// Make it the whole of `main` in a test target that has `harness = false`. warpcheck starts the executable again
+/// for its workers, so anything before this call runs in each of them too.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     warpcheck::test_cases(["cases"])
+/// }
+/// ```
+///
+/// Settings come from `warpcheck.toml`. A trial that this machine cannot check is listed as ignored.
+pub fn test_cases(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> ExitCode {
+    as_child()
+        .unwrap_or_else(|| harness::run(&paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>()))
+}
+
+/// The `warpcheck` command.
+#[doc(hidden)]
+pub fn command_line() -> ExitCode {
+    as_child().unwrap_or_else(cli::main)
+}
+
+/// Does the job that this process was started for, if it is one of warpcheck's own children.
+fn as_child() -> Option<ExitCode> {
+    let result = match Role::of_this_process()? {
+        Role::Worker => worker::serve().map_err(Into::into),
+        Role::Nvrtc => toolkit::nvrtc::serve(),
+    };
+    Some(result.map_or_else(
+        |cause| {
+            eprintln!("{cause}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}

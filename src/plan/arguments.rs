@@ -1,0 +1,156 @@
+//! A launch's arguments, checked against the compiled signature and converted to its types.
+
+use super::signature::{Parameter, Takes};
+use super::{Argument, Storage, Texture};
+use crate::array::{Element, Number};
+use crate::expr::{Binary, Expr, Form, Scope};
+use crate::mistake::Mistake;
+
+pub(super) struct Binder<'a> {
+    pub scope: Scope<'a>,
+    pub textures: &'a [Texture],
+}
+
+enum Given {
+    Number(Number),
+    Null,
+    /// With an offset in bytes.
+    Address(Storage, i64),
+    Struct(Argument),
+}
+
+impl Binder<'_> {
+    pub fn storage(&self, name: &str) -> Option<Storage> {
+        let texture = || self.textures.iter().position(|texture| texture.name == name).map(Storage::Texture);
+        self.scope.buffer(name).map(Storage::Buffer).or_else(texture)
+    }
+
+    pub fn bind(&self, expr: &Expr, parameter: &Parameter) -> Result<Argument, Mistake> {
+        let unfit = |given: String| {
+            Err(Mistake::new(&expr.span, format!("the kernel takes `{}` here, but {given}", parameter.spelling)))
+        };
+        let holds_an_address = matches!(parameter.takes, Takes::Pointer(_) | Takes::Word) && parameter.bytes == 8;
+        match (self.given(expr)?, parameter.takes) {
+            (Given::Struct(fields), _)
+                if fields.bytes.len() <= parameter.bytes
+                    && parameter.bytes < fields.bytes.len() + 16
+                    && parameter.takes == Takes::Struct =>
+            {
+                let mut padded = fields;
+                padded.bytes.resize(parameter.bytes, 0);
+                Ok(padded)
+            }
+            (Given::Struct(fields), _) => {
+                unfit(format!("this is a struct of {} bytes, not {}", fields.bytes.len(), parameter.bytes))
+            }
+            (_, Takes::Struct) => unfit("this is no struct".into())
+                .map_err(|mistake: Mistake| mistake.help("write one as {i32(n), f32(0.5), x}")),
+            (Given::Address(Storage::Texture(_), _), Takes::Pointer(_)) => unfit("this is a texture".into()),
+            (Given::Address(Storage::Buffer(index), _), Takes::Pointer(Some(pointee)))
+                if !may_view(pointee, self.scope.buffers[index].ty.element) =>
+            {
+                unfit(format!("`{}` is {}", self.scope.buffers[index].name, self.scope.buffers[index].ty))
+            }
+            (Given::Address(storage, offset), _) if holds_an_address => Ok(address(Some(storage), offset)),
+            (Given::Null | Given::Number(Number::Int(0)), _) if holds_an_address => Ok(address(None, 0)),
+            (Given::Null | Given::Address(..), _) => unfit("this is a pointer".into()),
+            (Given::Number(number), Takes::Number(element))
+                if element.is_float() || element.convert(number) == number =>
+            {
+                Ok(scalar(element, number))
+            }
+            (Given::Number(Number::Int(value)), Takes::Word)
+                if parameter.bytes <= 8 && fits_either_sign(value, parameter.bytes) =>
+            {
+                Ok(Argument { bytes: value.to_le_bytes()[..parameter.bytes].to_vec(), addresses: Vec::new() })
+            }
+            (Given::Number(number), _) => unfit(format!("this is {number}")),
+        }
+    }
+
+    fn given(&self, expr: &Expr) -> Result<Given, Mistake> {
+        if let Form::Struct(fields) = &expr.form {
+            return self.structure(fields).map(|(argument, _)| Given::Struct(argument));
+        }
+        match self.pointer(expr, 0)? {
+            Some(pointer) => Ok(pointer),
+            None => self.scope.number(expr).map(Given::Number).map_err(|mistake| match &expr.form {
+                Form::Name(name) if self.scope.names().all(|known| known != name) => {
+                    let names = self.scope.names().chain(self.textures.iter().map(|texture| &*texture.name));
+                    Mistake::unknown(&expr.span, "name", name, names)
+                }
+                _ => mistake,
+            }),
+        }
+    }
+
+    fn pointer(&self, expr: &Expr, lets_followed: usize) -> Result<Option<Given>, Mistake> {
+        Ok(match &expr.form {
+            Form::Name(name) if name == "nullptr" || name == "NULL" => Some(Given::Null),
+            Form::Name(name) => match self.scope.definition(name).filter(|_| lets_followed < 8) {
+                Some(definition) => self.pointer(&definition.body, lets_followed + 1)?,
+                None => self.storage(name).map(|storage| Given::Address(storage, 0)),
+            },
+            Form::Binary(operator @ (Binary::Add | Binary::Subtract), base, step) => {
+                match self.pointer(base, lets_followed)? {
+                    Some(Given::Address(storage @ Storage::Buffer(index), offset)) => {
+                        let elements: i64 = self.scope.integer(step, "an offset", i64::MIN.into())?;
+                        let size = self.scope.buffers[index].ty.element.size() as i64;
+                        let step = elements.wrapping_mul(if *operator == Binary::Add { size } else { -size });
+                        Some(Given::Address(storage, offset.wrapping_add(step)))
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        })
+    }
+
+    /// Lays fields out as C does, and returns the alignment too.
+    fn structure(&self, fields: &[Expr]) -> Result<(Argument, usize), Mistake> {
+        let (mut whole, mut widest) = (Argument::default(), 1);
+        for field in fields {
+            let cast = if let Form::Call(name, _) = &field.form { name.value.parse::<Element>().ok() } else { None };
+            let (part, align) = match &field.form {
+                Form::Struct(inner) => self.structure(inner)?,
+                _ => match (self.given(field)?, cast) {
+                    (Given::Number(number), Some(element)) => (scalar(element, number), element.size()),
+                    (Given::Address(storage, offset), _) => (address(Some(storage), offset), 8),
+                    (Given::Null, _) => (address(None, 0), 8),
+                    _ => {
+                        return Err(Mistake::new(&field.span, "a struct's field needs its type")
+                            .help("write it as a cast: i32(n)"));
+                    }
+                },
+            };
+            let start = whole.bytes.len().next_multiple_of(align);
+            whole.bytes.resize(start, 0);
+            whole.bytes.extend(part.bytes);
+            whole.addresses.extend(part.addresses.into_iter().map(|(at, storage)| (start + at, storage)));
+            widest = widest.max(align);
+        }
+        whole.bytes.resize(whole.bytes.len().next_multiple_of(widest), 0);
+        Ok((whole, widest))
+    }
+}
+
+/// Signs are interchangeable, and an unsigned buffer may hold the bits of a float of its width.
+fn may_view(pointee: Element, element: Element) -> bool {
+    let is_bits = matches!(element, Element::U16 | Element::U32 | Element::U64) && pointee.size() == 2;
+    pointee == element || (pointee.size() == element.size() && (is_bits || !(pointee.is_float() || element.is_float())))
+}
+
+fn fits_either_sign(value: i128, bytes: usize) -> bool {
+    (-1 << (8 * bytes - 1)..1 << (8 * bytes)).contains(&value)
+}
+
+fn scalar(element: Element, number: Number) -> Argument {
+    Argument { bytes: element.encode(number).to_le_bytes()[..element.size()].to_vec(), addresses: Vec::new() }
+}
+
+fn address(storage: Option<Storage>, offset: i64) -> Argument {
+    Argument {
+        bytes: offset.to_le_bytes().to_vec(),
+        addresses: storage.map(|storage| (0, storage)).into_iter().collect(),
+    }
+}

@@ -1,0 +1,174 @@
+//! The half of a kernel trial that needs no build: its buffers, their fills and the expected values.
+
+use std::time::Instant;
+
+use super::source::Source;
+use super::{Buffer, Texture};
+use crate::array::{Array, ArrayType, Element};
+use crate::case::{self, Filter, Kernels, Memory, Tolerance, Trial, Truth};
+use crate::expr::{Context, KnownBuffer, Purpose, Scope};
+use crate::mistake::{Mistake, Mistakes};
+
+/// What `cudaMallocPitch` rounds rows up to on every current GPU.
+const PITCH_ALIGNMENT: usize = 512;
+const ROUND_LIMIT: u32 = 100_000;
+
+pub struct Data {
+    pub buffers: Vec<Buffer>,
+    pub textures: Vec<Texture>,
+    /// For each buffer, what is asked of it after a round.
+    pub checks: Vec<Check>,
+    pub rounds: u32,
+    pub(super) known: Vec<KnownBuffer>,
+    /// In an order in which each fill reads only earlier ones.
+    fills: Vec<(usize, Source)>,
+    seed: i64,
+}
+
+pub enum Check {
+    Equals(Box<Source>, Option<Tolerance>),
+    Unchanged,
+    /// An output that the case says nothing about.
+    Unchecked,
+    Exempt,
+}
+
+impl Data {
+    pub fn bind(trial: &Trial, kernels: &Kernels) -> Result<Data, Mistakes> {
+        let mut mistakes = Mistakes::default();
+        let (params, definitions) = (&trial.params, &trial.variant.definitions[..]);
+        let (mut known, mut buffers) = (Vec::new(), Vec::<Buffer>::new());
+        for declared in &kernels.buffers {
+            let used: usize = buffers.iter().map(Buffer::allocated_bytes).sum();
+            if let Some(buffer) = mistakes.keep(size(&Scope { params, definitions, buffers: &known }, declared, used)) {
+                let pitch = (buffer.memory == Memory::Pitched).then_some(buffer.pitch);
+                known.push(KnownBuffer {
+                    name: buffer.name.clone(),
+                    ty: buffer.ty.clone(),
+                    pitch,
+                    filled: declared.fill.is_some(),
+                });
+                buffers.push(buffer);
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(mistakes);
+        }
+
+        let scope = Scope { params, definitions, buffers: &known };
+        let mut fills = Vec::new();
+        for (index, declared) in kernels.buffers.iter().enumerate() {
+            let bind = |fill| Source::bind(trial, &scope, &declared.target, fill, &known[index].ty, Purpose::Fill);
+            fills.extend(
+                declared.fill.as_ref().and_then(|fill| mistakes.keep(bind(fill))).map(|source| (index, source)),
+            );
+        }
+        let fills = if mistakes.is_empty() { mistakes.keep(in_dependency_order(fills)) } else { None };
+        let checks = checks(trial, kernels, &scope, &mut mistakes);
+        let textures =
+            kernels.textures.iter().filter_map(|declared| mistakes.keep(texture(&scope, declared))).collect();
+        let rounds = kernels.rounds.as_ref().and_then(|rounds| {
+            let too_many = Mistake::new(&rounds.span, format!("a trial has at most {ROUND_LIMIT} rounds"));
+            let count = scope.integer(rounds, "`rounds`", 1);
+            mistakes.keep(count.and_then(|count| if count > ROUND_LIMIT { Err(too_many) } else { Ok(count) }))
+        });
+        let (rounds, seed) = (rounds.unwrap_or(1), trial.variant.seed);
+        mistakes.or(fills.map(|fills| Data { buffers, textures, checks, rounds, known, fills, seed }))
+    }
+
+    /// Each buffer's contents before the first statement, the same every time.
+    pub fn inputs(&self, deadline: Instant) -> Result<Vec<Option<Array>>, Mistake> {
+        let mut inputs: Vec<_> = self.buffers.iter().map(|_| None).collect();
+        for (index, source) in &self.fills {
+            let key = blake3::Hasher::new()
+                .update(&self.seed.to_le_bytes())
+                .update(self.buffers[*index].name.as_bytes())
+                .finalize();
+            let stream = u128::from_le_bytes(key.as_bytes().as_chunks().0[0]);
+            let (array, _) = source.produce(Context { inputs: &inputs, round: 0, stream, deadline: Some(deadline) })?;
+            inputs[*index] = Some(array);
+        }
+        Ok(inputs)
+    }
+}
+
+fn size(scope: &Scope<'_>, declared: &case::Buffer, already_used: usize) -> Result<Buffer, Mistake> {
+    let name = &declared.target.name;
+    let shape = declared.shape.iter().map(|extent| scope.integer(extent, "an extent", 1)).collect::<Result<_, _>>()?;
+    let ty = ArrayType { element: declared.element, shape };
+    let alignment = if declared.memory == Memory::Pitched { PITCH_ALIGNMENT } else { 1 };
+
+    // The host holds a buffer up to three times: its fill, its result and its expected values.
+    let memory = rustix::system::sysinfo();
+    let limit = memory.totalram as usize * memory.mem_unit as usize / 3;
+    let buffer = ty.checked_bytes().filter(|&bytes| bytes <= limit).map(|_| Buffer {
+        name: name.value.clone(),
+        pitch: (ty.columns() * ty.element.size()).next_multiple_of(alignment),
+        ty: ty.clone(),
+        memory: declared.memory,
+        symbol: None,
+    });
+    buffer.filter(|buffer| already_used + buffer.allocated_bytes() <= limit).ok_or_else(|| {
+        let limit = indicatif::HumanBytes(limit as u64);
+        Mistake::new(&name.span, format!("`{}` is {ty}, which takes the trial's buffers past {limit}", name.value))
+            .help("a trial's buffers may fill a third of the host's memory")
+    })
+}
+
+fn in_dependency_order(mut waiting: Vec<(usize, Source)>) -> Result<Vec<(usize, Source)>, Mistake> {
+    let mut ordered: Vec<(usize, Source)> = Vec::new();
+    while let Some((_, first)) = waiting.first() {
+        let is_done = |buffer: &usize| ordered.iter().any(|(done, _)| done == buffer);
+        let is_ready = |(_, source): &(usize, Source)| {
+            source.formula().is_none_or(|formula| formula.buffers_read.iter().all(is_done))
+        };
+        let ready = waiting
+            .iter()
+            .position(is_ready)
+            .ok_or_else(|| Mistake::new(&first.span, "fills read each other in a circle"))?;
+        ordered.push(waiting.remove(ready));
+    }
+    Ok(ordered)
+}
+
+fn checks(trial: &Trial, kernels: &Kernels, scope: &Scope<'_>, mistakes: &mut Mistakes) -> Vec<Check> {
+    let by_default = |declared: &case::Buffer| match declared.fill {
+        _ if declared.scratch || kernels.expects_nothing => Check::Exempt,
+        Some(_) => Check::Unchanged,
+        None => Check::Unchecked,
+    };
+    let mut checks: Vec<_> = kernels.buffers.iter().map(by_default).collect();
+    for expectation in &trial.variant.expectations {
+        let (target, name) = (&expectation.target, &expectation.target.name);
+        match (scope.buffer(&name.value), &expectation.truth) {
+            (Some(index), Truth::Values(values)) => {
+                let source = Source::bind(trial, scope, target, values, &scope.buffers[index].ty, Purpose::Expectation);
+                if let Some(source) = mistakes.keep(source) {
+                    checks[index] = Check::Equals(source.into(), expectation.tolerance);
+                }
+            }
+            _ => mistakes.push(case::stray(name, "buffer", scope.buffers.iter().map(|buffer| &buffer.name))),
+        }
+    }
+    checks
+}
+
+fn texture(scope: &Scope<'_>, declared: &case::Texture) -> Result<Texture, Mistake> {
+    let case::Texture { name, from, sampling, channels, surface } = declared;
+    let unknown =
+        || Mistake::unknown(&from.span, "buffer", &from.value, scope.buffers.iter().map(|buffer| &buffer.name));
+    let index = scope.buffer(&from.value).ok_or_else(unknown)?;
+    let ty = &scope.buffers[index].ty;
+    let extent: Vec<usize> = ty.shape.iter().rev().skip(usize::from(*channels > 1)).copied().collect();
+    let problem = match ty.element {
+        _ if *channels > 1 && ty.columns() != *channels => format!("the last axis must be the {channels} channels"),
+        _ if !(1..=3).contains(&extent.len()) => "a texture has 1 to 3 dimensions".to_owned(),
+        Element::I64 | Element::U64 | Element::F64 | Element::Bf16 => format!("a texture cannot hold {}", ty.element),
+        element if sampling.filter == Filter::Linear && !element.is_float() => "only floats can be filtered".to_owned(),
+        element => {
+            let (name, channels, sampling) = (name.value.clone(), *channels, *sampling);
+            return Ok(Texture { name, from: index, element, channels, extent, sampling, is_surface: *surface });
+        }
+    };
+    Err(Mistake::new(&from.span, format!("`{}` is {ty}, and {problem}", from.value)))
+}

@@ -1,0 +1,129 @@
+//! Binds a trial to a build: sizes, arguments and statements, all checked.
+
+mod arguments;
+mod data;
+mod program;
+mod signature;
+mod source;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use data::{Check, Data};
+pub use program::{FileCheck, Invocation};
+pub use signature::{Interface, readable_name};
+
+use crate::array::{ArrayType, Element};
+use crate::case::{Memory, Sampling};
+use crate::finding::Location;
+
+/// All that a worker needs to run a kernel trial, besides the arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub code: Code,
+    pub buffers: Vec<Buffer>,
+    pub textures: Vec<Texture>,
+    pub steps: Vec<Step>,
+    pub rounds: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Code {
+    pub ptx: PathBuf,
+    pub cubin: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    pub ty: ArrayType,
+    pub memory: Memory,
+    /// The name in the compiled code, for a buffer that is a variable there.
+    pub symbol: Option<String>,
+    /// The bytes from one row to the next.
+    pub pitch: usize,
+}
+
+impl Buffer {
+    pub fn row_bytes(&self) -> usize {
+        self.ty.columns() * self.ty.element.size()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ty.len() / self.ty.columns()
+    }
+
+    /// With the padding of its rows.
+    pub fn allocated_bytes(&self) -> usize {
+        self.pitch * self.rows()
+    }
+
+    /// Says where a byte offset from the buffer's start is: "`image`[3, 7]", or how far outside.
+    pub fn describe(&self, offset: i64) -> String {
+        let (name, ty, size) = (&self.name, &self.ty, self.ty.element.size());
+        let Ok(offset) = usize::try_from(offset) else {
+            let distance = offset.unsigned_abs().div_ceil(size as u64) as usize;
+            return format!("{} before the start of `{name}`, which is {ty}", crate::words::count(distance, "element"));
+        };
+        let (row, within) = (offset / self.pitch, offset % self.pitch);
+        if offset >= self.allocated_bytes() && self.pitch == self.row_bytes() {
+            format!("element {} of `{name}`, which is {ty}", offset / size)
+        } else if offset >= self.allocated_bytes() {
+            format!("row {row} of `{name}`, which is {ty}")
+        } else if within >= self.row_bytes() {
+            format!("the padding after row {row} of `{name}`")
+        } else {
+            format!("`{name}[{}]`", crate::words::joined(ty.coordinates(row * ty.columns() + within / size)))
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Texture {
+    pub name: String,
+    /// The buffer whose fill it starts with.
+    pub from: usize,
+    pub element: Element,
+    pub channels: usize,
+    /// The width, then the height and the depth if it has them.
+    pub extent: Vec<usize>,
+    pub sampling: Sampling,
+    pub is_surface: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    Launch(Launch),
+    Copy { to: Storage, from: Storage },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Storage {
+    Buffer(usize),
+    Texture(usize),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// As the case names it.
+    pub name: String,
+    /// As the compiled code names it.
+    pub entry: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub arguments: Vec<Argument>,
+    pub at: Location,
+}
+
+/// An argument's bytes. Addresses are not known until the worker has allocated, so each is added later
+/// to the 8 bytes at its position.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    pub bytes: Vec<u8>,
+    pub addresses: Vec<(usize, Storage)>,
+}

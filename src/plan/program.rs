@@ -1,0 +1,104 @@
+//! A program trial's arguments, and what it must print and write.
+
+use std::fs;
+use std::path::{Component, Path};
+
+use super::source::{self, Source};
+use crate::array::{Array, ArrayType, Element};
+use crate::case::{Expectation, Tolerance, Trial, Truth, Values};
+use crate::expr::{Context, Leeway, Purpose, Scope, Target};
+use crate::finding::Location;
+use crate::mistake::{Mistake, Mistakes, Text};
+
+pub struct Invocation<'a> {
+    pub args: Vec<String>,
+    pub stdout: Option<(String, Option<Tolerance>)>,
+    pub files: Vec<FileCheck<'a>>,
+}
+
+pub struct FileCheck<'a> {
+    pub name: String,
+    pub tolerance: Option<Tolerance>,
+    trial: &'a Trial,
+    target: &'a Target,
+    values: &'a Values,
+    /// What a file of expected values holds.
+    stored: Option<ArrayType>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn bind(trial: &'a Trial, args: &[Text]) -> Result<Self, Mistakes> {
+        let mut mistakes = Mistakes::default();
+        let args = args.iter().filter_map(|arg| mistakes.keep(trial.substitute(arg))).map(|arg| arg.value).collect();
+        let mut invocation = Invocation { args, stdout: None, files: Vec::new() };
+        for Expectation { target, truth, tolerance } in &trial.variant.expectations {
+            match truth {
+                Truth::Printed(text) => invocation.stdout = Some((text.value.clone(), *tolerance)),
+                Truth::PrintedInFile(path) => {
+                    invocation.stdout = mistakes
+                        .keep(trial.substitute(path).and_then(|path| read_text(&path)))
+                        .map(|text| (text, *tolerance));
+                }
+                Truth::Values(values) => {
+                    invocation.files.extend(mistakes.keep(FileCheck::bind(trial, target, values, *tolerance)))
+                }
+            }
+        }
+        mistakes.or(Some(invocation))
+    }
+}
+
+fn read_text(path: &Text) -> Result<String, Mistake> {
+    let text = fs::read_to_string(path.path())
+        .map_err(|cause| Mistake::new(&path.span, format!("cannot read `{}`: {cause}", path.value)))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+impl<'a> FileCheck<'a> {
+    fn bind(
+        trial: &'a Trial,
+        target: &'a Target,
+        values: &'a Values,
+        tolerance: Option<Tolerance>,
+    ) -> Result<Self, Mistake> {
+        let name = trial.substitute(&target.name)?.value;
+        let stays_inside = Path::new(&name).components().all(|part| matches!(part, Component::Normal(_)));
+        if !(stays_inside && name.ends_with(".npy")) {
+            return Err(crate::case::stray(&target.name, "output", ["stdout"])
+                .help("expect `stdout`, or an .npy file in the program's own folder"));
+        }
+        let mut check = FileCheck { name, tolerance, trial, target, values, stored: None };
+        // The shape is not known until the program has run, but the names can be checked now.
+        match values {
+            Values::Formula(_) => {
+                drop(check.source(&ArrayType { element: Element::F64, shape: vec![1; target.indices.len()] })?)
+            }
+            Values::File(path) => check.stored = Some(source::read_file(&trial.substitute(path)?)?.ty),
+            Values::List(_) => {}
+        }
+        Ok(check)
+    }
+
+    fn source(&self, ty: &ArrayType) -> Result<Source, Mistake> {
+        let scope = Scope { params: &self.trial.params, definitions: &self.trial.variant.definitions, buffers: &[] };
+        Source::bind(self.trial, &scope, self.target, self.values, ty, Purpose::Expectation)
+    }
+
+    pub fn location(&self) -> Location {
+        self.target.name.span.location()
+    }
+
+    /// Whether a file of this type can be what the case expects.
+    pub fn fits(&self, written: &ArrayType) -> bool {
+        let has_rank = self.target.indices.is_empty() || self.target.indices.len() == written.shape.len();
+        let is_like = |stored: &ArrayType| {
+            stored.squeezed() == written.squeezed() && stored.element.is_float() == written.element.is_float()
+        };
+        written.len() > 0 && has_rank && self.stored.as_ref().is_none_or(is_like)
+    }
+
+    /// The values for a file of the type that the program wrote.
+    pub fn expected(&self, written: &ArrayType, context: Context<'_>) -> Result<(Array, Leeway), Mistake> {
+        self.source(written)?.produce(context)
+    }
+}

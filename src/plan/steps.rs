@@ -1,0 +1,155 @@
+//! The half of a kernel trial that needs the build: its statements, and its buffers that are variables.
+
+use super::arguments::Binder;
+use super::signature::{Interface, Signature, readable_name};
+use super::{Code, Data, Launch, Plan, Step, Storage};
+use crate::case::{self, Kernels, Memory, Statement, Trial};
+use crate::expr::{Expr, Form, Scope};
+use crate::mistake::{Mistake, Mistakes, Span, Text};
+use crate::words;
+
+impl Plan {
+    /// `instances` are the templates that the build instantiated.
+    pub fn bind(
+        trial: &Trial,
+        kernels: &Kernels,
+        data: &Data,
+        code: Code,
+        interface: &Interface,
+        instances: &[String],
+    ) -> Result<Plan, Mistakes> {
+        let mut mistakes = Mistakes::default();
+        let scope = Scope { params: &trial.params, definitions: &trial.variant.definitions, buffers: &data.known };
+        let binder = Binder { scope, textures: &data.textures };
+        let mut steps = Vec::new();
+        for statement in &kernels.statements {
+            steps.extend(match statement {
+                Statement::Copy { to, from, span } => mistakes.keep(copy(&binder, to, from, span)),
+                Statement::Launch(written) => {
+                    let signature = trial
+                        .kernel_name(&written.kernel)
+                        .and_then(|name| kernel(interface, &name, instances, written));
+                    launch(&binder, written, mistakes.keep(signature), &mut mistakes).map(Step::Launch)
+                }
+            });
+        }
+        let mut buffers = data.buffers.clone();
+        for (buffer, declared) in
+            buffers.iter_mut().zip(&kernels.buffers).filter(|(buffer, _)| buffer.memory == Memory::Symbol)
+        {
+            buffer.symbol = mistakes.keep(symbol(interface, &declared.target.name, buffer));
+        }
+        mistakes.or(Some(Plan { code, buffers, textures: data.textures.clone(), steps, rounds: data.rounds }))
+    }
+}
+
+fn kernel<'a>(
+    interface: &'a Interface,
+    name: &str,
+    instances: &[String],
+    written: &case::Launch,
+) -> Result<&'a Signature, Mistake> {
+    let named = interface.kernels_named(name, instances.iter().position(|instance| instance == name));
+    let spellings =
+        |kernels: &[&Signature]| words::joined(kernels.iter().map(|kernel| format!("`{}`", kernel.spelling())));
+    let fitting: Vec<_> =
+        named.iter().copied().filter(|kernel| kernel.parameters.len() == written.arguments.len()).collect();
+    match (&named[..], &fitting[..]) {
+        (_, [only]) => Ok(only),
+        ([], _) if interface.kernels.is_empty() => Err(Mistake::new(&written.kernel.span, "the source has no kernels")
+            .help("a template is compiled only when `run` gives its arguments, as in scan<float><<<...>>>")),
+        ([], _) => Err(Mistake::unknown(
+            &written.kernel.span,
+            "kernel",
+            name,
+            interface.kernels.iter().map(|kernel| &kernel.name),
+        )),
+        ([first, ..], []) => {
+            let (takes, given) = (words::count(first.parameters.len(), "argument"), written.arguments.len());
+            Err(Mistake::new(&written.span, format!("`{name}` takes {takes}, not {given}"))
+                .help(format!("the kernel is {}", spellings(&named))))
+        }
+        _ => Err(Mistake::new(&written.kernel.span, format!("`{name}` could be {}", spellings(&fitting))).help(
+            format!("use its full or mangled name: {}", words::joined(fitting.iter().map(|kernel| &kernel.entry))),
+        )),
+    }
+}
+
+fn launch(
+    binder: &Binder<'_>,
+    written: &case::Launch,
+    signature: Option<&Signature>,
+    mistakes: &mut Mistakes,
+) -> Option<Launch> {
+    let scope = &binder.scope;
+    let (grid, block) = (mistakes.keep(dim3(scope, &written.grid)), mistakes.keep(dim3(scope, &written.block)));
+    let shared_bytes =
+        written.shared_bytes.as_ref().map_or(Ok(0), |bytes| scope.integer(bytes, "a size of shared memory", 0));
+    let shared_bytes = mistakes.keep(shared_bytes);
+    let signature = signature?;
+    let arguments = written.arguments.iter().zip(&signature.parameters).map(|(argument, parameter)| {
+        let with_signature = |mistake: Mistake| match mistake.help {
+            Some(_) => mistake,
+            None => mistake.help(format!("the kernel is `{}`", signature.spelling())),
+        };
+        mistakes.keep(binder.bind(argument, parameter).map_err(with_signature))
+    });
+    let arguments = arguments.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?;
+    let (name, entry, at) = (signature.name.clone(), signature.entry.clone(), written.span.location());
+    Some(Launch { name, entry, grid: grid?, block: block?, shared_bytes: shared_bytes?, arguments, at })
+}
+
+/// A size of 0 is let through: the launch fails as it would in a program, and a buggy variant may declare that.
+fn dim3(scope: &Scope<'_>, expr: &Expr) -> Result<[u32; 3], Mistake> {
+    let named = if let Form::Name(name) = &expr.form { scope.definition(name) } else { None };
+    let extents = match &named.map_or(expr, |definition| &definition.body).form {
+        Form::Tuple(extents) => &extents[..],
+        Form::Call(function, extents) if function.value == "dim3" => extents,
+        _ => std::slice::from_ref(expr),
+    };
+    if !(1..=3).contains(&extents.len()) {
+        return Err(Mistake::new(&expr.span, "a grid or a block has 1 to 3 dimensions"));
+    }
+    let mut dim3 = [1; 3];
+    for (size, extent) in dim3.iter_mut().zip(extents) {
+        *size = scope.integer(extent, "the size of a grid or a block", 0)?;
+    }
+    Ok(dim3)
+}
+
+fn copy(binder: &Binder<'_>, to: &Text, from: &Text, span: &Span) -> Result<Step, Mistake> {
+    let find = |name: &Text| {
+        let names = binder
+            .scope
+            .buffers
+            .iter()
+            .map(|buffer| &buffer.name)
+            .chain(binder.textures.iter().map(|texture| &texture.name));
+        let storage = binder
+            .storage(&name.value)
+            .ok_or_else(|| Mistake::unknown(&name.span, "buffer or texture", &name.value, names))?;
+        let buffer = match storage {
+            Storage::Buffer(index) => index,
+            Storage::Texture(index) => binder.textures[index].from,
+        };
+        Ok((storage, &binder.scope.buffers[buffer].ty))
+    };
+    let ((destination, to_type), (source, from_type)) = (find(to)?, find(from)?);
+    if to_type.element != from_type.element || to_type.len() != from_type.len() {
+        return Err(Mistake::new(span, format!("`{}` is {to_type}, but `{}` is {from_type}", to.value, from.value)));
+    }
+    Ok(Step::Copy { to: destination, from: source })
+}
+
+fn symbol(interface: &Interface, name: &Text, buffer: &super::Buffer) -> Result<String, Mistake> {
+    let unqualified = |symbol: &str| readable_name(symbol).rsplit("::").next().unwrap_or_default().to_owned();
+    let names = interface.variables.iter().map(|variable| unqualified(&variable.name));
+    let variable = interface.variables.iter().find(|variable| unqualified(&variable.name) == name.value);
+    let variable = variable
+        .ok_or_else(|| Mistake::unknown(&name.span, "__device__ or __constant__ variable", &name.value, names))?;
+    if buffer.ty.bytes() as u64 > variable.bytes() {
+        let (ty, room) = (&buffer.ty, variable.bytes());
+        return Err(Mistake::new(&name.span, format!("{ty} is {} bytes, but the variable has {room}", ty.bytes())));
+    }
+    Ok(variable.name.clone())
+}

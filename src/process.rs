@@ -1,0 +1,223 @@
+//! Child processes: each in its own process group, with a time limit, and never left behind.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, fmt, io, thread};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+/// A child that prints more than this on one stream is stopped.
+pub const OUTPUT_LIMIT: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    Flooded,
+}
+
+impl Ending {
+    pub const SUCCESS: Ending = Ending::Exited(0);
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Ending::Exited(status) => write!(f, "exited with status {status}"),
+            Ending::Signalled(signal) => match signal_hook::low_level::signal_name(signal) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Ending::TimedOut => write!(f, "ran past its time limit"),
+            Ending::Flooded => write!(f, "printed more than {} MiB", OUTPUT_LIMIT >> 20),
+        }
+    }
+}
+
+/// One output stream of a child. It is a file, because a pipe would need a thread to drain it.
+pub struct Capture {
+    file: File,
+    taken: u64,
+}
+
+impl Capture {
+    fn new() -> io::Result<Self> {
+        Ok(Capture { file: tempfile::tempfile()?, taken: 0 })
+    }
+
+    fn waiting(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(self.taken))
+    }
+
+    /// What was printed since the last call.
+    pub fn take(&mut self) -> io::Result<String> {
+        let waiting = self.waiting();
+        let mut bytes = vec![0; waiting.min(OUTPUT_LIMIT) as usize];
+        self.file.read_exact_at(&mut bytes, self.taken)?;
+        self.taken += waiting;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+pub struct Child {
+    process: std::process::Child,
+    ending: Option<Ending>,
+    pub stdout: Capture,
+    pub stderr: Capture,
+}
+
+impl Child {
+    /// The child dies with the thread that starts it, so that thread must be the one that uses it.
+    pub fn spawn(mut command: Command, stdin: Stdio) -> io::Result<Child> {
+        static ON_INTERRUPT: Once = Once::new();
+        ON_INTERRUPT.call_once(kill_children_on_interrupt);
+
+        let (stdout, stderr) = (Capture::new()?, Capture::new()?);
+        command.stdin(stdin).stdout(stdout.file.try_clone()?).stderr(stderr.file.try_clone()?).process_group(0);
+        // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+        unsafe {
+            command.pre_exec(|| {
+                process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                Ok(process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+            });
+        }
+        let mut groups = live_groups();
+        let process = command.spawn()?;
+        groups.push(Pid::from_child(&process));
+        Ok(Child { process, ending: None, stdout, stderr })
+    }
+
+    pub fn wait(&mut self, limit: Duration) -> io::Result<Ending> {
+        if let Some(ending) = self.ending {
+            return Ok(ending);
+        }
+        let started = Instant::now();
+        // NOWAIT keeps the process id reserved until the rest of its group has been killed.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let stopped = loop {
+            let exited = process::waitid(WaitId::Pid(Pid::from_child(&self.process)), peek)?.is_some();
+            if self.stdout.waiting().max(self.stderr.waiting()) > OUTPUT_LIMIT {
+                break Some(Ending::Flooded);
+            } else if exited {
+                break None;
+            } else if started.elapsed() >= limit {
+                break Some(Ending::TimedOut);
+            }
+            thread::sleep((started.elapsed() / 16).clamp(Duration::from_micros(200), Duration::from_millis(10)));
+        };
+        self.kill_group();
+        let status = self.process.wait()?;
+        let ending = status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled));
+        self.ending = stopped.or(ending);
+        self.ending.ok_or_else(|| io::Error::other("a child ended in an unknown way"))
+    }
+
+    fn kill_group(&mut self) {
+        let group = Pid::from_child(&self.process);
+        let mut groups = live_groups();
+        if let Some(position) = groups.iter().position(|&live| live == group) {
+            groups.swap_remove(position);
+            let _already_gone = process::kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.kill_group();
+        let _already_reaped = self.process.wait();
+    }
+}
+
+fn live_groups() -> MutexGuard<'static, Vec<Pid>> {
+    static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A terminal's Ctrl-C does not reach other process groups, so it is passed on.
+fn kill_children_on_interrupt() {
+    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]) else { return };
+    thread::spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            let groups = live_groups();
+            for &group in groups.iter() {
+                let _already_gone = process::kill_process_group(group, Signal::KILL);
+            }
+            let _never_returns = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn run(command: Command, limit: Duration) -> io::Result<Finished> {
+    let mut child = Child::spawn(command, Stdio::null())?;
+    let ending = child.wait(limit)?;
+    Ok(Finished { ending, stdout: child.stdout.take()?, stderr: child.stderr.take()? })
+}
+
+/// The jobs for which this executable starts itself again.
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+pub enum Role {
+    #[strum(serialize = "--warpcheck-worker")]
+    Worker,
+    #[strum(serialize = "--warpcheck-nvrtc")]
+    Nvrtc,
+}
+
+impl Role {
+    pub fn of_this_process() -> Option<Role> {
+        env::args_os().nth(1)?.to_str()?.parse().ok()
+    }
+
+    pub fn command(self) -> io::Result<Command> {
+        let mut command = Command::new(env::current_exe()?);
+        command.arg(<&str>::from(self));
+        Ok(command)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Duration) -> Finished {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        run(command, limit).unwrap()
+    }
+
+    const AMPLE: Duration = Duration::from_secs(120);
+
+    #[test]
+    fn endings_are_told_apart() {
+        let finished = shell("echo out; echo err >&2; exit 7", AMPLE);
+        assert_eq!((finished.ending, &*finished.stdout, &*finished.stderr), (Ending::Exited(7), "out\n", "err\n"));
+        assert_eq!(shell("kill -SEGV $$", AMPLE).ending.to_string(), "was killed by SIGSEGV");
+        assert_eq!(shell("sleep 100", Duration::from_millis(50)).ending, Ending::TimedOut);
+        assert_eq!(shell("yes", AMPLE).ending, Ending::Flooded);
+    }
+
+    #[test]
+    fn grandchildren_do_not_outlive_the_child() {
+        let grandchild = shell("sleep 1000 & echo $!", AMPLE).stdout;
+        let is_running = || {
+            std::fs::read_to_string(format!("/proc/{}/stat", grandchild.trim())).is_ok_and(|stat| !stat.contains(") Z"))
+        };
+        let started = Instant::now();
+        while is_running() && started.elapsed() < AMPLE {
+            thread::yield_now();
+        }
+        assert!(!is_running());
+    }
+}

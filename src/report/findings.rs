@@ -1,0 +1,36 @@
+//! A finding as a compiler would show it.
+
+use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
+
+use crate::finding::{Finding, Location, Severity};
+use crate::words;
+
+/// One line: `error[mismatch]: ...`.
+pub fn headline(finding: &Finding) -> String {
+    let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
+    let place = finding.locations.first().map(|at| format!(" ({}:{})", at.file, at.line)).unwrap_or_default();
+    format!("{severity}[{}]: {}{place}", finding.kind, finding.message)
+}
+
+pub fn render(finding: &Finding) -> String {
+    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let times =
+        if finding.count > 1 { format!(", {} times", words::grouped(finding.count as usize)) } else { String::new() };
+    let mut notes = finding.notes.clone();
+    notes.push(format!("seen by {}{times}", words::joined(&finding.witnesses)));
+    notes.extend(finding.waived.iter().map(|reason| format!("waived: {reason}")));
+
+    let title = level.primary_title(&finding.message).id(finding.kind.to_string());
+    let group = title
+        .elements(finding.locations.iter().map(source_line))
+        .elements(notes.iter().map(|note| Level::NOTE.message(note)))
+        .elements(finding.help.iter().map(|help| Level::HELP.message(help)));
+    Renderer::styled().term_width(200).render(&[group])
+}
+
+fn source_line(at: &Location) -> Element<'_> {
+    let Some(text) = &at.text else { return Origin::path(&at.file).line(at.line as usize).into() };
+    let start = text.len() - text.trim_start().len();
+    let annotation = AnnotationKind::Primary.span(start..text.trim_end().len().max(start)).label(at.label.as_deref());
+    Snippet::source(text).path(&at.file).line_start(at.line as usize).annotation(annotation).into()
+}

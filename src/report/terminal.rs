@@ -1,0 +1,177 @@
+//! The report as text. It always holds colour codes, which the output stream strips where they do not belong.
+
+use std::collections::BTreeSet;
+
+use anstyle::{AnsiColor, Style};
+use indexmap::IndexMap;
+use strum::VariantArray;
+
+pub use super::outputs::table;
+use super::{Report, TrialReport, findings, outputs};
+use crate::finding::{Finding, Severity};
+use crate::judge::Verdict;
+use crate::witness::Witness;
+use crate::words;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// In full only where something needs attention.
+    Problems,
+    Everything,
+}
+
+pub fn render(report: &Report, detail: Detail) -> String {
+    let mut lines = vec![witnesses(report), String::new()];
+    for trial in &report.trials {
+        lines.push(verdict_line(trial));
+        let shown = trial
+            .findings
+            .iter()
+            .filter(|finding| trial.verdict == Verdict::Reproduced && finding.counts_for_verdict());
+        lines.extend(shown.map(|finding| format!("{:12}{}", "", findings::headline(finding))));
+    }
+    for trial in report.trials.iter().filter(|trial| deserves_detail(trial, detail)) {
+        lines.extend([String::new(), self::detail(trial, detail)]);
+    }
+    lines.push(String::new());
+    lines.extend(shortfalls(report));
+    lines.extend([summary(report), coverage(report)]);
+    lines.join("\n")
+}
+
+fn witnesses(report: &Report) -> String {
+    let present: BTreeSet<_> = report
+        .trials
+        .iter()
+        .flat_map(|trial| &trial.witnesses)
+        .filter(|witness| **witness > Witness::Process)
+        .collect();
+    let environment = &report.environment;
+    let context = [
+        Some(environment.gpu.clone().unwrap_or("no GPU".into())),
+        environment.driver.as_ref().map(|driver| format!("driver {driver}")),
+        environment.toolkit.as_ref().map(|toolkit| format!("CUDA {toolkit}")),
+        environment.sanitizer.as_ref().map(|sanitizer| format!("compute-sanitizer {sanitizer}")),
+    ];
+    let names = if present.is_empty() { "none".into() } else { words::joined(present) };
+    format!("witnesses: {names} ({})", words::joined(context.iter().flatten()))
+}
+
+fn style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Passed => AnsiColor::Green.on_default(),
+        Verdict::Reproduced => AnsiColor::Cyan.on_default(),
+        Verdict::Skipped => AnsiColor::Yellow.on_default(),
+        Verdict::Failed | Verdict::Error => AnsiColor::Red.on_default().bold(),
+    }
+}
+
+fn verdict_line(trial: &TrialReport) -> String {
+    let style = style(trial.verdict);
+    format!("{style}{:>10}{style:#}  {}", trial.verdict, trial.name)
+}
+
+fn deserves_detail(trial: &TrialReport, detail: Detail) -> bool {
+    let is_warning = |finding: &Finding| finding.severity == Severity::Warning && finding.counts_for_verdict();
+    match detail {
+        Detail::Everything => {
+            !(trial.findings.is_empty() && trial.outputs.is_empty()) || trial.verdict == Verdict::Failed
+        }
+        Detail::Problems => {
+            trial.verdict == Verdict::Failed
+                || (trial.verdict == Verdict::Passed && trial.findings.iter().any(is_warning))
+        }
+    }
+}
+
+/// One trial in full.
+pub fn detail(trial: &TrialReport, detail: Detail) -> String {
+    let style = style(trial.verdict);
+    let reason = trial.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let mut heading = vec![format!("{style}── {} {}{style:#}{reason}", trial.name, trial.verdict)];
+    heading.extend(trial.about.clone());
+    heading.extend(
+        trial.builds.iter().map(|build| format!("built by {} {} for {}", build.compiler, build.version, build.arch)),
+    );
+    let mut parts = vec![heading.join("\n")];
+
+    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
+    parts.extend(causes.into_iter().map(findings::render));
+    if !consequences.is_empty() {
+        parts.push(
+            consequences
+                .into_iter()
+                .fold("and as a consequence:".into(), |text, each| format!("{text}\n  {}", findings::headline(each))),
+        );
+    }
+    parts.extend(
+        trial.outputs.iter().filter(|diff| diff.mismatches > 0 || detail == Detail::Everything).map(outputs::render),
+    );
+    for (stream, text) in [("standard output", &trial.stdout), ("standard error", &trial.stderr)] {
+        if !text.trim().is_empty() {
+            let harmless =
+                text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}");
+            parts.push(format!(
+                "the end of its {stream}:\n  {}",
+                words::last_lines(&harmless, 10).replace('\n', "\n  ")
+            ));
+        }
+    }
+    parts.join("\n\n")
+}
+
+/// Why trials were skipped, could not run or went without a witness, each reason once.
+fn shortfalls(report: &Report) -> Vec<String> {
+    let mut trials_by_reason: IndexMap<(Verdict, String, &str), Vec<&str>> = IndexMap::new();
+    for trial in &report.trials {
+        if let (Verdict::Skipped | Verdict::Error, Some(reason)) = (trial.verdict, &trial.reason) {
+            trials_by_reason.entry((trial.verdict, trial.verdict.to_string(), reason)).or_default().push(&trial.name);
+        }
+        let mut tools_by_reason: IndexMap<&str, Vec<Witness>> = IndexMap::new();
+        trial
+            .absent
+            .iter()
+            .for_each(|absence| tools_by_reason.entry(&absence.reason).or_default().push(absence.witness));
+        for (reason, tools) in tools_by_reason {
+            trials_by_reason
+                .entry((Verdict::Skipped, format!("not checked by {}", words::joined(tools)), reason))
+                .or_default()
+                .push(&trial.name);
+        }
+    }
+    let line = |((verdict, what, reason), trials): ((Verdict, String, &str), Vec<&str>)| {
+        let which = if let [only] = trials[..] { only.to_owned() } else { words::count(trials.len(), "trial") };
+        format!("{}{what}{:#} ({which}): {reason}", style(verdict), style(verdict))
+    };
+    trials_by_reason.into_iter().map(line).collect()
+}
+
+fn summary(report: &Report) -> String {
+    let counts =
+        Verdict::VARIANTS.iter().map(|&verdict| (verdict, report.count(verdict))).filter(|&(_, count)| count > 0);
+    let mut parts: Vec<_> =
+        counts.map(|(verdict, count)| format!("{}{count} {verdict}{:#}", style(verdict), style(verdict))).collect();
+    parts.extend(
+        (!report.mistakes.is_empty())
+            .then(|| format!("{} in case files", words::count(report.mistakes.len(), "mistake"))),
+    );
+    let trials = words::count(report.trials.len(), "trial");
+    if parts.is_empty() { trials } else { format!("{trials}: {}", words::joined(parts)) }
+}
+
+fn coverage(report: &Report) -> String {
+    let ran: Vec<_> = report.trials.iter().filter(|trial| !trial.engines.is_empty()).collect();
+    if ran.is_empty() {
+        return "not checked: anything, since no kernel ran".into();
+    }
+    // A trial that stopped at its bug could not go on to show others, which is no gap in the run's witnesses.
+    let whole: Vec<_> = ran.iter().filter(|trial| trial.witnesses.contains(&Witness::Values)).collect();
+    let considered = if whole.is_empty() { ran.iter().collect() } else { whole };
+    let blind: BTreeSet<_> = considered.iter().flat_map(|trial| &trial.not_checked).collect();
+    let clean = considered.iter().filter(|trial| trial.findings.is_empty());
+    let partial: BTreeSet<_> =
+        clean.flat_map(|trial| &trial.partly_checked).filter(|kind| !blind.contains(kind)).collect();
+    let in_part =
+        if partial.is_empty() { String::new() } else { format!("; only in part: {}", words::joined(partial)) };
+    format!("not checked: {}{in_part}", if blind.is_empty() { "nothing".into() } else { words::joined(blind) })
+}

@@ -1,0 +1,191 @@
+//! What this machine can do for a trial: its engines, its toolkits and its sanitizer.
+
+use std::time::Duration;
+
+use super::Options;
+use crate::case::{EngineChoice, Requirement, ToolkitChoice, Trial, Version};
+use crate::engine::Engine;
+use crate::engine::gpu::{Card, Probe};
+use crate::exit::{Doing, Error, Result};
+use crate::report::Environment;
+use crate::sanitizer::Sanitizer;
+use crate::toolkit::{self, Extras, Target, Toolkit};
+use crate::witness::{Coverage, Witness};
+use crate::words;
+use crate::worker::{Event, Lost, Request, Worker};
+
+/// How long a driver may take to start, or a worker to load a trial.
+pub const START_LIMIT: Duration = Duration::from_secs(180);
+
+pub struct Machine {
+    pub gpu: Probe,
+    pub toolkits: Vec<Toolkit>,
+    /// The toolkit of the trials that pin none, or why there is none.
+    pub toolkit: std::result::Result<Toolkit, String>,
+    /// What `install` would fetch.
+    pub wanted: Option<Version>,
+}
+
+/// Why a trial will not be run.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    Skip(String),
+    Error(String),
+}
+
+impl Machine {
+    pub fn survey(options: &Options) -> Result<Machine> {
+        let mut machine =
+            Machine { gpu: probe()?, toolkits: toolkit::search(), toolkit: Err(String::new()), wanted: None };
+        machine.choose_toolkit(options)?;
+        Ok(machine)
+    }
+
+    fn choose_toolkit(&mut self, options: &Options) -> Result<()> {
+        let to_install = options.install.as_ref();
+        let (chosen, missing) = match &options.toolkit {
+            Some(ToolkitChoice::Folder(folder)) => {
+                let not_one = || {
+                    Error::bad_input(format!(
+                        "{} is not a toolkit: it has neither bin/nvcc nor lib/libnvrtc.so",
+                        folder.display()
+                    ))
+                };
+                self.toolkits.insert(0, Toolkit::at(folder).ok_or_else(not_one)?);
+                (self.toolkits.first(), String::new())
+            }
+            Some(ToolkitChoice::Version(version)) => {
+                self.wanted = to_install.filter(|&install| version.covers(install)).cloned();
+                (self.with_version(version), not_installed(version))
+            }
+            // A lone NVRTC is usually an old one, kept for the variants that pin it.
+            None => {
+                self.wanted = to_install.cloned();
+                let is_own_but_unwanted = |toolkit: &Toolkit| {
+                    toolkit.is_own() && to_install.is_some_and(|wanted| !wanted.covers(&toolkit.version))
+                };
+                let whole =
+                    self.toolkits.iter().find(|toolkit| toolkit.nvcc.is_some() && !is_own_but_unwanted(toolkit));
+                let missing = format!(
+                    "no CUDA toolkit was found; run `warpcheck toolkit install {}`, or set CUDA_HOME",
+                    toolkit::RECOMMENDED
+                );
+                (whole.or(self.toolkits.first().filter(|_| to_install.is_none())), missing)
+            }
+        };
+        self.toolkit = chosen.cloned().ok_or(missing);
+        self.wanted = self.wanted.take().filter(|_| self.toolkit.is_err());
+        Ok(())
+    }
+
+    /// Installs the toolkit that the project's settings ask for, if the machine lacks one.
+    pub fn install(&mut self, progress: &dyn Fn(&str)) {
+        if let Some(version) = self.wanted.take() {
+            progress(&format!("this machine has no CUDA toolkit, so CUDA {version} is being installed, once"));
+            self.toolkit = toolkit::install(&version, Extras::default(), progress).map_err(|error| error.message);
+            self.toolkits.extend(self.toolkit.clone());
+        }
+    }
+
+    fn with_version(&self, version: &Version) -> Option<&Toolkit> {
+        self.toolkit.iter().chain(&self.toolkits).find(|toolkit| version.covers(&toolkit.version))
+    }
+
+    pub fn toolkit_for(&self, trial: &Trial) -> std::result::Result<&Toolkit, Refusal> {
+        match &trial.variant.build.toolkit {
+            Some(version) => self.with_version(version).ok_or_else(|| Refusal::Skip(not_installed(version))),
+            None => self.toolkit.as_ref().map_err(|reason| Refusal::Error(reason.clone())),
+        }
+    }
+
+    pub fn card(&self) -> Option<&Card> {
+        if let Probe::Ready(card) = &self.gpu { Some(card) } else { None }
+    }
+
+    /// The engines that will run a trial, each with what to compile for it.
+    pub fn engines_for(&self, trial: &Trial, options: &Options) -> std::result::Result<Vec<(Engine, Target)>, Refusal> {
+        let needs_gpu = options.engine == EngineChoice::Gpu || !options.require.is_empty();
+        match &self.gpu {
+            Probe::Broken(reason) => {
+                Err(Refusal::Error(format!("the NVIDIA driver is installed but does not work: {reason}")))
+            }
+            Probe::NoDriver if needs_gpu => {
+                Err(Refusal::Error("a GPU is required, and there is no NVIDIA driver".into()))
+            }
+            Probe::NoDriver => Err(Refusal::Skip("there is no NVIDIA driver".into())),
+            Probe::Ready(card) => match trial.variant.requires.arch.filter(|&arch| arch > card.arch) {
+                Some(arch) => Err(Refusal::Skip(format!("it requires {arch}, and the GPU is {}", card.arch))),
+                None => Ok(vec![(Engine::Gpu, Target::Gpu(card.arch))]),
+            },
+        }
+    }
+
+    /// compute-sanitizer reads the code of any toolkit, so it need not come from the one that compiles.
+    pub fn sanitizer(&self) -> std::result::Result<Sanitizer, String> {
+        let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+            .map(|folder| folder.join("compute-sanitizer"))
+            .find(|file| file.is_file());
+        let executable =
+            self.toolkit.iter().chain(&self.toolkits).find_map(|toolkit| toolkit.sanitizer.clone()).or(on_path);
+        let missing =
+            || format!("compute-sanitizer was not found; run `warpcheck toolkit install {}`", toolkit::RECOMMENDED);
+        Sanitizer::at(&executable.ok_or_else(missing)?)
+    }
+
+    /// Why a trial cannot reach a verdict here, as far as can be told without running it.
+    pub fn foreseen_skip(&self, trial: &Trial, options: &Options) -> Option<String> {
+        let will_be_installed = trial
+            .variant
+            .build
+            .toolkit
+            .as_ref()
+            .zip(self.wanted.as_ref())
+            .is_some_and(|(pin, wanted)| pin.covers(wanted));
+        let engines = match (self.engines_for(trial, options), self.toolkit_for(trial)) {
+            (Err(Refusal::Skip(reason)), _) => return Some(reason),
+            (_, Err(Refusal::Skip(reason))) if !will_be_installed => return Some(reason),
+            (engines, _) => engines.ok()?,
+        };
+        let mut coverage = Coverage::default();
+        coverage.watched([Witness::Compiler]);
+        for (engine, _) in engines {
+            coverage.watched(super::witnesses_of(engine, trial).iter().copied());
+            let has_sanitizer = || {
+                self.wanted.is_some()
+                    || options.requires(Requirement::Sanitizer)
+                    || self.toolkits.iter().any(|each| each.sanitizer.is_some())
+            };
+            coverage.watched(options.tools.iter().copied().filter(|_| engine == Engine::Gpu && has_sanitizer()));
+        }
+        let fails = &trial.variant.declared.fails;
+        let is_unseen = !fails.is_empty() && !fails.iter().any(|&kind| coverage.is_sure_to_see(kind));
+        is_unseen.then(|| format!("no witness here is sure to see {}", words::joined(fails)))
+    }
+
+    pub fn environment(&self, sanitizer: Option<&Sanitizer>) -> Environment {
+        let card = self.card();
+        Environment {
+            warpcheck: env!("CARGO_PKG_VERSION").to_owned(),
+            gpu: card.map(|card| card.name.clone()),
+            arch: card.map(|card| card.arch.to_string()),
+            driver: card
+                .map(|card| card.driver.clone().unwrap_or_else(|| format!("for CUDA {}.{}", card.cuda.0, card.cuda.1))),
+            toolkit: self.toolkit.as_ref().ok().map(|toolkit| toolkit.version.to_string()),
+            sanitizer: sanitizer.map(|sanitizer| sanitizer.version.clone()),
+        }
+    }
+}
+
+fn not_installed(version: &Version) -> String {
+    format!("CUDA {version} is not installed; run `{}`", toolkit::remedy(version))
+}
+
+fn probe() -> Result<Probe> {
+    let mut worker = Worker::start(None).doing("start a worker")?;
+    worker.send(&Request::Probe);
+    Ok(match worker.receive(START_LIMIT) {
+        Ok(Event::Probed(probe)) => probe,
+        Ok(_) => Probe::Broken("the worker gave no answer".into()),
+        Err(Lost(ending)) => Probe::Broken(format!("the process that asked it {ending}")),
+    })
+}

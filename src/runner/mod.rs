@@ -1,0 +1,153 @@
+//! Takes trials through their builds, their engines and the sanitizer to a report.
+
+mod kernels;
+mod machine;
+mod observation;
+mod options;
+mod parallel;
+mod prepare;
+mod program;
+mod sanitize;
+mod suite;
+
+use std::time::Instant;
+
+pub use machine::Machine;
+pub use options::Options;
+pub use parallel::Progress;
+pub use prepare::bind;
+pub use suite::Suite;
+
+use self::kernels::{KernelRun, Workers};
+use self::machine::Refusal;
+use self::observation::Observation;
+use self::prepare::{NotReady, Ready, Work};
+use self::sanitize::Candidate;
+use crate::case::{Denial, Trial};
+use crate::engine::Engine;
+use crate::exit::Exit;
+use crate::judge::Verdict;
+use crate::mistake::{Mistake, Mistakes};
+use crate::report::{self, MistakeReport, Report, TrialReport};
+use crate::witness::Witness;
+
+/// Each worker holds a CUDA context, which takes hundreds of MiB of the card.
+const MOST_GPU_WORKERS: usize = 8;
+
+/// The witnesses of an engine's plain run.
+fn witnesses_of(engine: Engine, trial: &Trial) -> &'static [Witness] {
+    match engine {
+        Engine::Gpu if trial.is_program() => &[Witness::Process, Witness::Values],
+        Engine::Gpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Driver],
+    }
+}
+
+/// Returns the report, and the mistakes in the suite's files with those found on the way.
+pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report, Mistakes) {
+    let Suite { options, trials, .. } = suite;
+    if trials.iter().any(|trial| {
+        machine.engines_for(trial, options).is_ok() && bind(trial).is_ok_and(|(recipe, _)| recipe.prebuilt().is_none())
+    }) {
+        machine.install(&|step| eprintln!("{step}"));
+    }
+    let prepared = prepare::prepare(trials, machine, options, progress);
+    let pairs: Vec<_> = trials.iter().zip(&prepared).collect();
+    let jobs = if machine.card().is_some() { options.jobs.min(MOST_GPU_WORKERS) } else { options.jobs };
+    let mut observations =
+        progress.map("running", jobs, &pairs, |workers, &(trial, prepared)| observe(trial, prepared, options, workers));
+
+    let ran_on_gpu = pairs
+        .iter()
+        .zip(&mut observations)
+        .filter(|(_, seen)| seen.engines.contains(&Engine::Gpu) && seen.mistakes.is_empty());
+    let candidates = ran_on_gpu.filter_map(|(&(trial, ready), observation)| {
+        Some(Candidate { trial, ready: ready.as_ref().ok()?, observation })
+    });
+    let mut candidates: Vec<_> = candidates.collect();
+    let sanitizer = (!candidates.is_empty() && !options.tools.is_empty()).then(|| machine.sanitizer());
+    if let Some(sanitizer) = &sanitizer {
+        sanitize::sanitize(sanitizer.as_ref(), &mut candidates, options, progress);
+    }
+
+    let mut mistakes = suite.mistakes.clone();
+    observations.iter().for_each(|observation| mistakes.extend(&observation.mistakes));
+    let trials: Vec<_> =
+        trials.iter().zip(observations).map(|(trial, observation)| observation.conclude(trial, options)).collect();
+    let as_reported = |Mistake { message, span, help }: &Mistake| MistakeReport {
+        message: message.clone(),
+        location: span.location(),
+        help: help.clone(),
+    };
+    let report = Report {
+        schema: report::SCHEMA,
+        environment: machine.environment(sanitizer.and_then(Result::ok).as_ref()),
+        exit: if mistakes.is_empty() { exit(&trials, options) } else { Exit::BadInput }.code(),
+        trials,
+        mistakes: mistakes.iter().map(as_reported).collect(),
+    };
+    (report, mistakes)
+}
+
+fn observe(
+    trial: &Trial,
+    prepared: &Result<Ready<'_>, NotReady>,
+    options: &Options,
+    workers: &mut Workers,
+) -> Observation {
+    let mut observation = Observation::default();
+    match prepared {
+        Err(NotReady::Refused(Refusal::Skip(reason))) => observation.skipped = Some(reason.clone()),
+        Err(NotReady::Refused(Refusal::Error(reason))) => observation.hinder(reason),
+        Err(NotReady::Mistaken(mistakes)) => observation.note_mistakes(mistakes),
+        Err(NotReady::Rejected(finding)) => {
+            observation.evidence.coverage.watched([Witness::Compiler]);
+            observation.evidence.findings.push((**finding).clone());
+        }
+        Ok(ready) => {
+            observation.evidence.coverage.watched([Witness::Compiler]);
+            observation.builds = ready.build_reports();
+            if let Err(mistake) = run_ready(trial, ready, options, workers, &mut observation) {
+                observation.note_mistakes(&mistake.into());
+            }
+        }
+    }
+    observation
+}
+
+fn run_ready(
+    trial: &Trial,
+    ready: &Ready<'_>,
+    options: &Options,
+    workers: &mut Workers,
+    observation: &mut Observation,
+) -> Result<(), Mistake> {
+    let limit = options.time_limit(trial);
+    match &ready.work {
+        Work::Program(invocation) => {
+            program::observe(trial, invocation, &ready.builds[0].1.product, limit, observation)
+        }
+        Work::Kernels(data, plans) => {
+            let inputs = &data.inputs(Instant::now() + limit)?;
+            let mut runs = ready.builds.iter().zip(plans).map(|(&(engine, _), plan)| KernelRun {
+                trial,
+                data,
+                inputs,
+                plan,
+                engine,
+                limit,
+            });
+            runs.try_for_each(|run| run.observe(workers, observation))
+        }
+    }
+}
+
+fn exit(trials: &[TrialReport], options: &Options) -> Exit {
+    let of_trial = |trial: &TrialReport| match trial.verdict {
+        Verdict::Failed => Exit::Failed,
+        Verdict::Error => Exit::CouldNotCheck,
+        Verdict::Skipped if options.deny.contains(&Denial::Skipped) => Exit::CouldNotCheck,
+        _ => Exit::AsExpected,
+    };
+    let has_checked = trials.iter().any(|trial| matches!(trial.verdict, Verdict::Passed | Verdict::Reproduced));
+    trials.iter().map(of_trial).fold(if has_checked { Exit::AsExpected } else { Exit::CouldNotCheck }, Exit::max)
+}

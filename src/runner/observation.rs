@@ -1,0 +1,108 @@
+//! All that is learnt about one trial, gathered until its verdict is due.
+
+use strum::VariantArray;
+
+use super::Options;
+use crate::case::{Requirement, Trial};
+use crate::engine::Engine;
+use crate::finding::Kind;
+use crate::judge::{self, Diff, Evidence, Verdict};
+use crate::mistake::Mistakes;
+use crate::report::{Absence, BuildReport, TrialReport};
+use crate::witness::Sight;
+use crate::{paths, words};
+
+/// A report keeps this much of each output stream.
+const KEPT_CHARACTERS: usize = 64 << 10;
+
+#[derive(Default)]
+pub struct Observation {
+    pub evidence: Evidence,
+    pub engines: Vec<Engine>,
+    pub builds: Vec<BuildReport>,
+    pub outputs: Vec<Diff>,
+    pub absent: Vec<Absence>,
+    pub stdout: String,
+    pub stderr: String,
+    pub skipped: Option<String>,
+    pub mistakes: Mistakes,
+    /// The plain run on the GPU ended before its last statement.
+    pub was_cut_short: bool,
+    /// A program never launched a kernel with success.
+    pub ran_no_kernel: bool,
+}
+
+impl Observation {
+    pub fn hinder(&mut self, reason: impl Into<String>) {
+        self.evidence.obstacles.push(paths::relative_in(&reason.into()));
+    }
+
+    pub fn note_mistakes(&mut self, mistakes: &Mistakes) {
+        self.hinder("its case file has a mistake");
+        self.mistakes.extend(mistakes);
+    }
+
+    pub fn keep_output(&mut self, stdout: &str, stderr: &str) {
+        self.stdout = words::clipped(stdout, KEPT_CHARACTERS);
+        self.stderr = words::clipped(&paths::relative_in(stderr), KEPT_CHARACTERS);
+    }
+
+    pub fn has_found(&self, kind: Kind) -> bool {
+        self.evidence.findings.iter().any(|finding| finding.kind == kind)
+    }
+
+    pub fn conclude(mut self, trial: &Trial, options: &Options) -> TrialReport {
+        if options.requires(Requirement::Sanitizer) && self.engines.contains(&Engine::Gpu) {
+            let absent = words::joined(self.absent.iter().map(|absence| absence.witness));
+            if options.tools.is_empty() {
+                self.hinder("the sanitizer is required, and `--sanitize none` turns it off");
+            } else if !absent.is_empty() {
+                self.hinder(format!("the sanitizer is required, and this trial was not checked by {absent}"));
+            }
+        }
+        if self.ran_no_kernel && !self.evidence.has_errors() {
+            self.hinder("the program ran no kernel");
+        }
+        let declared = &trial.variant.declared;
+        let (verdict, reason) = match self.skipped {
+            Some(reason) => (Verdict::Skipped, Some(reason)),
+            None => judge::decide(declared, &options.deny, &mut self.evidence),
+        };
+
+        let Evidence { findings, coverage, .. } = self.evidence;
+        let is_open = |kind: &Kind| {
+            let applies = trial.is_program() || !kind.needs_host_code() || declared.fails.contains(kind);
+            applies && findings.iter().all(|finding| finding.kind != *kind)
+        };
+        // A declared kind is either seen for sure or not checked.
+        let sight = |kind: Kind| {
+            Some(coverage.sight(kind)).filter(|&sight| sight == Sight::Complete || !declared.fails.contains(&kind))
+        };
+        let open_with = |wanted| {
+            Kind::VARIANTS
+                .iter()
+                .copied()
+                .filter(is_open)
+                .filter(|&kind| sight(kind).unwrap_or(Sight::Blind) == wanted)
+                .collect()
+        };
+        TrialReport {
+            name: trial.name.clone(),
+            about: trial.variant.about.clone(),
+            engines: self.engines,
+            verdict,
+            reason,
+            declared: declared.fails.clone(),
+            seed: trial.variant.seed,
+            builds: self.builds,
+            witnesses: coverage.witnesses(),
+            absent: self.absent,
+            not_checked: open_with(Sight::Blind),
+            partly_checked: open_with(Sight::Partial),
+            findings,
+            outputs: self.outputs,
+            stdout: self.stdout,
+            stderr: self.stderr,
+        }
+    }
+}

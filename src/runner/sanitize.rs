@@ -1,0 +1,216 @@
+//! Runs trials under compute-sanitizer.
+//!
+//! Starting the tool costs far more than a small trial, so kernel trials share a worker. Its records carry no
+//! trial's name, so a batch that is not clean is split until whatever it found has one trial to belong to.
+
+use std::time::{Duration, Instant};
+
+use super::kernels::{self, Transcript};
+use super::observation::Observation;
+use super::parallel::Progress;
+use super::prepare::{Ready, Work};
+use super::{Options, program};
+use crate::case::Trial;
+use crate::engine::Engine;
+use crate::finding::{Finding, Kind};
+use crate::process::Ending;
+use crate::report::Absence;
+use crate::sanitizer::{Sanitizer, Target};
+use crate::witness::{Sight, Witness};
+use crate::worker::{Lost, Outcome, Worker};
+
+/// A tool may take this many times a trial's limit.
+const SLOWDOWN: u32 = 4;
+const MOST_AT_ONCE: usize = 8;
+const LARGEST_BATCH: usize = 64;
+
+/// A trial that ran on the GPU.
+pub struct Candidate<'a> {
+    pub trial: &'a Trial,
+    pub ready: &'a Ready<'a>,
+    pub observation: &'a mut Observation,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Watched {
+    findings: Vec<Finding>,
+    /// The target did not reach its end.
+    was_cut_short: bool,
+}
+
+/// The error says why the tool checked nothing.
+type Attempt = Result<Watched, String>;
+
+pub fn sanitize(
+    sanitizer: Result<&Sanitizer, &String>,
+    candidates: &mut [Candidate<'_>],
+    options: &Options,
+    progress: &Progress,
+) {
+    let mut attempts = Vec::new();
+    let mut batches: Vec<(Witness, Vec<usize>)> = Vec::new();
+    for &tool in &options.tools {
+        let mut sharing = Vec::new();
+        for (index, candidate) in candidates.iter().enumerate() {
+            match sanitizer {
+                Err(reason) => attempts.push((tool, index, Err(reason.clone()))),
+                Ok(_) if candidate.observation.has_found(Kind::Timeout) => {
+                    attempts.push((tool, index, Err("the plain run did not finish".into())))
+                }
+                Ok(_) if runs_alone(candidate, tool) => batches.push((tool, vec![index])),
+                Ok(_) => sharing.push(index),
+            }
+        }
+        batches.splice(0..0, sharing.chunks(LARGEST_BATCH).map(|batch| (tool, batch.to_vec())));
+    }
+
+    if let Ok(sanitizer) = sanitizer {
+        let shared = &*candidates;
+        let results =
+            progress.map("sanitizing", options.jobs.min(MOST_AT_ONCE), &batches, |(): &mut (), (tool, batch)| {
+                let members = |batch: &[usize]| batch.iter().map(|&index| &shared[index]).collect::<Vec<_>>();
+                attribute(batch, &mut |batch| watch(sanitizer, *tool, &members(batch), options))
+            });
+        for ((tool, batch), results) in batches.iter().zip(results) {
+            attempts.extend(batch.iter().zip(results).map(|(&index, attempt)| (*tool, index, attempt)));
+        }
+    }
+
+    attempts.sort_by_key(|&(tool, ..)| tool);
+    for (_, index, attempt) in &attempts {
+        candidates[*index]
+            .observation
+            .evidence
+            .findings
+            .extend(attempt.iter().flat_map(|watched| watched.findings.clone()));
+    }
+    for (tool, index, attempt) in attempts {
+        let observation = &mut *candidates[index].observation;
+        match attempt {
+            Ok(Watched { was_cut_short: false, .. }) => observation.evidence.coverage.watched([tool]),
+            Ok(_) if observation.evidence.has_errors() => observation.evidence.coverage.watched_until_a_fault(tool),
+            Ok(_) => observation.absent.push(Absence {
+                witness: tool,
+                reason: "the trial ended early under it, for no reason that was found".into(),
+            }),
+            Err(reason) => observation.absent.push(Absence { witness: tool, reason }),
+        }
+    }
+}
+
+/// A trial that is known to have findings would only make its batch split.
+fn runs_alone(candidate: &Candidate<'_>, tool: Witness) -> bool {
+    let declared = &candidate.trial.variant.declared;
+    let found = candidate.observation.evidence.findings.iter().map(|finding| finding.kind);
+    let mut expected = declared.fails.iter().chain(&declared.may).copied().chain(found);
+    candidate.trial.is_program()
+        || candidate.observation.was_cut_short
+        || expected.any(|kind| tool.sight(kind) > Sight::Blind)
+}
+
+/// An attempt for each member of the batch.
+fn attribute(batch: &[usize], watch: &mut impl FnMut(&[usize]) -> Attempt) -> Vec<Attempt> {
+    let whole = watch(batch);
+    let is_clean = whole.as_ref().is_ok_and(|watched| watched.findings.is_empty() && !watched.was_cut_short);
+    if is_clean || batch.len() == 1 {
+        return vec![whole; batch.len()];
+    }
+    let (left, right) = batch.split_at(batch.len() / 2);
+    let parts = [attribute(left, watch), attribute(right, watch)].concat();
+    let is_explained = parts.iter().flatten().any(|watched| !watched.findings.is_empty());
+    match whole.ok().and_then(|watched| watched.findings.into_iter().next()) {
+        Some(stray) if !is_explained => {
+            vec![
+                Err(format!("it reported \"{}\" for several trials together, but for none alone", stray.message));
+                batch.len()
+            ]
+        }
+        _ => parts,
+    }
+}
+
+fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options: &Options) -> Attempt {
+    let limit = |candidate: &Candidate<'_>| SLOWDOWN * options.time_limit(candidate.trial);
+    let not_started = |cause| format!("it could not be started: {cause}");
+    if let [only] = batch
+        && let Work::Program(invocation) = &only.ready.work
+    {
+        let (command, watch) = sanitizer.watch(tool, Target::Program).map_err(not_started)?;
+        let ran = program::run(&only.ready.builds[0].1.product, &invocation.args, Some(command), limit(only))
+            .map_err(not_started)?;
+        let findings = watch.findings(ran.finished.ending, &(ran.finished.stdout + &ran.finished.stderr), &[])?;
+        let lost_its_kernels =
+            !ran.has_launched && !only.observation.ran_no_kernel && only.trial.variant.build.link.is_empty();
+        return Ok(Watched { findings, was_cut_short: ran.finished.ending != Ending::SUCCESS || lost_its_kernels });
+    }
+
+    let (command, watch) = sanitizer.watch(tool, Target::Worker).map_err(not_started)?;
+    let mut worker = Worker::start(Some(command)).map_err(not_started)?;
+    let (mut buffers, mut setback) = (Vec::new(), None);
+    for candidate in batch {
+        let (transcript, placed) = run_kernels(&mut worker, candidate, limit(candidate))?;
+        buffers = placed;
+        if !transcript.is_complete() {
+            setback = Some(transcript.outcome);
+            break;
+        }
+    }
+    let ending = worker.finish();
+    let printed = worker.child.stdout.take().unwrap_or_default() + &worker.child.stderr.take().unwrap_or_default();
+    let findings = watch.findings(ending, &printed, &buffers)?;
+    match setback {
+        Some(Ok(Outcome::Unable(reason))) => Err(reason),
+        Some(Err(Lost(ending))) if findings.is_empty() => Err(format!("the worker under it {ending}")),
+        _ => Ok(Watched { findings, was_cut_short: setback.is_some() }),
+    }
+}
+
+fn run_kernels(
+    worker: &mut Worker,
+    candidate: &Candidate<'_>,
+    limit: Duration,
+) -> Result<(Transcript, Vec<crate::sanitizer::PlacedBuffer>), String> {
+    let Work::Kernels(data, plans) = &candidate.ready.work else { return Err("a program cannot share a batch".into()) };
+    // The GPU's plan comes first.
+    let plan = &plans[0];
+    let run = data
+        .inputs(Instant::now() + limit)
+        .and_then(|inputs| kernels::drive(worker, kernels::job(Engine::Gpu, plan, &inputs, &[]), limit, || Ok(())));
+    let transcript = run.map_err(|mistake| mistake.message)?;
+    let placed = plan.buffers.iter().cloned().zip(transcript.addresses.iter().flatten().copied()).collect();
+    Ok((transcript, placed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seen(trials: impl Iterator<Item = usize>) -> Attempt {
+        let findings =
+            trials.map(|trial| Finding::new(Witness::Memcheck, Kind::OutOfBounds, format!("in {trial}"))).collect();
+        Ok(Watched { findings, was_cut_short: false })
+    }
+
+    #[test]
+    fn a_clean_batch_takes_one_run() {
+        let mut runs = 0;
+        let attempts = attribute(&[0, 1, 2, 3, 4], &mut |_| seen(0..0).inspect(|_| runs += 1));
+        assert_eq!((attempts, runs), (vec![seen(0..0); 5], 1));
+    }
+
+    #[test]
+    fn findings_and_failures_land_on_their_own_trials() {
+        let hangs = || Err("it ran past its time limit".to_owned());
+        let mut watch = |batch: &[usize]| {
+            if batch.contains(&5) { hangs() } else { seen(batch.iter().copied().filter(|trial| trial % 4 == 2)) }
+        };
+        let expected = [seen(0..0), seen(0..0), seen(2..3), seen(0..0), seen(0..0), hangs(), seen(6..7)];
+        assert_eq!(attribute(&[0, 1, 2, 3, 4, 5, 6], &mut watch), expected);
+    }
+
+    #[test]
+    fn a_finding_that_no_trial_repeats_alone_leaves_none_clean() {
+        let attempts = attribute(&[0, 1], &mut |batch| seen(1..batch.len()));
+        assert!(attempts.iter().all(|attempt| attempt.as_ref().is_err_and(|reason| reason.contains("for none alone"))));
+    }
+}

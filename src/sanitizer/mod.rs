@@ -1,0 +1,147 @@
+//! compute-sanitizer: its command line, and what it leaves behind as findings.
+
+mod records;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, io};
+
+use tempfile::TempDir;
+
+pub use translate::PlacedBuffer;
+
+use crate::finding::Finding;
+use crate::process::{self, Ending};
+use crate::witness::Witness;
+use crate::{paths, words};
+
+pub const TOOLS: [Witness; 4] = [Witness::Memcheck, Witness::Racecheck, Witness::Synccheck, Witness::Initcheck];
+
+/// Records past this many are not written, so counts become lower bounds.
+const RECORD_LIMIT: usize = 3000;
+
+/// What the tool says when it has not been watching, even though it may go on to report no errors.
+const SIGNS_OF_FAILURE: &[&str] = &[
+    "Internal Sanitizer Error",
+    "Device not supported",
+    "before first instrumented API call",
+    "No attachable process",
+    "Failed to initialize",
+    "CUDA initialized before the Sanitizer",
+];
+
+#[derive(Clone, Debug)]
+pub struct Sanitizer {
+    executable: PathBuf,
+    pub version: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    /// A worker, whose own calls and allocations are not under test.
+    Worker,
+    Program,
+}
+
+impl Sanitizer {
+    /// The error says why it is of no use.
+    pub fn at(executable: &Path) -> Result<Sanitizer, String> {
+        let mut command = Command::new(executable);
+        command.arg("--version");
+        let finished = process::run(command, Duration::from_secs(60))
+            .map_err(|cause| format!("compute-sanitizer does not start: {cause}"))?;
+        let version = finished.stdout.split_once("Version ").and_then(|(_, rest)| rest.split_whitespace().next());
+        let version =
+            version.ok_or_else(|| format!("compute-sanitizer {} without stating its version", finished.ending))?;
+        Ok(Sanitizer { executable: executable.to_owned(), version: version.to_owned() })
+    }
+
+    /// A command that still needs the target's own appended.
+    pub fn watch(&self, tool: Witness, target: Target) -> io::Result<(Command, Watch)> {
+        let watch = Watch { folder: TempDir::with_prefix("warpcheck")?, tool };
+        let escaped = |path: PathBuf| path.display().to_string().replace('%', "%%");
+        let mut command = Command::new(&self.executable);
+        command.args([
+            "--tool",
+            &tool.to_string(),
+            "--print-limit",
+            &RECORD_LIMIT.to_string(),
+            "--max-connections",
+            "256",
+        ]);
+        command.args(["--xml", "--save", &escaped(watch.xml()), "--log-file", &escaped(watch.log())]);
+        if tool == Witness::Memcheck {
+            command.args(["--padding", "512"]);
+        }
+        command.args(match (tool, target) {
+            (Witness::Memcheck, Target::Program) => {
+                &["--leak-check", "full", "--track-stream-ordered-races", "all"][..]
+            }
+            (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"],
+            (Witness::Initcheck, Target::Worker) => &["--check-api-memory-access", "no", "--show-backtrace", "device"],
+            _ => &[],
+        });
+        Ok((command, watch))
+    }
+}
+
+/// One run of one tool.
+pub struct Watch {
+    folder: TempDir,
+    tool: Witness,
+}
+
+impl Watch {
+    fn xml(&self) -> PathBuf {
+        self.folder.path().join("records.xml")
+    }
+
+    fn log(&self) -> PathBuf {
+        self.folder.path().join("log.txt")
+    }
+
+    /// The findings, or why the run checked nothing. `printed` is what the tool and its target wrote themselves.
+    pub fn findings(&self, ending: Ending, printed: &str, buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+        if matches!(ending, Ending::TimedOut | Ending::Flooded) {
+            return Err(format!("it {ending}"));
+        }
+        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let log = read(self.log());
+        if log.is_empty() {
+            return Err(paths::relative_in(&format!(
+                "it {ending} and wrote no log: {}",
+                words::last_lines(printed, 3)
+            )));
+        }
+        interpret(self.tool, &log, &read(self.xml()), buffers).map_err(|reason| paths::relative_in(&reason))
+    }
+}
+
+/// Clean XML proves nothing alone: the log must show that the tool attached, finished, and counted no more errors.
+fn interpret(tool: Witness, log: &str, xml: &str, buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+    let lines = || log.lines().map(|line| line.trim_start_matches(['=', ' ']));
+    if let Some(complaint) = lines().find(|line| SIGNS_OF_FAILURE.iter().any(|sign| line.contains(sign))) {
+        return Err(format!("it says \"{complaint}\""));
+    }
+    let counted = lines().find_map(|line| {
+        let summary = line.strip_prefix("ERROR SUMMARY: ").or_else(|| line.strip_prefix("RACECHECK SUMMARY: "))?;
+        summary.split_whitespace().next()?.parse::<u64>().ok()
+    });
+    let counted =
+        counted.ok_or_else(|| format!("it ended without a summary: {}", lines().next_back().unwrap_or_default()))?;
+    let records = records::parse(xml).map_err(|cause| format!("its XML cannot be read: {cause}"))?;
+    if counted > 0 && records.is_empty() {
+        return Err(format!("it counted {} but recorded none", words::count(counted as usize, "error")));
+    }
+    let mut findings = translate::findings(tool, &records, buffers)?;
+    if records.len() >= RECORD_LIMIT {
+        let note =
+            format!("{tool} counted {} in all, and recorded only the first", words::count(counted as usize, "error"));
+        findings.iter_mut().for_each(|finding| finding.notes.push(note.clone()));
+    }
+    Ok(findings)
+}

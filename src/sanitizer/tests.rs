@@ -1,0 +1,87 @@
+//! The fixtures are the output of compute-sanitizer 2025.3.1, less the host frames that have no source line.
+
+use super::*;
+use crate::array::{ArrayType, Element};
+use crate::case::Memory;
+use crate::plan::Buffer;
+
+const FINISHED: &str = "========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n";
+const CLEAN: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<ComputeSanitizerOutput/>";
+
+fn fixture(name: &str) -> String {
+    fs::read_to_string(format!("{}/tests/fixtures/sanitizer/{name}.xml", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// Each finding that is no consequence, as `kind lines xcount: message`.
+fn causes(name: &str) -> Vec<String> {
+    let findings = interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap();
+    let show = |finding: &Finding| {
+        let lines = words::joined(finding.locations.iter().map(|at| format!("{}:{}", at.file, at.line)));
+        format!("{} [{lines}] x{}: {}", finding.kind, finding.count, finding.message)
+    };
+    findings.iter().filter(|finding| !finding.consequence).map(show).collect()
+}
+
+#[test]
+fn records_become_one_finding_at_the_users_line() {
+    for (name, expected) in [
+        ("write-past-end", "out-of-bounds [faults.cu:5] x2: `past_end` writes 4 bytes of global memory out of bounds"),
+        ("atomic-past-end", "out-of-bounds [faults.cu:16] x1: `add` updates 4 bytes of global memory out of bounds"),
+        ("misaligned", "misaligned [faults.cu:7] x1: `askew` writes 4 bytes of global memory at a misaligned address"),
+        ("assertion", "assertion [] x1: a kernel stopped with \"warp assert\""),
+        ("double-free", "invalid-free [faults.cu:43] x1: cudaFree fails with cudaErrorInvalidValue: invalid argument"),
+        ("bad-warp-mask", "divergent-barrier [faults.cu:10] x6: `bad_mask` misuses a barrier: invalid arguments"),
+        ("failed-launch", "launch-failed [] x1: cudaLaunchKernel fails with cudaErrorInvalidValue: invalid argument"),
+        ("leak", "leak [] x4: an allocation of 76,800 bytes is never freed"),
+        (
+            "read-of-unwritten",
+            "uninitialized-read [brightness.cu:10] x4: `brightness` reads 1 byte that nothing has written",
+        ),
+        (
+            "copy-of-unwritten",
+            "uninitialized-read [faults.cu:41] x8: a copy of 256 bytes reads device memory that nothing has written",
+        ),
+        (
+            "shared-race",
+            "shared-race [flip-pages.cu:14, flip-pages.cu:12] x195548: \
+             in `flipPages`, a read of shared memory races with a write by another thread",
+        ),
+    ] {
+        assert_eq!(causes(name), [expected]);
+    }
+}
+
+#[test]
+fn an_address_is_named_by_its_buffer() {
+    let ty = ArrayType { element: Element::I32, shape: vec![4] };
+    let buffer = Buffer { name: "out".into(), ty, memory: Memory::Device, symbol: None, pitch: 16 };
+    let findings =
+        interpret(Witness::Memcheck, FINISHED, &fixture("write-past-end"), &[(buffer, 0x7f52_9880_0000)]).unwrap();
+    assert_eq!(
+        findings[0].notes,
+        ["for example thread (4, 0, 0) of block (0, 0, 0), at element 4 of `out`, which is i32[4]"]
+    );
+}
+
+#[test]
+fn only_a_finished_run_is_clean() {
+    let reason = |log: &str, xml: &str| interpret(Witness::Memcheck, log, xml, &[]).unwrap_err();
+    assert_eq!(interpret(Witness::Memcheck, FINISHED, CLEAN, &[]), Ok(vec![]));
+    let never_attached = "========= Error: Target application terminated before first instrumented API call\n";
+    assert!(reason(never_attached, CLEAN).contains("before first instrumented API call"));
+    assert!(
+        reason(&format!("========= Error: Device not supported\n{FINISHED}"), CLEAN).contains("Device not supported")
+    );
+    assert!(reason("========= COMPUTE-SANITIZER\n", CLEAN).contains("without a summary"));
+    assert_eq!(reason(&FINISHED.replace('0', "2"), CLEAN), "it counted 2 errors but recorded none");
+    let unknown = "<ComputeSanitizerOutput><record><kind>Novel</kind></record></ComputeSanitizerOutput>";
+    assert!(reason(FINISHED, unknown).contains("unknown kind Novel"));
+}
+
+#[test]
+fn truncated_xml_is_never_read_as_whole() {
+    let xml = fixture("shared-race");
+    for end in 0..xml.trim_end().len() {
+        assert!(interpret(Witness::Racecheck, FINISHED, &xml[..end], &[]).is_err(), "cut at byte {end}");
+    }
+}

@@ -1,0 +1,188 @@
+//! Records to findings: a kind, the user's own line, and a count in place of repeats.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use super::records::{Access, Frame, Index, Record};
+use crate::finding::{Finding, Kind, Location};
+use crate::plan::Buffer;
+use crate::witness::Witness;
+use crate::{toolkit, words};
+
+/// The runtime's statuses that every later call repeats once a kernel has faulted.
+const STICKY_STATUSES: &[u32] = &[700, 702, 710, 714, 715, 716, 717, 718, 719];
+const NOT_READY: u32 = 600;
+
+/// A buffer and its address, which turn the tool's addresses into the user's names.
+pub type PlacedBuffer = (Buffer, u64);
+
+struct Translator<'a> {
+    tool: Witness,
+    buffers: &'a [PlacedBuffer],
+    /// Thousands of records share a few stacks, and finding the user's frame reads files.
+    lines: HashMap<Vec<(PathBuf, u32)>, Option<Location>>,
+}
+
+pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+    let mut translator = Translator { tool, buffers, lines: HashMap::new() };
+    let mut collapsed: IndexMap<_, Finding> = IndexMap::new();
+    let mut has_faulted = false;
+    for record in records.iter().filter(|record| record.what.result != Some(NOT_READY)) {
+        let is_sticky = record.what.result.is_some_and(|status| STICKY_STATUSES.contains(&status));
+        for mut finding in translator.translate(record)? {
+            // A dead context fails every later call and leaks everything.
+            finding.consequence |=
+                has_faulted && (is_sticky || matches!(finding.kind, Kind::Leak | Kind::ApiError | Kind::InvalidFree));
+            let mut lines: Vec<_> = finding.locations.iter().map(|at| (at.file.clone(), at.line)).collect();
+            lines.sort();
+            let identity =
+                if finding.consequence { (vec![], String::new()) } else { (lines, same_fault(record, &finding)) };
+            let key = (finding.kind, finding.consequence, identity);
+            collapsed
+                .entry(key)
+                .and_modify(|first| first.count = first.count.saturating_add(finding.count))
+                .or_insert(finding);
+        }
+        has_faulted |= is_sticky || matches!(&*record.kind, "Precise" | "Imprecise");
+    }
+    Ok(collapsed.into_values().collect())
+}
+
+/// Races and leaks on the same lines are one fault, whichever access came first and whatever the size.
+fn same_fault(record: &Record, finding: &Finding) -> String {
+    if finding.locations.is_empty() || record.place.is_some() || record.kind == "Api" {
+        finding.message.clone()
+    } else {
+        String::new()
+    }
+}
+
+impl Translator<'_> {
+    fn line<'a>(&mut self, frames: impl IntoIterator<Item = &'a Frame>) -> Option<Location> {
+        let stack: Vec<_> = frames.into_iter().filter_map(|frame| Some((frame.path.clone()?, frame.line))).collect();
+        let locate = |stack: &Vec<(PathBuf, u32)>| {
+            toolkit::user_frame(stack, |(file, _)| file).map(|(file, line)| Location::new(file, *line))
+        };
+        self.lines.entry(stack).or_insert_with_key(locate).clone()
+    }
+
+    fn translate(&mut self, record: &Record) -> Result<Vec<Finding>, String> {
+        let what = &record.what;
+        if let Some(source) = &what.source {
+            return Ok(what.destination.iter().map(|destination| self.race(source, destination)).collect());
+        }
+        let device_frames = || record.place.iter().chain(&record.device_stack.frame);
+        let kernel = device_frames().last().map_or("a kernel".into(), |frame| format!("`{}`", frame.func));
+        let bytes = |size: Option<u64>| words::count(size.unwrap_or_default() as usize, "byte");
+        let said = format!("{} {}", what.text, what.exception).trim().to_lowercase();
+        let (kind, message) = match &*record.kind {
+            "Precise" => {
+                let verb = if what.direction == "atomic" { "updates".into() } else { format!("{}s", what.direction) };
+                let access = format!("{kernel} {verb} {} of {} memory", bytes(what.size), what.space.trim_matches('_'));
+                match &*what.error {
+                    "misaligned" => (Kind::Misaligned, format!("{access} at a misaligned address")),
+                    "out of bounds" => (Kind::OutOfBounds, format!("{access} out of bounds")),
+                    _ => (kind_in(&said).unwrap_or(Kind::OutOfBounds), format!("{kernel}: {}", what.text)),
+                }
+            }
+            "Imprecise" => (kind_in(&said).unwrap_or(Kind::Crash), format!("a kernel stopped with \"{said}\"")),
+            "Initcheck" => {
+                (Kind::UninitializedRead, format!("{kernel} reads {} that nothing has written", bytes(what.size)))
+            }
+            "InitcheckApiError" => (
+                Kind::UninitializedRead,
+                format!("a copy of {} reads device memory that nothing has written", bytes(what.access_size)),
+            ),
+            "Synccheck" => {
+                (Kind::DivergentBarrier, format!("{kernel} misuses a barrier: {}", what.detail.to_lowercase()))
+            }
+            "Leak" => (Kind::Leak, format!("an allocation of {} is never freed", bytes(what.size))),
+            "Api" => {
+                let kind = match &what.api {
+                    _ if what.result.is_some_and(|status| STICKY_STATUSES.contains(&status)) => Kind::ApiError,
+                    api if api.contains("Launch") => Kind::LaunchFailed,
+                    api if api.contains("Free") => Kind::InvalidFree,
+                    _ => Kind::ApiError,
+                };
+                let told = if what.api.is_empty() {
+                    what.text.clone()
+                } else {
+                    format!("{} fails with {}: {}", what.api, what.error, what.message)
+                };
+                (kind, told)
+            }
+            other => (
+                kind_in(&said).ok_or_else(|| format!("it wrote a record of the unknown kind {other}: {said}"))?,
+                what.text.clone(),
+            ),
+        };
+        let line =
+            if record.place.is_some() { self.line(device_frames()) } else { self.line(&record.host_stack.frame) };
+        let mut finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record));
+        // Checking for an error that another call returned is no second failure.
+        finding.consequence = what.api.ends_with("LastError");
+        Ok(vec![finding])
+    }
+
+    fn race(&mut self, source: &Access, destination: &Access) -> Finding {
+        let [first, second] = [source, destination].map(|access| access.direction.to_lowercase());
+        let function = source.place.as_ref().map_or("a kernel".into(), |frame| format!("`{}`", frame.func));
+        let message = format!("in {function}, a {first} of shared memory races with a {second} by another thread");
+        let lines = [(source, first), (destination, second)]
+            .map(|(access, direction)| self.line(&access.place).map(|at| at.labelled(direction)));
+        Finding {
+            count: destination.count.unwrap_or(1),
+            ..Finding::new(self.tool, Kind::SharedRace, message).at(lines.into_iter().flatten())
+        }
+    }
+
+    /// Raw addresses are left out: they differ from run to run and mean nothing to the reader.
+    fn example(&self, record: &Record) -> String {
+        let what = &record.what;
+        if let Some((start, first)) = what.access_address.zip(what.error_address) {
+            return format!("unwritten memory starts near byte {} of the copy", first.wrapping_sub(start));
+        }
+        let show = |index: &Index| format!("({}, {}, {})", index.x, index.y, index.z);
+        let Some((thread, block)) =
+            record.who.as_ref().and_then(|who| who.thread_idx.as_ref().zip(who.block_idx.as_ref()))
+        else {
+            return String::new();
+        };
+        let address = u64::from_str_radix(what.address.trim_start_matches("0x"), 16).ok();
+        let target = address.filter(|_| what.text.contains("__global__")).and_then(|address| self.name_of(address));
+        format!(
+            "for example thread {} of block {}{}",
+            show(thread),
+            show(block),
+            target.map(|target| format!(", at {target}")).unwrap_or_default()
+        )
+    }
+
+    fn name_of(&self, address: u64) -> Option<String> {
+        // Further out than the padding, the nearest buffer need not be the one that was meant.
+        const REACH: u64 = 512;
+        let distance = |(buffer, start): &&PlacedBuffer| match address.checked_sub(*start) {
+            Some(offset) => offset.saturating_sub(buffer.allocated_bytes() as u64),
+            None => 2 * (start - address),
+        };
+        let (buffer, start) = self.buffers.iter().filter(|placed| distance(placed) < REACH).min_by_key(distance)?;
+        Some(buffer.describe(address.wrapping_sub(*start) as i64))
+    }
+}
+
+fn kind_in(said: &str) -> Option<Kind> {
+    const SIGNS: &[(&str, Kind)] = &[
+        ("assert", Kind::Assertion),
+        ("misaligned", Kind::Misaligned),
+        ("use-after-free", Kind::UseAfterFree),
+        ("use-before-alloc", Kind::StreamRace),
+        ("free", Kind::InvalidFree),
+        ("address", Kind::OutOfBounds),
+        ("out of bounds", Kind::OutOfBounds),
+        ("uninitialized", Kind::UninitializedRead),
+        ("deadlock", Kind::Deadlock),
+    ];
+    SIGNS.iter().find(|(sign, _)| said.contains(sign)).map(|&(_, kind)| kind)
+}

@@ -1,0 +1,169 @@
+//! A recipe to a build: from the cache, or through the compiler that suits the source.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use super::cache::Cache;
+use super::{Recipe, Target, Toolkit, includes, nvcc, nvrtc};
+use crate::case::{Arch, Compiler, Version};
+use crate::exit::{Doing, Error};
+use crate::finding::{Finding, Kind, Location};
+use crate::witness::Witness;
+use crate::{paths, words};
+
+pub(super) const PTX: &str = "module.ptx";
+pub(super) const CUBIN: &str = "module.cubin";
+pub(super) const EXECUTABLE: &str = "program";
+pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(900);
+
+#[derive(Clone, Debug)]
+pub struct Build {
+    /// The executable of a program, or the PTX of kernels.
+    pub product: PathBuf,
+    pub cubin: Option<PathBuf>,
+    /// Nothing for a source that is PTX already.
+    pub made_by: Option<(Compiler, Version, Arch)>,
+    _uncached: Option<Arc<TempDir>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum BuildFailure {
+    /// The source is at fault.
+    Rejected(Box<Finding>),
+    Unable(Error),
+}
+
+impl From<Error> for BuildFailure {
+    fn from(error: Error) -> Self {
+        BuildFailure::Unable(error)
+    }
+}
+
+/// One run of a compiler, which leaves its products in `products`.
+#[derive(Clone, Copy)]
+pub(super) struct Compilation<'a> {
+    pub recipe: &'a Recipe,
+    pub toolkit: &'a Toolkit,
+    pub target: Target,
+    pub scratch: &'a Path,
+    pub products: &'a Path,
+}
+
+pub(super) enum Compiled {
+    /// With the headers that the compiler says it read.
+    Done {
+        arch: Arch,
+        headers: Vec<PathBuf>,
+    },
+    Rejected {
+        log: String,
+        needs_nvcc: bool,
+    },
+}
+
+impl Build {
+    pub fn prebuilt(ptx: &Path) -> Build {
+        Build { product: ptx.to_owned(), cubin: None, made_by: None, _uncached: None }
+    }
+}
+
+pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Result<Build, BuildFailure> {
+    let found = |folder: &Path, (compiler, arch), uncached| Build {
+        product: folder.join(if recipe.is_program { EXECUTABLE } else { PTX }),
+        cubin: Some(folder.join(CUBIN)).filter(|cubin| cubin.exists()),
+        made_by: Some((compiler, toolkit.version.clone(), arch)),
+        _uncached: uncached,
+    };
+    let cache = Cache::open()?;
+    let cache_key = key(recipe, toolkit, target);
+    if let Some((folder, made_by)) = cache_key.and_then(|key| cache.get(&key)) {
+        return Ok(found(&folder, made_by, None));
+    }
+
+    let scratch = cache.scratch()?;
+    let products = scratch.path().join("products");
+    fs::create_dir(&products).doing("write to the build cache")?;
+    let compilation = Compilation { recipe, toolkit, target, scratch: scratch.path(), products: &products };
+    let (made_by, mut headers) = compile(compilation)?;
+    headers.retain(|header| !header.starts_with(scratch.path()));
+    // A source that was edited during the build must not be cached under its old digest.
+    match cache_key.filter(|before| Some(*before) == key(recipe, toolkit, target)) {
+        Some(key) => Ok(found(&cache.put(&key, &products, made_by, headers)?, made_by, None)),
+        None => Ok(found(&products, made_by, Some(scratch.into()))),
+    }
+}
+
+fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBuf>), BuildFailure> {
+    let Compilation { recipe, toolkit, .. } = compilation;
+    let default = if recipe.is_program || toolkit.nvrtc.is_none() { Compiler::Nvcc } else { Compiler::Nvrtc };
+    let mut compiler = recipe.compiler.unwrap_or(default);
+    loop {
+        let lacking = || {
+            let (version, remedy) = (&toolkit.version, super::RECOMMENDED);
+            Error::could_not_check(format!(
+                "this source needs {compiler}, which the CUDA {version} toolkit here lacks; run `warpcheck toolkit install {remedy}`"
+            ))
+        };
+        let compiled = match compiler {
+            Compiler::Nvrtc => nvrtc::compile(toolkit.nvrtc.as_ref().ok_or_else(lacking)?, compilation)?,
+            Compiler::Nvcc => nvcc::compile(toolkit.nvcc.as_ref().ok_or_else(lacking)?, compilation)?,
+        };
+        match compiled {
+            Compiled::Done { arch, headers } => return Ok(((compiler, arch), headers)),
+            Compiled::Rejected { needs_nvcc: true, .. } if recipe.compiler.is_none() => compiler = Compiler::Nvcc,
+            Compiled::Rejected { log, .. } => {
+                return Err(BuildFailure::Rejected(rejection(compiler, &log, compilation).into()));
+            }
+        }
+    }
+}
+
+/// Nothing when the inputs cannot all be known, as with a linked library.
+fn key(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Option<blake3::Hash> {
+    let files = includes::scan(recipe).filter(|_| recipe.link.is_empty())?;
+    let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
+    let compilers = [&toolkit.nvrtc, &toolkit.nvcc].map(|file| file.as_ref().and_then(stamp));
+    let variables =
+        ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
+    let own = (env!("CARGO_PKG_VERSION"), nvcc::LAUNCH_MARK_SOURCE);
+    let inputs = (own, recipe, toolkit, target, files, compilers, variables, nvcc::host_compiler());
+    Some(blake3::hash(format!("{inputs:?}").as_bytes()))
+}
+
+fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Finding {
+    let log = log.replace(&format!("{}/", compilation.scratch.display()), "");
+    let first = log.lines().find_map(|line| line.split_once("error: ").or_else(|| line.split_once("error   : ")));
+    let reason = first.map_or_else(|| log.lines().next().unwrap_or_default(), |(_, reason)| reason);
+    let place = first.and_then(|(place, _)| {
+        // The device compilers write `file(line):`, and the host's writes `file:line:column:`.
+        let (file, line) = place.rsplit_once("):").and_then(|(place, _)| place.rsplit_once('(')).or_else(|| {
+            let mut parts = place.split(':');
+            parts.next().zip(parts.next())
+        })?;
+        Some(Location::new(Path::new(file), line.parse().ok()?)).filter(|location| location.text.is_some())
+    });
+    let shown = log.trim().lines().take(40).map(|line| words::clipped(line, 400)).collect::<Vec<_>>().join("\n");
+    let message =
+        format!("{compiler} {} rejects the source: {}", compilation.toolkit.version, words::clipped(reason, 400));
+    Finding::new(Witness::Compiler, Kind::CompileError, paths::relative_in(&message))
+        .at(place)
+        .note(paths::relative_in(&shown))
+}
+
+/// Reads "Cuda compilation tools, release 11.2, V11.2.152".
+pub(super) fn version_in_banner(text: &str) -> Option<Version> {
+    text.split_once(", V")?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// The architecture to compile for, of those that a compiler supports, and whether to make machine code.
+pub(super) fn choose_arch(target: Target, supported: &[u32]) -> Result<(u32, bool), String> {
+    let Target::Gpu(wanted) = target;
+    match supported.iter().copied().filter(|&arch| arch <= wanted.0).max() {
+        Some(arch) => Ok((arch, arch == wanted.0)),
+        None => Err(format!("this toolkit no longer supports {wanted}; choose an older one with --toolkit")),
+    }
+}

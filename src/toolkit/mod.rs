@@ -1,0 +1,74 @@
+//! CUDA toolkits: find, install, compile, cache.
+
+mod build;
+mod cache;
+mod includes;
+mod install;
+mod locate;
+mod nvcc;
+pub mod nvrtc;
+mod recipe;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+pub use build::{Build, BuildFailure, build};
+pub use cache::check_cache;
+pub use install::{Extras, install, pip_version};
+pub use locate::search;
+pub use nvcc::{LAUNCH_MARK_VARIABLE, host_compiler};
+pub use recipe::{Recipe, Target, instance_variable};
+
+use crate::case::Version;
+use crate::exit::{Error, Result};
+
+/// What a machine with no toolkit is told to install.
+pub const RECOMMENDED: &str = "13.0.88";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Toolkit {
+    pub root: PathBuf,
+    /// The compiler's version.
+    pub version: Version,
+    pub nvrtc: Option<PathBuf>,
+    pub nvcc: Option<PathBuf>,
+    pub sanitizer: Option<PathBuf>,
+    include: Vec<PathBuf>,
+}
+
+impl Toolkit {
+    /// Whether warpcheck installed it, as opposed to the machine's owner.
+    pub fn is_own(&self) -> bool {
+        self.root.join(locate::VERSION_FILE).exists()
+    }
+}
+
+/// Where installed toolkits and the build cache live.
+pub fn home() -> Result<PathBuf> {
+    let variable =
+        |name| env::var_os(name).filter(|value| !value.is_empty()).and_then(|value| std::path::absolute(value).ok());
+    let cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let home = variable("WARPCHECK_HOME").or_else(|| Some(cache()?.join("warpcheck")));
+    home.ok_or_else(|| Error::could_not_check("there is no home folder; set WARPCHECK_HOME"))
+}
+
+/// The command that gets this version.
+pub fn remedy(version: &Version) -> String {
+    if install::has_wheels(version) {
+        format!("warpcheck toolkit install {version}")
+    } else {
+        let folder = home().unwrap_or_default().join("toolkits").join(version.to_string());
+        let folder = crate::paths::relative_in(&folder.display().to_string());
+        format!("micromamba create -p {folder} -c conda-forge cudatoolkit={version}")
+    }
+}
+
+/// Of a call stack, innermost first, the frame that the user wrote.
+pub fn user_frame<T>(stack: &[T], file_of: impl Fn(&T) -> &Path) -> Option<&T> {
+    let is_library = |file: &Path| {
+        file.starts_with("/usr/include")
+            || file.ancestors().skip(1).any(|folder| folder.join("cuda_runtime.h").exists())
+    };
+    let mut candidates = stack.iter().filter(|frame| !is_library(file_of(frame)));
+    candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next_back())
+}

@@ -1,0 +1,175 @@
+//! Compiles with NVRTC, each time in a new process: one compile can corrupt the next, and versions cannot share one.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::{env, fs, ptr};
+
+use libloading::Library;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, PTX, choose_arch};
+use crate::case::Arch;
+use crate::exit::{Doing, Error, Result};
+use crate::process::{self, Ending, Role};
+use crate::words;
+
+const INVALID_OPTION: c_int = 5;
+const COMPILATION_FAILED: c_int = 6;
+
+/// What NVRTC says of a source that was written for nvcc.
+const SIGNS_OF_HOST_CODE: &[&str] =
+    &["open source file", "not allowed in JIT mode", "is undefined", "must be a class or namespace name"];
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    library: PathBuf,
+    text: String,
+    options: Vec<String>,
+    target: Target,
+    names_its_arch: bool,
+    products: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Answer {
+    status: c_int,
+    arch: Arch,
+    log: String,
+}
+
+pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
+    let Compilation { recipe, toolkit, target, scratch, products } = compilation;
+    let mut options: Vec<String> = Vec::new();
+    for flag in recipe.common_flags() {
+        match options.last_mut().filter(|previous| *previous == "-Xptxas") {
+            Some(previous) => *previous = format!("--ptxas-options={flag}"),
+            None => options.push(flag),
+        }
+    }
+    options.extend(recipe.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
+    options.extend(recipe.include.iter().chain(&toolkit.include).map(|folder| format!("-I{}", folder.display())));
+    let job = Job {
+        library: library.to_owned(),
+        text: recipe.sources.iter().map(|source| recipe.entry_text(source)).collect(),
+        options,
+        target,
+        names_its_arch: recipe.names_its_arch(),
+        products: products.to_owned(),
+    };
+    let job_file = scratch.join("job.json");
+    fs::write(&job_file, serde_json::to_vec(&job).doing("describe the build")?).doing("write to the build cache")?;
+
+    // NVRTC looks for its builtins library on this path.
+    let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let folders = library.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
+    let folders = env::join_paths(folders.filter(|folder| folder.is_absolute())).doing("point to NVRTC's libraries")?;
+    let mut command = Role::Nvrtc.command().doing("start NVRTC")?;
+    command.arg(&job_file).current_dir(&recipe.folder).env("LD_LIBRARY_PATH", folders);
+    let finished = process::run(command, COMPILE_LIMIT).doing("start NVRTC")?;
+    if finished.ending != Ending::SUCCESS {
+        return Err(Error::could_not_check(format!(
+            "NVRTC {}: {}",
+            finished.ending,
+            words::last_lines(&finished.stderr, 6)
+        )));
+    }
+
+    let answer = fs::read(job_file.with_extension("answer")).doing("read NVRTC's answer")?;
+    let Answer { status, arch, log } = serde_json::from_slice(&answer).doing("read NVRTC's answer")?;
+    match status {
+        0 => Ok(Compiled::Done { arch, headers: Vec::new() }),
+        INVALID_OPTION | COMPILATION_FAILED => {
+            let has_sign = toolkit.nvcc.is_some() && SIGNS_OF_HOST_CODE.iter().any(|sign| log.contains(sign));
+            Ok(Compiled::Rejected { needs_nvcc: has_sign || (status == INVALID_OPTION && toolkit.nvcc.is_some()), log })
+        }
+        _ => Err(Error::could_not_check(format!("NVRTC failed with status {status}: {}", words::last_lines(&log, 6)))),
+    }
+}
+
+type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The child's side.
+pub fn serve() -> Fallible<()> {
+    let job_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
+    let job: Job = serde_json::from_slice(&fs::read(&job_file)?)?;
+    // SAFETY: this is the toolkit's NVRTC, whose initialisers ask nothing of their caller.
+    let nvrtc = Nvrtc(unsafe { Library::new(&job.library)? });
+
+    let (arch, wants_machine_code) = choose_arch(job.target, &nvrtc.supported_archs()?)?;
+    let arch_option = format!("-arch={}_{arch}", if wants_machine_code { "sm" } else { "compute" });
+    let options = job.options.into_iter().chain((!job.names_its_arch).then_some(arch_option));
+    let (program, status) =
+        nvrtc.compile(&job.text, &options.map(CString::new).collect::<std::result::Result<Vec<_>, _>>()?)?;
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
+    if status == 0 {
+        fs::write(job.products.join(PTX), text(nvrtc.product(program, "PTX")?))?;
+        if wants_machine_code
+            && let Some(cubin) = Some(nvrtc.product(program, "CUBIN")?).filter(|cubin| !cubin.is_empty())
+        {
+            fs::write(job.products.join(CUBIN), cubin)?;
+        }
+    }
+    let answer = Answer { status, arch: Arch(arch), log: text(nvrtc.product(program, "ProgramLog")?) };
+    Ok(fs::write(job_file.with_extension("answer"), serde_json::to_vec(&answer)?)?)
+}
+
+/// cudarc binds one NVRTC, by a name fixed when it is built, so the few calls are bound here.
+struct Nvrtc(Library);
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Program(*mut c_void);
+
+impl Nvrtc {
+    fn supported_archs(&self) -> Fallible<Vec<u32>> {
+        type List = unsafe extern "C" fn(*mut c_int) -> c_int;
+        let mut count = 0;
+        // SAFETY: the types are those of nvrtc.h, and the second call writes as many numbers as the first counted.
+        unsafe {
+            self.0.get::<List>("nvrtcGetNumSupportedArchs").map_err(|_| "NVRTC before 11.2 is not supported")?(
+                &mut count,
+            );
+            let mut archs = vec![0; count.try_into()?];
+            self.0.get::<List>("nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
+            Ok(archs.into_iter().map(|arch| arch as u32).collect())
+        }
+    }
+
+    fn compile(&self, text: &str, options: &[CString]) -> Fallible<(Program, c_int)> {
+        type Strings = *const *const c_char;
+        type Create =
+            unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+        type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+        let (text, options) = (CString::new(text)?, options.iter().map(|option| option.as_ptr()).collect::<Vec<_>>());
+        let mut program = Program(ptr::null_mut());
+        // SAFETY: the types are those of nvrtc.h, and every string outlives the calls. A null program is refused.
+        let status = unsafe {
+            self.0.get::<Create>("nvrtcCreateProgram")?(
+                &mut program,
+                text.as_ptr(),
+                c"entry.cu".as_ptr(),
+                0,
+                ptr::null(),
+                ptr::null(),
+            );
+            self.0.get::<Compile>("nvrtcCompileProgram")?(program, options.len().try_into()?, options.as_ptr())
+        };
+        Ok((program, status))
+    }
+
+    fn product(&self, program: Program, name: &str) -> Fallible<Vec<u8>> {
+        type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+        let mut size = 0;
+        // SAFETY: the types are those of nvrtc.h, and the buffer has the size that NVRTC asked for.
+        unsafe {
+            self.0.get::<Size>(format!("nvrtcGet{name}Size").as_str())?(program, &mut size);
+            let mut bytes = vec![0; size];
+            if size > 0 && self.0.get::<Get>(format!("nvrtcGet{name}").as_str())?(program, bytes.as_mut_ptr()) != 0 {
+                return Err(format!("nvrtcGet{name} failed").into());
+            }
+            Ok(bytes)
+        }
+    }
+}

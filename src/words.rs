@@ -1,0 +1,36 @@
+//! Numbers and lists inside sentences.
+
+use std::fmt::Display;
+
+/// "1 element", "2,976 elements".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn grouped(number: usize) -> String {
+    indicatif::HumanCount(number as u64).to_string()
+}
+
+pub fn joined<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Three significant digits, for errors and tolerances.
+pub fn brief(value: f64) -> String {
+    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
+}
+
+/// The end of a tool's output, where its complaint usually is.
+pub fn last_lines(text: &str, most: usize) -> String {
+    let lines: Vec<_> = text.trim_end().lines().collect();
+    let kept = lines[lines.len().saturating_sub(most)..].iter();
+    kept.map(|line| clipped(line, 400)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn clipped(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,60 @@
+//! The parent's end of a worker.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::time::Duration;
+
+use super::protocol::{Channel, Event, Request};
+use crate::process::{Child, Ending, Role};
+
+/// How long a worker may take to exit once it has been told to.
+const EXIT_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Worker {
+    pub child: Child,
+    channel: Channel,
+}
+
+/// The worker will say no more.
+#[derive(Clone, Copy, Debug)]
+pub struct Lost(pub Ending);
+
+impl Worker {
+    /// `wrapper` is a command that runs the one given after it.
+    pub fn start(wrapper: Option<Command>) -> io::Result<Worker> {
+        let mut command = Role::Worker.command()?;
+        if let Some(mut wrapper) = wrapper {
+            wrapper.arg(command.get_program()).args(command.get_args());
+            command = wrapper;
+        }
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_write_timeout(Some(EXIT_LIMIT))?;
+        let child = Child::spawn(command, OwnedFd::from(theirs).into())?;
+        Ok(Worker { child, channel: Channel(BufReader::new(ours)) })
+    }
+
+    /// A worker that has gone is noticed by the next `receive`.
+    pub fn send(&mut self, request: &Request) {
+        let _seen_on_receiving = self.channel.send(request);
+    }
+
+    pub fn receive(&mut self, limit: Duration) -> Result<Event, Lost> {
+        let limit = Some(limit.max(Duration::from_millis(1)));
+        match self.channel.0.get_ref().set_read_timeout(limit).and_then(|()| self.channel.receive()) {
+            Ok(Some(event)) => Ok(event),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
+                let _it_is_being_killed = self.child.wait(Duration::ZERO);
+                Err(Lost(Ending::TimedOut))
+            }
+            _ => Err(Lost(self.finish())),
+        }
+    }
+
+    /// Tells the worker that there is no more work, and waits for it to exit.
+    pub fn finish(&mut self) -> Ending {
+        let _already_closed = self.channel.0.get_ref().shutdown(std::net::Shutdown::Write);
+        self.child.wait(EXIT_LIMIT).unwrap_or(Ending::TimedOut)
+    }
+}

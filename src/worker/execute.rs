@@ -1,0 +1,119 @@
+//! Runs one plan on a device.
+
+use std::io;
+
+use super::guards;
+use super::protocol::{Channel, Event, Job, Request};
+use crate::array::{SharedBytes, SharedHandle};
+use crate::engine::{Device, Rows, Stop};
+use crate::plan::{Argument, Plan, Step, Storage};
+
+impl From<io::Error> for Stop {
+    fn from(cause: io::Error) -> Self {
+        Stop::Unable(format!("the worker lost touch with its parent: {cause}"))
+    }
+}
+
+pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
+    let plan = &job.plan;
+    let is_guarded = !job.results.is_empty();
+    device.load(&plan.code)?;
+    let mut trial = Running { device, plan, addresses: Vec::new(), handles: Vec::new() };
+    trial.set_up(&open(&job.inputs)?, is_guarded)?;
+    channel.send(&Event::Started(trial.addresses.clone()))?;
+
+    let mut results = open(&job.results)?;
+    for _ in 0..plan.rounds {
+        plan.steps.iter().try_for_each(|step| trial.step(step))?;
+        for (index, result) in results.iter_mut().enumerate() {
+            result.as_mut().map_or(Ok(()), |bytes| trial.read(Storage::Buffer(index), bytes))?;
+        }
+        channel.send(&Event::RoundDone)?;
+        channel.receive::<Request>()?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+    }
+    for (buffer, &address) in plan.buffers.iter().zip(&trial.addresses).filter(|_| is_guarded) {
+        if let Some(finding) = guards::inspect(trial.device, buffer, address)? {
+            channel.send(&Event::Found(finding))?;
+        }
+    }
+    trial.device.release()
+}
+
+fn open(handles: &[Option<SharedHandle>]) -> io::Result<Vec<Option<SharedBytes>>> {
+    handles.iter().map(|handle| handle.as_ref().map(SharedBytes::open).transpose()).collect()
+}
+
+struct Running<'a> {
+    device: &'a mut dyn Device,
+    plan: &'a Plan,
+    addresses: Vec<u64>,
+    handles: Vec<u64>,
+}
+
+impl Running<'_> {
+    fn set_up(&mut self, inputs: &[Option<SharedBytes>], is_guarded: bool) -> Result<(), Stop> {
+        for (buffer, input) in self.plan.buffers.iter().zip(inputs) {
+            let address =
+                if is_guarded { guards::allocate(self.device, buffer)? } else { self.device.allocate(buffer, 0)? };
+            input.as_ref().map_or(Ok(()), |bytes| self.device.write(Rows::of(buffer, address), bytes))?;
+            self.addresses.push(address);
+        }
+        for (index, texture) in self.plan.textures.iter().enumerate() {
+            let handle = self.device.create_texture(texture)?;
+            let ty = &self.plan.buffers[texture.from].ty;
+            match &inputs[texture.from] {
+                Some(bytes) => self.device.write_texture(index, bytes)?,
+                None => self.device.write_texture(index, &vec![ty.element.poison_byte(); ty.bytes()])?,
+            }
+            self.handles.push(handle);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), Stop> {
+        match *step {
+            Step::Launch(ref launch) => {
+                let mut arguments: Vec<_> = launch.arguments.iter().map(|argument| self.resolve(argument)).collect();
+                self.device.launch(launch, &mut arguments)
+            }
+            // Through the host, where pitched rows and texels all have one layout.
+            Step::Copy { to, from } => {
+                let like = match from {
+                    Storage::Buffer(index) => index,
+                    Storage::Texture(index) => self.plan.textures[index].from,
+                };
+                let mut bytes = vec![0; self.plan.buffers[like].ty.bytes()];
+                self.read(from, &mut bytes)?;
+                match to {
+                    Storage::Buffer(index) => self.device.write(self.rows(index), &bytes),
+                    Storage::Texture(index) => self.device.write_texture(index, &bytes),
+                }
+            }
+        }
+    }
+
+    fn rows(&self, buffer: usize) -> Rows {
+        Rows::of(&self.plan.buffers[buffer], self.addresses[buffer])
+    }
+
+    fn read(&mut self, storage: Storage, bytes: &mut [u8]) -> Result<(), Stop> {
+        match storage {
+            Storage::Buffer(index) => self.device.read(self.rows(index), bytes),
+            Storage::Texture(index) => self.device.read_texture(index, bytes),
+        }
+    }
+
+    fn resolve(&self, argument: &Argument) -> Vec<u8> {
+        let mut bytes = argument.bytes.clone();
+        for &(at, storage) in &argument.addresses {
+            let base = match storage {
+                Storage::Buffer(index) => self.addresses[index],
+                Storage::Texture(index) => self.handles[index],
+            };
+            if let Some(word) = bytes[at..].first_chunk_mut() {
+                *word = u64::from_le_bytes(*word).wrapping_add(base).to_le_bytes();
+            }
+        }
+        bytes
+    }
+}

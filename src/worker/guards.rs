@@ -1,0 +1,48 @@
+//! Poison in and around each buffer.
+//!
+//! Without it, a kernel that writes nothing could pass on an earlier trial's results, and a write past the end
+//! would land unseen in a neighbour.
+
+use crate::engine::{Device, Rows, Stop};
+use crate::finding::{Finding, Kind};
+use crate::plan::Buffer;
+use crate::witness::Witness;
+use crate::words;
+
+const BAND_BYTES: usize = 64 << 10;
+
+/// A variable in the compiled code has its own place, with no room for bands.
+fn band_bytes(buffer: &Buffer) -> usize {
+    if buffer.symbol.is_some() { 0 } else { BAND_BYTES }
+}
+
+pub fn allocate(device: &mut dyn Device, buffer: &Buffer) -> Result<u64, Stop> {
+    let band = band_bytes(buffer);
+    let address = device.allocate(buffer, band)?;
+    // A variable also has its own first value.
+    if buffer.symbol.is_none() {
+        device.poison(address - band as u64, buffer.allocated_bytes() + 2 * band, buffer.ty.element.poison_byte())?;
+    }
+    Ok(address)
+}
+
+pub fn inspect(device: &mut dyn Device, buffer: &Buffer, address: u64) -> Result<Option<Finding>, Stop> {
+    let (element, mut band) = (buffer.ty.element, vec![0; band_bytes(buffer)]);
+    let mut overwritten = Vec::new();
+    for start in [buffer.allocated_bytes() as i64, -(band.len() as i64)] {
+        if !band.is_empty() {
+            device.read(Rows::contiguous(address.wrapping_add_signed(start)), &mut band)?;
+        }
+        let changed = band
+            .chunks(element.size())
+            .enumerate()
+            .filter(|(_, bytes)| bytes.iter().any(|&byte| byte != element.poison_byte()));
+        overwritten.extend(changed.map(|(index, _)| start + (index * element.size()) as i64));
+    }
+    Ok(overwritten.first().map(|&first| {
+        let message =
+            format!("a kernel wrote {} outside `{}`", words::count(overwritten.len(), "element"), buffer.name);
+        Finding::new(Witness::Guards, Kind::OutOfBounds, message)
+            .note(format!("the first is {}", buffer.describe(first)))
+    }))
+}

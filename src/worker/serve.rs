@@ -1,0 +1,49 @@
+//! The worker's main loop.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+
+use super::execute::execute;
+use super::protocol::{Channel, Event, Job, Outcome, Request};
+use crate::engine::gpu::{self, Gpu};
+use crate::engine::{Device, Engine, Stop};
+
+pub fn serve() -> io::Result<()> {
+    // The socket arrives as standard input, which even a wrapper such as compute-sanitizer passes on.
+    let mut channel = Channel(BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into()));
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+
+    let mut device = None;
+    while let Some(request) = channel.receive()? {
+        let outcome = match request {
+            Request::Probe => {
+                channel.send(&Event::Probed(gpu::probe()))?;
+                continue;
+            }
+            Request::Continue => continue,
+            Request::Run(job) => match run(&mut device, &job, &mut channel) {
+                Ok(()) => Outcome::Completed,
+                Err(Stop::Unable(reason)) => Outcome::Unable(reason),
+                Err(Stop::Fault(finding)) => channel.send(&Event::Found(*finding)).map(|()| Outcome::Faulted)?,
+            },
+        };
+        let is_sound = outcome == Outcome::Completed;
+        channel.send(&Event::Done(outcome))?;
+        if !is_sound {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A worker serves one engine, and keeps its device between trials.
+fn run(device: &mut Option<Box<dyn Device>>, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
+    let device = match device {
+        Some(device) => device,
+        None => device.insert(match job.engine {
+            Engine::Gpu => Box::new(Gpu::open()?),
+        }),
+    };
+    execute(device.as_mut(), job, channel)
+}
