@@ -60,6 +60,11 @@ impl Kind {
         if self >= Kind::OversizedAllocation { Severity::Warning } else { Severity::Error }
     }
 
+    /// Whether the kind is about a case's buffers, which a program case has none of.
+    pub fn needs_buffers(self) -> bool {
+        matches!(self, Kind::ModifiedInput | Kind::UnwrittenOutput | Kind::UncheckedOutput)
+    }
+
     /// Whether the kind is about host code, which a kernel case has none of.
     pub fn needs_host_code(self) -> bool {
         use Kind::*;

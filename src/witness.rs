@@ -22,6 +22,8 @@ pub enum Witness {
     Racecheck,
     Synccheck,
     Initcheck,
+    /// The CPU engine's checkers.
+    Cpu,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +48,10 @@ impl Witness {
             Witness::Racecheck => (&[SharedRace], &[]),
             Witness::Synccheck => (&[], &[DivergentBarrier]),
             Witness::Initcheck => (&[], &[UninitializedRead]),
+            Witness::Cpu => (
+                &[OutOfBounds, Misaligned, UseAfterFree, InvalidFree, UninitializedRead, GlobalRace, SharedRace, SameValueRace, DivergentBarrier, Deadlock, NonFinite, AtomicOrder, LaunchFailed, Assertion],
+                &[],
+            ),
         };
         if complete.contains(&kind) {
             Sight::Complete

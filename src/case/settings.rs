@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
 use super::document::{self, Node, Table};
@@ -69,6 +68,7 @@ pub enum EngineChoice {
     #[default]
     Auto,
     Gpu,
+    Cpu,
 }
 
 #[derive(Clone, Debug)]
@@ -109,12 +109,12 @@ impl SanitizeChoice {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, VariantArray, clap::ValueEnum)]
 #[strum(serialize_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
 pub enum Requirement {
     Gpu,
     Sanitizer,
+    Cpu,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

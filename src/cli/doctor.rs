@@ -20,7 +20,7 @@ pub fn run() -> Result<u8> {
                 card.name, card.arch, card.cuda.0, card.cuda.1
             ))
         }
-        Probe::NoDriver => Err("there is no NVIDIA driver, so no trial can run".to_owned()),
+        Probe::NoDriver => Err("there is no NVIDIA driver; kernel cases run on the CPU engine, and program cases are skipped".to_owned()),
         Probe::Broken(reason) => {
             Err(format!("the driver does not work: {reason}; check nvidia-smi and CUDA_VISIBLE_DEVICES"))
         }
@@ -40,7 +40,7 @@ pub fn run() -> Result<u8> {
         }
         (Err(reason), None) => Err(reason.clone()),
     };
-    let can_run = gpu.is_ok() && (toolkit.is_ok() || machine.wanted.is_some());
+    let can_run = !matches!(machine.gpu, Probe::Broken(_)) && (toolkit.is_ok() || machine.wanted.is_some());
     let rows = [
         ("GPU", gpu),
         ("toolkit", toolkit),

@@ -1,18 +1,47 @@
 //! Engines run plans. They produce bytes and findings, and never judge.
 
+#[cfg(test)]
+mod conformance;
+pub mod cpu;
 pub mod gpu;
 mod limits;
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
 use crate::plan::{Buffer, Code, Launch, Texture};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Engine {
     Gpu,
+    Cpu,
+}
+
+/// What a trial may spend, on an engine that can stop itself.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Allowance {
+    pub time: Duration,
+    /// Instructions, each of a whole warp.
+    pub steps: u64,
+    pub threads: usize,
+}
+
+/// A finding that lets the trial go on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub finding: Finding,
+    /// It would explain wrong values, and is no fault beside right ones.
+    pub only_if_values_are_wrong: bool,
+}
+
+impl From<Finding> for Notice {
+    fn from(finding: Finding) -> Self {
+        Notice { finding, only_if_values_are_wrong: false }
+    }
 }
 
 /// Why a trial cannot go on.
@@ -50,7 +79,12 @@ impl Rows {
 
 pub trait Device {
     /// Comes first in each trial.
-    fn load(&mut self, code: &Code) -> Result<(), Stop>;
+    fn load(&mut self, code: &Code, allowance: Allowance) -> Result<(), Stop>;
+
+    /// Whether it sees every access outside a buffer, and so needs no guard bands.
+    fn checks_bounds(&self) -> bool {
+        false
+    }
 
     /// Returns the buffer's address. `margin` more bytes on each side belong to the allocation.
     fn allocate(&mut self, buffer: &Buffer, margin: usize) -> Result<u64, Stop>;
@@ -71,6 +105,14 @@ pub trait Device {
 
     /// Returns when the kernel has finished.
     fn launch(&mut self, launch: &Launch, arguments: &mut [Vec<u8>]) -> Result<(), Stop>;
+
+    /// Has the device look at what the buffers hold as results.
+    fn inspect_results(&mut self) {}
+
+    /// Those that have arisen since the last call.
+    fn take_notices(&mut self) -> Vec<Notice> {
+        Vec::new()
+    }
 
     /// Frees all that the trial made.
     fn release(&mut self) -> Result<(), Stop>;

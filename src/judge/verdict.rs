@@ -49,10 +49,9 @@ impl Evidence {
         for finding in &mut settled {
             finding.waived = waivers.iter().find(|waiver| waives(waiver, finding)).map(|waiver| waiver.reason.clone());
         }
-        let causes: Vec<Kind> =
-            settled.iter().filter(|finding| finding.counts_for_verdict()).map(|finding| finding.kind).collect();
+        let causes: Vec<Finding> = settled.iter().filter(|finding| finding.counts_for_verdict()).cloned().collect();
         for finding in &mut settled {
-            finding.consequence |= causes.iter().any(|&cause| follows(finding, cause));
+            finding.consequence |= causes.iter().any(|cause| follows(finding, cause));
         }
         settled.sort_by_key(|finding| (!finding.counts_for_verdict(), finding.severity));
         self.findings = settled;
@@ -76,10 +75,14 @@ fn waives(waiver: &Waiver, finding: &Finding) -> bool {
     waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at)
 }
 
-fn follows(finding: &Finding, cause: Kind) -> bool {
+fn follows(finding: &Finding, cause: &Finding) -> bool {
     use Kind::*;
+ let shares_a_line = finding.locations.iter().any(|line| cause.locations.iter().any(|other| other.same_line(line)));
+ let cause = cause.kind;
     let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
     match finding.kind {
+        // A race comes out differently with each order of its threads.
+ SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
         ModifiedInput => cause == OutOfBounds,
         // A program's own error check ends it early.
         ExitStatus | Leak => is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash),

@@ -107,6 +107,7 @@ fn size(scope: &Scope<'_>, declared: &case::Buffer, already_used: usize) -> Resu
         ty: ty.clone(),
         memory: declared.memory,
         symbol: None,
+        is_scratch: declared.scratch,
     });
     buffer.filter(|buffer| already_used + buffer.allocated_bytes() <= limit).ok_or_else(|| {
         let limit = indicatif::HumanBytes(limit as u64);

@@ -35,6 +35,8 @@ pub struct Plan {
 pub struct Code {
     pub ptx: PathBuf,
     pub cubin: Option<PathBuf>,
+    /// The PTX is the user's own, and no compiler has vouched for it.
+    pub is_prebuilt: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +48,7 @@ pub struct Buffer {
     pub symbol: Option<String>,
     /// The bytes from one row to the next.
     pub pitch: usize,
+    pub is_scratch: bool,
 }
 
 impl Buffer {

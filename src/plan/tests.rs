@@ -20,7 +20,7 @@ fn bind(run: &str, more: &str) -> Result<(Data, Plan), Mistakes> {
     let Subject::Kernels(kernels) = &trial.variant.subject else { panic!("not a kernel case") };
     let data = Data::bind(&trial, kernels)?;
     let (code, interface) =
-        (Code { ptx: "s.ptx".into(), cubin: None }, Interface::of(&crate::ptx::parse(PTX).unwrap()));
+        (Code { ptx: "s.ptx".into(), cubin: None, is_prebuilt: true }, Interface::of(&crate::ptx::parse(PTX).unwrap()));
     let plan = Plan::bind(&trial, kernels, &data, code, &interface, &[])?;
     Ok((data, plan))
 }

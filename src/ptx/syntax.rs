@@ -129,7 +129,7 @@ pub struct Instruction {
     pub origin: Arc<[SourceLine]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SourceLine {
     pub file: u32,
     pub line: u32,

@@ -15,9 +15,9 @@ pub fn headline(finding: &Finding) -> String {
 pub fn render(finding: &Finding) -> String {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let times =
-        if finding.count > 1 { format!(", {} times", words::grouped(finding.count as usize)) } else { String::new() };
+        if finding.count > 1 { format!(" {} times", words::grouped(finding.count as usize)) } else { String::new() };
     let mut notes = finding.notes.clone();
-    notes.push(format!("seen by {}{times}", words::joined(&finding.witnesses)));
+    notes.push(format!("seen{times} by {}", words::joined(&finding.witnesses)));
     notes.extend(finding.waived.iter().map(|reason| format!("waived: {reason}")));
 
     let title = level.primary_title(&finding.message).id(finding.kind.to_string());

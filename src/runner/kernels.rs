@@ -1,68 +1,34 @@
-//! Runs a kernel trial in a worker.
+//! Runs a kernel trial on one engine.
 
 use std::collections::HashMap;
+use std::io;
 use std::time::{Duration, Instant};
 
-use super::machine::START_LIMIT;
 use super::observation::Observation;
+use super::session::{self, Transcript};
+use super::{Options, program};
 use crate::array::Array;
-use crate::case::Trial;
-use crate::engine::Engine;
+use crate::case::{Requirement, Trial};
+use crate::engine::{Allowance, Engine};
 use crate::finding::{Finding, Kind};
 use crate::judge::Values;
 use crate::mistake::Mistake;
-use crate::plan::{Check, Data, Plan, Step};
+use crate::plan::{Buffer, Check, Data, Plan, Step};
 use crate::process::Ending;
 use crate::witness::Witness;
-use crate::worker::{Event, Job, Lost, Outcome, Request, Worker};
+use crate::words;
+use crate::worker::{Job, Lost, Outcome, Worker};
+
+/// Beside a GPU, the CPU engine joins in for trials within these. They count work and not time, so that the
+/// same trials are checked on every machine.
+const STEP_BUDGET: u64 = 20_000_000;
+const BYTE_BUDGET: usize = 256 << 20;
+
+/// The CPU engine stops itself at the time limit, and gets this long to say what it found.
+const GRACE: Duration = Duration::from_secs(20);
 
 /// One thread's workers, each kept for as long as it is sound.
 pub type Workers = HashMap<Engine, Worker>;
-
-/// What a worker said about one job.
-pub struct Transcript {
-    pub outcome: Result<Outcome, Lost>,
-    pub findings: Vec<Finding>,
-    /// Those of the buffers, once the job has started.
-    pub addresses: Option<Vec<u64>>,
-}
-
-impl Transcript {
-    pub fn is_complete(&self) -> bool {
-        matches!(self.outcome, Ok(Outcome::Completed))
-    }
-}
-
-pub fn job(engine: Engine, plan: &Plan, inputs: &[Option<Array>], results: &[Option<Array>]) -> Job {
-    let handles = |arrays: &[Option<Array>]| {
-        arrays.iter().map(|array| array.as_ref().map(|array| array.bytes.handle())).collect()
-    };
-    Job { engine, plan: plan.clone(), inputs: handles(inputs), results: handles(results) }
-}
-
-/// Sees a job through. `limit` counts only the worker's time, not that of `after_round`.
-pub fn drive(
-    worker: &mut Worker,
-    job: Job,
-    limit: Duration,
-    mut after_round: impl FnMut() -> Result<(), Mistake>,
-) -> Result<Transcript, Mistake> {
-    let (mut findings, mut addresses, mut time_left) = (Vec::new(), None, START_LIMIT);
-    worker.send(&Request::Run(job.into()));
-    loop {
-        let asked = Instant::now();
-        let event = worker.receive(time_left);
-        time_left = time_left.saturating_sub(asked.elapsed());
-        match event {
-            Ok(Event::Started(placed)) => (addresses, time_left) = (Some(placed), limit),
-            Ok(Event::Found(finding)) => findings.push(finding),
-            Ok(Event::RoundDone) => after_round().map(|()| worker.send(&Request::Continue))?,
-            Ok(Event::Probed(_)) => {}
-            Ok(Event::Done(outcome)) => return Ok(Transcript { outcome: Ok(outcome), findings, addresses }),
-            Err(lost) => return Ok(Transcript { outcome: Err(lost), findings, addresses }),
-        }
-    }
-}
 
 pub struct KernelRun<'a> {
     pub trial: &'a Trial,
@@ -70,76 +36,112 @@ pub struct KernelRun<'a> {
     pub inputs: &'a [Option<Array>],
     pub plan: &'a Plan,
     pub engine: Engine,
-    pub limit: Duration,
+    pub options: &'a Options,
+    /// Otherwise this is the CPU engine beside a GPU, and only its checkers count.
+    pub gives_values: bool,
 }
 
 impl KernelRun<'_> {
     pub fn observe(&self, workers: &mut Workers, observation: &mut Observation) -> Result<(), Mistake> {
-        let is_read_back = |check: &Check| matches!(check, Check::Equals(..) | Check::Unchanged);
-        let buffers = self.data.buffers.iter().zip(&self.data.checks);
-        let results =
-            buffers.map(|(buffer, check)| is_read_back(check).then(|| Array::zeroed(buffer.ty.clone())).transpose());
-        let worker = match workers.remove(&self.engine) {
-            Some(worker) => Ok(worker),
-            None => Worker::start(None),
-        };
-        let (results, mut worker) = match (results.collect::<Result<Vec<_>, _>>(), worker) {
-            (Ok(results), Ok(worker)) => (results, worker),
-            (Err(cause), _) | (_, Err(cause)) => {
-                observation.hinder(format!("cannot start a worker: {cause}"));
-                return Ok(());
-            }
+        let is_budgeted = !self.gives_values && !self.options.requires(Requirement::Cpu);
+        if is_budgeted && self.data.buffers.iter().map(Buffer::allocated_bytes).sum::<usize>() > BYTE_BUDGET {
+            observation.miss(Witness::Cpu, "the trial is larger than its budget of memory; `--require cpu` lifts that");
+            return Ok(());
+        }
+        let Ok((mut worker, results)) = self.start(workers).map_err(|cause| observation.hinder(format!("cannot start a worker: {cause}"))) else {
+            return Ok(());
         };
 
-        let mut values = Values::new(self.data, self.inputs);
-        let judge = || values.judge_round(self.engine, &results, Instant::now() + self.limit);
-        let transcript = drive(&mut worker, job(self.engine, self.plan, self.inputs, &results), self.limit, judge)?;
-        let (stdout, stderr) =
-            (worker.child.stdout.take().unwrap_or_default(), worker.child.stderr.take().unwrap_or_default());
-        observation.keep_output(&stdout, &stderr);
+        let limit = self.options.time_limit(self.trial);
+        let allowance = Allowance { time: limit, steps: if is_budgeted { STEP_BUDGET } else { u64::MAX }, threads: self.options.jobs };
+        let (job, mut values) = (Job::new(self.engine, self.plan, allowance, self.inputs, &results), Values::new(self.data, self.inputs));
+        let patience = if self.engine == Engine::Cpu { limit + GRACE } else { limit };
+        let transcript = session::drive(&mut worker, job, patience, || values.judge_round(self.engine, &results, Instant::now() + limit))?;
+
+        let (stdout, stderr) = (worker.child.stdout.take().unwrap_or_default(), worker.child.stderr.take().unwrap_or_default());
         if transcript.is_complete() {
             workers.insert(self.engine, worker);
         }
-        self.record(transcript, values, observation);
+        if self.gives_values {
+            observation.keep_output(&stdout, &stderr);
+            observation.evidence.findings.extend(program::failed_assertion(&stderr));
+            self.record_values(&transcript, values, observation);
+        }
+        self.record(transcript, &stderr, observation);
         Ok(())
     }
 
-    fn record(&self, transcript: Transcript, values: Values<'_>, observation: &mut Observation) {
-        let (outputs, wrong_values) = values.finish();
-        let witnesses = super::witnesses_of(self.engine, self.trial);
-        let has_started = transcript.addresses.is_some();
+    /// A worker, and room for the buffers that are read back.
+    fn start(&self, workers: &mut Workers) -> io::Result<(Worker, Vec<Option<Array>>)> {
+        let room = |(buffer, check): (&Buffer, &Check)| {
+            let is_read_back = self.gives_values && matches!(check, Check::Equals(..) | Check::Unchanged);
+            is_read_back.then(|| Array::zeroed(buffer.ty.clone())).transpose()
+        };
+        let results = self.data.buffers.iter().zip(&self.data.checks).map(room).collect::<io::Result<_>>()?;
+        Ok((workers.remove(&self.engine).map_or_else(|| Worker::start(None), Ok)?, results))
+    }
+
+    fn record_values(&self, transcript: &Transcript, values: Values<'_>, observation: &mut Observation) {
+        let (outputs, mut findings) = values.finish();
         observation.was_cut_short = !transcript.is_complete();
-        observation.engines.extend(has_started.then_some(self.engine));
-        match transcript.outcome {
-            Ok(Outcome::Completed) => {
-                observation.evidence.coverage.watched(
-                    witnesses.iter().copied().filter(|&witness| witness != Witness::Values || !outputs.is_empty()),
-                );
-                if !outputs.is_empty() && outputs.iter().all(|diff| diff.checked == 0) {
-                    observation.hinder("every expected value is `any`, so nothing was checked");
-                }
-            }
-            Ok(Outcome::Faulted) => observation.evidence.coverage.watched([Witness::Process]),
-            Ok(Outcome::Unable(reason)) => observation.hinder(reason),
-            Err(Lost(Ending::TimedOut)) if has_started => {
-                observation.evidence.coverage.watched([Witness::Process]);
-                observation.evidence.findings.push(self.timed_out());
-            }
-            Err(Lost(ending)) => {
-                observation.hinder(format!("its worker {ending}: {}", crate::words::last_lines(&observation.stderr, 3)))
+        if transcript.is_complete() && !outputs.is_empty() {
+            observation.evidence.coverage.watched([Witness::Values]);
+            if outputs.iter().all(|diff| diff.checked == 0) {
+                observation.hinder("every expected value is `any`, so nothing was checked");
             }
         }
-        observation.evidence.findings.extend(transcript.findings.into_iter().chain(wrong_values));
+        // Where a GPU would fault or read garbage, the CPU engine carries on with zeros of its own.
+        let is_invalid = |kind| matches!(kind, Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree);
+        let declared = &self.trial.variant.declared;
+        let is_waived = |kind| declared.allow.iter().any(|waiver| waiver.kind == kind);
+        if self.engine == Engine::Cpu && transcript.notices.iter().any(|notice| is_invalid(notice.finding.kind) && !is_waived(notice.finding.kind)) {
+            let is_symptom = |finding: &&mut Finding| matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput) && !declared.fails.contains(&finding.kind);
+            findings.iter_mut().filter(is_symptom).for_each(|finding| finding.consequence = true);
+        }
+        observation.evidence.findings.extend(findings);
         observation.outputs.extend(outputs);
     }
 
+    fn record(&self, Transcript { outcome, mut notices, addresses }: Transcript, stderr: &str, observation: &mut Observation) {
+        // The GPU says whether the code is valid and whether it finishes in time.
+        let is_not_its_call = |kind| !self.gives_values && matches!(kind, Kind::Timeout | Kind::CompileError);
+        let overreach = notices.iter().position(|notice| is_not_its_call(notice.finding.kind)).map(|at| notices.remove(at).finding.message);
+        let setback = overreach.or_else(|| match &outcome {
+            Ok(Outcome::Completed | Outcome::Faulted) => None,
+            Ok(Outcome::Unable(reason)) => Some(reason.clone()),
+            Err(Lost(Ending::TimedOut)) if addresses.is_some() && self.gives_values => {
+                notices.push(self.timed_out().into());
+                None
+            }
+            Err(Lost(ending)) => Some(format!("its worker {ending}: {}", words::last_lines(stderr, 3))),
+        });
+
+        let coverage = &mut observation.evidence.coverage;
+        let counts = |witness: &Witness| *witness != Witness::Values && (self.gives_values || *witness == Witness::Cpu);
+        match setback {
+            Some(reason) if self.gives_values => observation.hinder(reason),
+            Some(reason) => observation.miss(Witness::Cpu, &reason),
+            None => {
+                observation.engines.push(self.engine);
+                for witness in super::witnesses_of(self.engine, self.trial).iter().copied().filter(counts) {
+                    match outcome {
+                        Ok(Outcome::Completed) => coverage.watched([witness]),
+                        _ if witness == Witness::Process => coverage.watched([witness]),
+                        _ if witness != Witness::Guards => coverage.watched_until_a_fault(witness),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        for notice in notices {
+            let list = if notice.only_if_values_are_wrong { &mut observation.suspicions } else { &mut observation.evidence.findings };
+            list.push(notice.finding);
+        }
+    }
+
     fn timed_out(&self) -> Finding {
-        let launches = self
-            .plan
-            .steps
-            .iter()
-            .filter_map(|step| if let Step::Launch(launch) = step { Some(launch.at.clone()) } else { None });
-        Finding::new(Witness::Process, Kind::Timeout, format!("the kernels had not finished after {:?}", self.limit))
+        let launches = self.plan.steps.iter().filter_map(|step| if let Step::Launch(launch) = step { Some(launch.at.clone()) } else { None });
+        Finding::new(Witness::Process, Kind::Timeout, format!("the kernels had not finished after {:?}", self.options.time_limit(self.trial)))
             .at(launches.take(1))
             .help("look for a loop that never ends; if the work is just large, raise `timeout`")
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Options;
 use crate::case::{EngineChoice, Requirement, ToolkitChoice, Trial, Version};
-use crate::engine::Engine;
+use crate::engine::{Engine, cpu};
 use crate::engine::gpu::{Card, Probe};
 use crate::exit::{Doing, Error, Result};
 use crate::report::Environment;
@@ -18,6 +18,7 @@ use crate::worker::{Event, Lost, Request, Worker};
 pub const START_LIMIT: Duration = Duration::from_secs(180);
 
 pub struct Machine {
+    /// With `--engine cpu` the driver is left alone, as if there were none.
     pub gpu: Probe,
     pub toolkits: Vec<Toolkit>,
     /// The toolkit of the trials that pin none, or why there is none.
@@ -35,8 +36,8 @@ pub enum Refusal {
 
 impl Machine {
     pub fn survey(options: &Options) -> Result<Machine> {
-        let mut machine =
-            Machine { gpu: probe()?, toolkits: toolkit::search(), toolkit: Err(String::new()), wanted: None };
+        let gpu = if options.engine == EngineChoice::Cpu { Probe::NoDriver } else { probe()? };
+let mut machine = Machine { gpu, toolkits: toolkit::search(), toolkit: Err(String::new()), wanted: None };
         machine.choose_toolkit(options)?;
         Ok(machine)
     }
@@ -102,20 +103,27 @@ impl Machine {
         if let Probe::Ready(card) = &self.gpu { Some(card) } else { None }
     }
 
-    /// The engines that will run a trial, each with what to compile for it.
+    /// The engines that will run a trial, each with what to compile for it. The first gives the values.
     pub fn engines_for(&self, trial: &Trial, options: &Options) -> std::result::Result<Vec<(Engine, Target)>, Refusal> {
-        let needs_gpu = options.engine == EngineChoice::Gpu || !options.require.is_empty();
+        let requires = &trial.variant.requires;
+        let cpu = match (trial.is_program(), requires.gpu) {
+            (true, _) => Err("a whole program needs a GPU"),
+            (_, true) => Err("it requires a GPU"),
+            _ => Ok((Engine::Cpu, Target::Virtual(requires.arch.unwrap_or(cpu::ARCH).max(cpu::ARCH)))),
+        };
+        let needs_gpu = options.engine == EngineChoice::Gpu || options.requires(Requirement::Gpu) || options.requires(Requirement::Sanitizer);
+        let error = |reason: &str| Err(Refusal::Error(reason.into()));
         match &self.gpu {
-            Probe::Broken(reason) => {
-                Err(Refusal::Error(format!("the NVIDIA driver is installed but does not work: {reason}")))
-            }
-            Probe::NoDriver if needs_gpu => {
-                Err(Refusal::Error("a GPU is required, and there is no NVIDIA driver".into()))
-            }
-            Probe::NoDriver => Err(Refusal::Skip("there is no NVIDIA driver".into())),
-            Probe::Ready(card) => match trial.variant.requires.arch.filter(|&arch| arch > card.arch) {
+            _ if needs_gpu && options.engine == EngineChoice::Cpu => error("a GPU is required, and `--engine cpu` leaves it out"),
+            Probe::Broken(reason) => error(&format!("the NVIDIA driver is installed but does not work: {reason}; `--engine cpu` does without it")),
+            Probe::NoDriver if needs_gpu => error("a GPU is required, and there is no NVIDIA driver"),
+            Probe::NoDriver => cpu.map(|cpu| vec![cpu]).map_err(|reason| Refusal::Skip(reason.into())),
+            Probe::Ready(card) => match requires.arch.filter(|&arch| arch > card.arch) {
                 Some(arch) => Err(Refusal::Skip(format!("it requires {arch}, and the GPU is {}", card.arch))),
-                None => Ok(vec![(Engine::Gpu, Target::Gpu(card.arch))]),
+                None => {
+                    let cpu = cpu.ok().filter(|_| options.engine == EngineChoice::Auto);
+                    Ok([(Engine::Gpu, Target::Gpu(card.arch))].into_iter().chain(cpu).collect())
+                }
             },
         }
     }

@@ -8,6 +8,7 @@ mod parallel;
 mod prepare;
 mod program;
 mod sanitize;
+mod session;
 mod suite;
 
 use std::time::Instant;
@@ -26,6 +27,7 @@ use self::sanitize::Candidate;
 use crate::case::{Denial, Trial};
 use crate::engine::Engine;
 use crate::exit::Exit;
+use crate::finding::Kind;
 use crate::judge::Verdict;
 use crate::mistake::{Mistake, Mistakes};
 use crate::report::{self, MistakeReport, Report, TrialReport};
@@ -39,6 +41,7 @@ fn witnesses_of(engine: Engine, trial: &Trial) -> &'static [Witness] {
     match engine {
         Engine::Gpu if trial.is_program() => &[Witness::Process, Witness::Values],
         Engine::Gpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Driver],
+ Engine::Cpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Cpu],
     }
 }
 
@@ -128,15 +131,14 @@ fn run_ready(
         }
         Work::Kernels(data, plans) => {
             let inputs = &data.inputs(Instant::now() + limit)?;
-            let mut runs = ready.builds.iter().zip(plans).map(|(&(engine, _), plan)| KernelRun {
-                trial,
-                data,
-                inputs,
-                plan,
-                engine,
-                limit,
-            });
-            runs.try_for_each(|run| run.observe(workers, observation))
+            ready.cpu_setback.iter().for_each(|reason| observation.miss(Witness::Cpu, reason));
+            // The CPU engine goes first, which spares the GPU a kernel that is proved to hang.
+            for (position, (&(engine, _), plan)) in ready.builds.iter().zip(plans).enumerate().rev() {
+                if !observation.has_found(Kind::Deadlock) {
+                    KernelRun { trial, data, inputs, plan, engine, options, gives_values: position == 0 }.observe(workers, observation)?;
+                }
+            }
+            Ok(())
         }
     }
 }

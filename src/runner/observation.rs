@@ -5,11 +5,11 @@ use strum::VariantArray;
 use super::Options;
 use crate::case::{Requirement, Trial};
 use crate::engine::Engine;
-use crate::finding::Kind;
+use crate::finding::{Finding, Kind};
 use crate::judge::{self, Diff, Evidence, Verdict};
 use crate::mistake::Mistakes;
 use crate::report::{Absence, BuildReport, TrialReport};
-use crate::witness::Sight;
+use crate::witness::{Sight, Witness};
 use crate::{paths, words};
 
 /// A report keeps this much of each output stream.
@@ -18,6 +18,8 @@ const KEPT_CHARACTERS: usize = 64 << 10;
 #[derive(Default)]
 pub struct Observation {
     pub evidence: Evidence,
+    /// Findings that count only if they could explain wrong values.
+    pub suspicions: Vec<Finding>,
     pub engines: Vec<Engine>,
     pub builds: Vec<BuildReport>,
     pub outputs: Vec<Diff>,
@@ -37,6 +39,10 @@ impl Observation {
         self.evidence.obstacles.push(paths::relative_in(&reason.into()));
     }
 
+    pub fn miss(&mut self, witness: Witness, reason: &str) {
+        self.absent.push(Absence { witness, reason: paths::relative_in(reason) });
+    }
+
     pub fn note_mistakes(&mut self, mistakes: &Mistakes) {
         self.hinder("its case file has a mistake");
         self.mistakes.extend(mistakes);
@@ -51,17 +57,29 @@ impl Observation {
         self.evidence.findings.iter().any(|finding| finding.kind == kind)
     }
 
+    fn hold_to_requirements(&mut self, options: &Options) {
+        let ran = |engine| self.engines.contains(&engine);
+        let tools = self.absent.iter().map(|absence| absence.witness).filter(|&witness| witness != Witness::Cpu);
+        let shortfall = |requirement| match requirement {
+            Requirement::Gpu | Requirement::Sanitizer if !ran(Engine::Gpu) => Some("did not run on the GPU".into()),
+            Requirement::Cpu if !ran(Engine::Cpu) => Some("did not run on the CPU engine".into()),
+            Requirement::Sanitizer if options.tools.is_empty() => Some("ran with `--sanitize none`".into()),
+            Requirement::Sanitizer if tools.clone().count() > 0 => Some(format!("was not checked by {}", words::joined(tools.clone()))),
+            _ => None,
+        };
+        let unmet = options.require.iter().filter(|_| !self.engines.is_empty());
+        let unmet: Vec<_> = unmet.filter_map(|&required| Some(format!("`{required}` is required, and the trial {}", shortfall(required)?))).collect();
+        self.evidence.obstacles.extend(unmet);
+    }
+
     pub fn conclude(mut self, trial: &Trial, options: &Options) -> TrialReport {
-        if options.requires(Requirement::Sanitizer) && self.engines.contains(&Engine::Gpu) {
-            let absent = words::joined(self.absent.iter().map(|absence| absence.witness));
-            if options.tools.is_empty() {
-                self.hinder("the sanitizer is required, and `--sanitize none` turns it off");
-            } else if !absent.is_empty() {
-                self.hinder(format!("the sanitizer is required, and this trial was not checked by {absent}"));
-            }
-        }
+        self.hold_to_requirements(options);
+        self.engines.sort();
+        let is_declared = |finding: &Finding| trial.variant.declared.fails.contains(&finding.kind);
+        let are_values_right = self.evidence.coverage.is_sure_to_see(Kind::Mismatch) && !self.has_found(Kind::Mismatch);
+        self.evidence.findings.extend(self.suspicions.into_iter().filter(|finding| !are_values_right || is_declared(finding)));
         if self.ran_no_kernel && !self.evidence.has_errors() {
-            self.hinder("the program ran no kernel");
+            self.evidence.obstacles.push("the program ran no kernel".into());
         }
         let declared = &trial.variant.declared;
         let (verdict, reason) = match self.skipped {
@@ -71,7 +89,8 @@ impl Observation {
 
         let Evidence { findings, coverage, .. } = self.evidence;
         let is_open = |kind: &Kind| {
-            let applies = trial.is_program() || !kind.needs_host_code() || declared.fails.contains(kind);
+            let is_foreign = if trial.is_program() { kind.needs_buffers() } else { kind.needs_host_code() };
+let applies = !is_foreign || declared.fails.contains(kind);
             applies && findings.iter().all(|finding| finding.kind != *kind)
         };
         // A declared kind is either seen for sure or not checked.

@@ -8,7 +8,7 @@ use super::Options;
 use super::machine::{Machine, Refusal};
 use super::parallel::Progress;
 use crate::case::{Subject, Trial};
-use crate::engine::Engine;
+use crate::engine::{Engine, cpu};
 use crate::finding::{Finding, Kind, Location};
 use crate::mistake::Mistakes;
 use crate::plan::{Code, Data, Interface, Invocation, Plan};
@@ -19,7 +19,10 @@ use crate::{exit::Doing, ptx};
 
 pub struct Ready<'a> {
     pub work: Work<'a>,
+    /// The first is that of the engine that gives the values.
     pub builds: Vec<(Engine, Build)>,
+    /// Why the CPU engine, which was to join in, has no build.
+    pub cpu_setback: Option<String>,
 }
 
 pub enum Work<'a> {
@@ -86,22 +89,28 @@ pub fn prepare<'a>(
     let orders: Vec<_> = orders.into_iter().collect();
     let built = progress.map("building", options.jobs, &orders, |(): &mut (), order| build(order));
 
-    let finish = |trial: &Trial, (mut work, placed): (Work<'a>, Vec<(Engine, usize)>)| {
-        let mut builds = Vec::new();
-        for (engine, order) in placed {
-            let (build, interface) = built[order].as_ref().map_err(|failure| match failure.clone() {
-                BuildFailure::Rejected(finding) => NotReady::Rejected(finding),
-                BuildFailure::Unable(error) => Refusal::Error(error.message).into(),
-            })?;
-            if let (Work::Kernels(data, plans), Subject::Kernels(kernels), Some(interface)) =
-                (&mut work, &trial.variant.subject, interface)
-            {
-                let code = Code { ptx: build.product.clone(), cubin: build.cubin.clone() };
-                plans.push(Plan::bind(trial, kernels, data, code, interface, &orders[order].0.instances)?);
-            }
-            builds.push((engine, build.clone()));
+    let plan = |trial: &Trial, work: &mut Work<'a>, order: usize| {
+        let (build, interface) = built[order].as_ref().map_err(|failure| match failure.clone() {
+            BuildFailure::Rejected(finding) => NotReady::Rejected(finding),
+            BuildFailure::Unable(error) => Refusal::Error(error.message).into(),
+        })?;
+        if let (Work::Kernels(data, plans), Subject::Kernels(kernels), Some(interface)) = (work, &trial.variant.subject, interface) {
+            let code = Code { ptx: build.product.clone(), cubin: build.cubin.clone(), is_prebuilt: build.made_by.is_none() };
+            plans.push(Plan::bind(trial, kernels, data, code, interface, &orders[order].0.instances)?);
         }
-        Ok(Ready { work, builds })
+        Ok(build.clone())
+    };
+    let finish = |trial: &Trial, (work, placed): (Work<'a>, Vec<(Engine, usize)>)| {
+        let mut ready = Ready { work, builds: Vec::new(), cpu_setback: None };
+        for (engine, order) in placed {
+            match plan(trial, &mut ready.work, order) {
+                Ok(build) => ready.builds.push((engine, build)),
+                Err(not_ready) if ready.builds.is_empty() => return Err(not_ready),
+                // The source builds for the GPU, so it only needs a newer architecture than it says.
+                Err(_) => ready.cpu_setback = Some(format!("the case does not build for {}; say what it needs in `requires`", cpu::ARCH)),
+            }
+        }
+        Ok(ready)
     };
     trials.iter().zip(ordered).map(|(trial, ordered)| finish(trial, ordered?)).collect()
 }

@@ -12,7 +12,7 @@ use super::observation::Observation;
 use crate::array::npy;
 use crate::case::Trial;
 use crate::engine::Engine;
-use crate::finding::{Finding, Kind};
+use crate::finding::{Finding, Kind, Location};
 use crate::mistake::Mistake;
 use crate::plan::Invocation;
 use crate::process::{self, Ending, Finished};
@@ -83,15 +83,8 @@ pub fn observe(
 }
 
 fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {
-    let assertion = finished
-        .stderr
-        .lines()
-        .find(|line| line.contains("Assertion `"))
-        .and_then(|line| line.rsplit_once("Assertion "));
-    let (kind, message) = match (finished.ending, assertion) {
-        (Ending::Exited(_) | Ending::Signalled(SIGABRT), Some((_, claim))) => {
-            (Kind::Assertion, format!("the assertion {}", claim.replace('\'', "`").trim_end_matches('.')))
-        }
+    let (kind, message) = match (finished.ending, failed_assertion(&finished.stderr)) {
+        (Ending::Exited(_) | Ending::Signalled(SIGABRT), Some(assertion)) => return Some(assertion),
         (Ending::SUCCESS, None) => return None,
         (ending @ Ending::Exited(_), _) => (Kind::ExitStatus, format!("the program {ending}")),
         (ending @ Ending::Signalled(_), _) => (Kind::Crash, format!("the program {ending}")),
@@ -99,4 +92,13 @@ fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {
         (ending @ Ending::Flooded, _) => (Kind::Timeout, format!("the program {ending}, and was stopped")),
     };
     Some(Finding::new(Witness::Process, kind, message))
+}
+
+/// Reads what the C library and the driver print: "...file:line: function: Assertion `claim' failed."
+pub fn failed_assertion(stderr: &str) -> Option<Finding> {
+    let (place, claim) = stderr.lines().find_map(|line| line.strip_suffix(" failed.")?.split_once("Assertion `"))?;
+    let parts: Vec<_> = place.split(':').collect();
+    let at = parts.windows(2).find_map(|pair| Some(Location::new(Path::new(pair[0].trim()), pair[1].parse().ok()?)));
+    let message = format!("the assertion `{}` failed", claim.strip_suffix(['\'', '`'])?);
+    Some(Finding::new(Witness::Process, Kind::Assertion, message).at(at))
 }

@@ -5,19 +5,18 @@
 
 use std::time::{Duration, Instant};
 
-use super::kernels::{self, Transcript};
+use super::session::{self, Transcript};
 use super::observation::Observation;
 use super::parallel::Progress;
 use super::prepare::{Ready, Work};
 use super::{Options, program};
 use crate::case::Trial;
-use crate::engine::Engine;
+use crate::engine::{Allowance, Engine};
 use crate::finding::{Finding, Kind};
 use crate::process::Ending;
-use crate::report::Absence;
 use crate::sanitizer::{Sanitizer, Target};
 use crate::witness::{Sight, Witness};
-use crate::worker::{Lost, Outcome, Worker};
+use crate::worker::{Job, Lost, Outcome, Worker};
 
 /// A tool may take this many times a trial's limit.
 const SLOWDOWN: u32 = 4;
@@ -89,11 +88,8 @@ pub fn sanitize(
         match attempt {
             Ok(Watched { was_cut_short: false, .. }) => observation.evidence.coverage.watched([tool]),
             Ok(_) if observation.evidence.has_errors() => observation.evidence.coverage.watched_until_a_fault(tool),
-            Ok(_) => observation.absent.push(Absence {
-                witness: tool,
-                reason: "the trial ended early under it, for no reason that was found".into(),
-            }),
-            Err(reason) => observation.absent.push(Absence { witness: tool, reason }),
+            Ok(_) => observation.miss(tool, "the trial ended early under it, for no reason that was found"),
+            Err(reason) => observation.miss(tool, &reason),
         }
     }
 }
@@ -175,7 +171,7 @@ fn run_kernels(
     let plan = &plans[0];
     let run = data
         .inputs(Instant::now() + limit)
-        .and_then(|inputs| kernels::drive(worker, kernels::job(Engine::Gpu, plan, &inputs, &[]), limit, || Ok(())));
+        .and_then(|inputs| session::drive(worker, Job::new(Engine::Gpu, plan, Allowance::default(), &inputs, &[]), limit, || Ok(())));
     let transcript = run.map_err(|mistake| mistake.message)?;
     let placed = plan.buffers.iter().cloned().zip(transcript.addresses.iter().flatten().copied()).collect();
     Ok((transcript, placed))

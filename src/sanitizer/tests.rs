@@ -54,7 +54,7 @@ fn records_become_one_finding_at_the_users_line() {
 #[test]
 fn an_address_is_named_by_its_buffer() {
     let ty = ArrayType { element: Element::I32, shape: vec![4] };
-    let buffer = Buffer { name: "out".into(), ty, memory: Memory::Device, symbol: None, pitch: 16 };
+    let buffer = Buffer { name: "out".into(), ty, memory: Memory::Device, symbol: None, pitch: 16, is_scratch: false };
     let findings =
         interpret(Witness::Memcheck, FINISHED, &fixture("write-past-end"), &[(buffer, 0x7f52_9880_0000)]).unwrap();
     assert_eq!(

@@ -119,7 +119,7 @@ impl Translator<'_> {
             ),
         };
         let line =
-            if record.place.is_some() { self.line(device_frames()) } else { self.line(&record.host_stack.frame) };
+            if record.place.is_some() { self.line(device_frames()) } else { self.line(callers(&record.host_stack.frame)) };
         let mut finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record));
         // Checking for an error that another call returned is no second failure.
         finding.consequence = what.api.ends_with("LastError");
@@ -170,6 +170,12 @@ impl Translator<'_> {
         let (buffer, start) = self.buffers.iter().filter(|placed| distance(placed) < REACH).min_by_key(distance)?;
         Some(buffer.describe(address.wrapping_sub(*start) as i64))
     }
+}
+
+/// A launch passes through stubs that nvcc writes, and the outermost of them claims the kernel's own line.
+fn callers(stack: &[Frame]) -> &[Frame] {
+    let stub = stack.iter().rposition(|frame| frame.func.contains("__device_stub"));
+    stub.and_then(|stub| stack.get(stub + 2..)).unwrap_or(stack)
 }
 
 fn kind_in(said: &str) -> Option<Kind> {

@@ -161,9 +161,9 @@ pub(super) fn version_in_banner(text: &str) -> Option<Version> {
 
 /// The architecture to compile for, of those that a compiler supports, and whether to make machine code.
 pub(super) fn choose_arch(target: Target, supported: &[u32]) -> Result<(u32, bool), String> {
-    let Target::Gpu(wanted) = target;
+    let (Target::Gpu(wanted) | Target::Virtual(wanted)) = target;
     match supported.iter().copied().filter(|&arch| arch <= wanted.0).max() {
-        Some(arch) => Ok((arch, arch == wanted.0)),
+        Some(arch) => Ok((arch, target == Target::Gpu(Arch(arch)))),
         None => Err(format!("this toolkit no longer supports {wanted}; choose an older one with --toolkit")),
     }
 }

@@ -9,6 +9,8 @@ use crate::mistake::{Mistake, Mistakes, Text};
 pub enum Target {
     /// Machine code for this GPU, or PTX for its driver when the compiler is older than the GPU.
     Gpu(Arch),
+    /// PTX alone.
+    Virtual(Arch),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -17,14 +17,19 @@ impl From<io::Error> for Stop {
 pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
     let plan = &job.plan;
     let is_guarded = !job.results.is_empty();
-    device.load(&plan.code)?;
+    device.load(&plan.code, job.allowance)?;
     let mut trial = Running { device, plan, addresses: Vec::new(), handles: Vec::new() };
     trial.set_up(&open(&job.inputs)?, is_guarded)?;
     channel.send(&Event::Started(trial.addresses.clone()))?;
 
     let mut results = open(&job.results)?;
     for _ in 0..plan.rounds {
-        plan.steps.iter().try_for_each(|step| trial.step(step))?;
+        for step in &plan.steps {
+            let ended = trial.step(step);
+            trial.send_notices(channel).map_err(Stop::from).and(ended)?;
+        }
+        trial.device.inspect_results();
+        trial.send_notices(channel)?;
         for (index, result) in results.iter_mut().enumerate() {
             result.as_mut().map_or(Ok(()), |bytes| trial.read(Storage::Buffer(index), bytes))?;
         }
@@ -33,7 +38,7 @@ pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Res
     }
     for (buffer, &address) in plan.buffers.iter().zip(&trial.addresses).filter(|_| is_guarded) {
         if let Some(finding) = guards::inspect(trial.device, buffer, address)? {
-            channel.send(&Event::Found(finding))?;
+            channel.send(&Event::Found(finding.into()))?;
         }
     }
     trial.device.release()
@@ -90,6 +95,10 @@ impl Running<'_> {
                 }
             }
         }
+    }
+
+    fn send_notices(&mut self, channel: &mut Channel) -> io::Result<()> {
+        self.device.take_notices().into_iter().try_for_each(|notice| channel.send(&Event::Found(notice)))
     }
 
     fn rows(&self, buffer: usize) -> Rows {

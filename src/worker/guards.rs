@@ -12,12 +12,12 @@ use crate::words;
 const BAND_BYTES: usize = 64 << 10;
 
 /// A variable in the compiled code has its own place, with no room for bands.
-fn band_bytes(buffer: &Buffer) -> usize {
-    if buffer.symbol.is_some() { 0 } else { BAND_BYTES }
+fn band_bytes(device: &dyn Device, buffer: &Buffer) -> usize {
+    if buffer.symbol.is_some() || device.checks_bounds() { 0 } else { BAND_BYTES }
 }
 
 pub fn allocate(device: &mut dyn Device, buffer: &Buffer) -> Result<u64, Stop> {
-    let band = band_bytes(buffer);
+    let band = band_bytes(device, buffer);
     let address = device.allocate(buffer, band)?;
     // A variable also has its own first value.
     if buffer.symbol.is_none() {
@@ -27,7 +27,7 @@ pub fn allocate(device: &mut dyn Device, buffer: &Buffer) -> Result<u64, Stop> {
 }
 
 pub fn inspect(device: &mut dyn Device, buffer: &Buffer, address: u64) -> Result<Option<Finding>, Stop> {
-    let (element, mut band) = (buffer.ty.element, vec![0; band_bytes(buffer)]);
+    let (element, mut band) = (buffer.ty.element, vec![0; band_bytes(device, buffer)]);
     let mut overwritten = Vec::new();
     for start in [buffer.allocated_bytes() as i64, -(band.len() as i64)] {
         if !band.is_empty() {

@@ -6,9 +6,8 @@ use std::os::unix::net::UnixStream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::array::SharedHandle;
-use crate::engine::{Engine, gpu};
-use crate::finding::Finding;
+use crate::array::{Array, SharedHandle};
+use crate::engine::{Allowance, Engine, Notice, gpu};
 use crate::plan::Plan;
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +22,7 @@ pub enum Request {
 pub struct Job {
     pub engine: Engine,
     pub plan: Plan,
+    pub allowance: Allowance,
     /// For each buffer, its fill.
     pub inputs: Vec<Option<SharedHandle>>,
     /// For each buffer, where to leave it after a round. It is empty under compute-sanitizer, which needs
@@ -30,12 +30,19 @@ pub struct Job {
     pub results: Vec<Option<SharedHandle>>,
 }
 
+impl Job {
+    pub fn new(engine: Engine, plan: &Plan, allowance: Allowance, inputs: &[Option<Array>], results: &[Option<Array>]) -> Job {
+        let handles = |arrays: &[Option<Array>]| arrays.iter().map(|array| array.as_ref().map(|array| array.bytes.handle())).collect();
+        Job { engine, plan: plan.clone(), allowance, inputs: handles(inputs), results: handles(results) }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Probed(gpu::Probe),
     /// The code is loaded and the buffers have these addresses. The trial's time limit starts now.
     Started(Vec<u64>),
-    Found(Finding),
+    Found(Notice),
     RoundDone,
     Done(Outcome),
 }

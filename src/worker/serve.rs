@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 
 use super::execute::execute;
 use super::protocol::{Channel, Event, Job, Outcome, Request};
+use crate::engine::cpu::Cpu;
 use crate::engine::gpu::{self, Gpu};
 use crate::engine::{Device, Engine, Stop};
 
@@ -25,7 +26,7 @@ pub fn serve() -> io::Result<()> {
             Request::Run(job) => match run(&mut device, &job, &mut channel) {
                 Ok(()) => Outcome::Completed,
                 Err(Stop::Unable(reason)) => Outcome::Unable(reason),
-                Err(Stop::Fault(finding)) => channel.send(&Event::Found(*finding)).map(|()| Outcome::Faulted)?,
+                Err(Stop::Fault(finding)) => channel.send(&Event::Found((*finding).into())).map(|()| Outcome::Faulted)?,
             },
         };
         let is_sound = outcome == Outcome::Completed;
@@ -42,7 +43,8 @@ fn run(device: &mut Option<Box<dyn Device>>, job: &Job, channel: &mut Channel) -
     let device = match device {
         Some(device) => device,
         None => device.insert(match job.engine {
-            Engine::Gpu => Box::new(Gpu::open()?),
+            Engine::Gpu => Box::new(Gpu::open()?) as Box<dyn Device>,
+ Engine::Cpu => Box::<Cpu>::default(),
         }),
     };
     execute(device.as_mut(), job, channel)

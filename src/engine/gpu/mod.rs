@@ -13,7 +13,7 @@ pub use probe::{Card, Probe, probe};
 
 use self::driver::Place;
 use self::textures::GpuTexture;
-use super::{Device, Rows, Stop, limits};
+use super::{Allowance, Device, Rows, Stop, limits};
 use crate::case::Memory;
 use crate::finding::{Finding, Kind};
 use crate::plan::{Buffer, Code, Launch, Texture};
@@ -64,7 +64,7 @@ impl Gpu {
 }
 
 impl Device for Gpu {
-    fn load(&mut self, code: &Code) -> Result<(), Stop> {
+    fn load(&mut self, code: &Code, _: Allowance) -> Result<(), Stop> {
         let image = fs::read(code.cubin.as_ref().unwrap_or(&code.ptx));
         let image = image.map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
         let start = if image.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };

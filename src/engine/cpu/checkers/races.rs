@@ -1,0 +1,200 @@
+//! Races in global and shared memory: two accesses to one byte, one of them a write, that nothing orders.
+//!
+//! It is FastTrack's idea: each cell keeps its last plain write and compares every access with it by
+//! happens-before, so the order in which threads happened to run hides nothing.
+//!
+//! FastTrack also keeps every concurrent read. Here a cell keeps two: the latest, and the unordered one from
+//! furthest away (another block, else another warp, else another lane). Where threads synchronise only through
+//! barriers of whole blocks or warps, a write that races with any read races with one of those two. With flags
+//! or locks, a race with a third reader can be missed. Atomic and volatile writes are kept in the same way.
+
+use rustc_hash::FxHashMap;
+
+use super::shadow::{PAGE_BYTES, Page, Record, Shadow};
+use super::{Access, Log, Mode, Observer, Scene};
+use crate::engine::cpu::address::{self, Window};
+use crate::engine::cpu::lanes::{self, WARP};
+use crate::engine::cpu::program::Scope;
+use crate::finding::{Finding, Kind};
+use crate::witness::Witness;
+
+#[derive(Default)]
+pub struct Races {
+    global: Shadow,
+    /// By block.
+    shared: FxHashMap<u32, Shadow>,
+}
+
+impl Observer for Races {
+    fn accessed(&mut self, scene: &mut Scene<'_>, log: &mut Log, access: &Access<'_>) {
+        let is_shared = matches!(address::window(access.addresses[lanes::first(access.mask)]), Window::Shared(_));
+        let shadow = if is_shared { self.shared.entry(scene.block.index).or_default() } else { &mut self.global };
+        let record = Record::new(scene.warp.now(scene.block, 0), scene.line, access.mode != Mode::Read, access.scope);
+        let mut check = Check { scene, log, access, lane: 0, record };
+
+        let mut remaining = lanes::each(access.mask).peekable();
+        while let Some(&first) = remaining.peek() {
+            let (page, number) = (shadow.page(access.addresses[first], access.bytes), access.addresses[first] / PAGE_BYTES);
+            while let Some(lane) = remaining.next_if(|&lane| access.addresses[lane] / PAGE_BYTES == number) {
+                (check.lane, check.record) = (lane, record.by_thread(record.stamp.thread + lane as u32));
+                let start = (access.addresses[lane] % PAGE_BYTES) as usize >> page.cell_shift;
+                for cell in start..start + (access.bytes >> page.cell_shift) as usize {
+                    check.cell(page, cell);
+                }
+            }
+        }
+    }
+
+    fn block_ended(&mut self, block: u32, is_alone: bool) {
+        self.shared.remove(&block);
+        if is_alone {
+            self.global = Shadow::default();
+        }
+    }
+}
+
+struct Check<'a, 's> {
+    scene: &'a mut Scene<'s>,
+    log: &'a mut Log,
+    access: &'a Access<'a>,
+    lane: usize,
+    record: Record,
+}
+
+#[inline]
+fn get(list: &[Record], cell: usize) -> Record {
+    list.get(cell).copied().unwrap_or_default()
+}
+
+#[inline]
+fn set(list: &mut Vec<Record>, cells: usize, cell: usize, record: Record) {
+    if list.is_empty() && record.is_present() {
+        list.resize(cells, Record::default());
+    }
+    if let Some(entry) = list.get_mut(cell) {
+        *entry = record;
+    }
+}
+
+impl Check<'_, '_> {
+    #[inline]
+    fn cell(&mut self, page: &mut Page, cell: usize) {
+        let (cells, mode, is_strong) = (page.cells(), self.access.mode, self.access.scope.is_some());
+        let mut repeats = self.compare(get(&page.writes, cell));
+        if !page.strong_writes[0].is_empty() {
+            for earlier in page.strong_writes.iter().map(|list| get(list, cell)) {
+                repeats |= self.compare(earlier);
+                if mode == Mode::Read && self.is_safe_beside(earlier) && self.is_unordered(earlier) {
+                    self.scene.warp.observe(self.lane, earlier.stamp);
+                }
+            }
+        }
+        if mode == Mode::Read {
+            return self.keep_two(&mut page.reads, cells, cell);
+        }
+        for list in &page.reads {
+            self.compare_as_write(get(list, cell), repeats);
+        }
+
+        let record = if repeats { self.record.repeating() } else { self.record };
+        let none = Record::default();
+        if !is_strong {
+            set(&mut page.writes, cells, cell, record);
+            page.reads.iter_mut().chain(&mut page.strong_writes).for_each(|list| set(list, cells, cell, none));
+        } else if mode == (Mode::Update { is_observed: true }) {
+            // Having seen the old value, the thread knows that the earlier updates are done.
+            page.strong_writes.iter_mut().zip([record, none]).for_each(|(list, record)| set(list, cells, cell, record));
+        } else {
+            self.keep_two(&mut page.strong_writes, cells, cell);
+        }
+    }
+
+    #[inline]
+    fn is_unordered(&self, earlier: Record) -> bool {
+        let is_strong_write = earlier.writes() && earlier.scope().is_some();
+        earlier.is_present() && !self.scene.warp.follows(self.scene.block, self.lane, earlier.stamp, is_strong_write)
+    }
+
+    /// Both are atomic or volatile, and each one's scope holds the other's thread.
+    #[inline]
+    fn is_safe_beside(&self, earlier: Record) -> bool {
+        match earlier.scope().zip(self.access.scope) {
+            Some((Scope::Device, Scope::Device)) => true,
+            Some(_) => self.scene.block.threads.contains(&earlier.stamp.thread),
+            None => false,
+        }
+    }
+
+    /// Compares with an earlier write, and says whether this one merely repeats its value.
+    #[inline]
+    fn compare(&mut self, earlier: Record) -> bool {
+        if self.is_safe_beside(earlier) || !self.is_unordered(earlier) {
+            return false;
+        }
+        let repeats = self.access.mode == Mode::Write && lanes::has(self.access.unchanged, self.lane);
+        self.report(earlier, repeats || (self.access.mode == Mode::Read && earlier.repeats()));
+        repeats
+    }
+
+    fn compare_as_write(&mut self, read: Record, repeats: bool) {
+        if !self.is_safe_beside(read) && self.is_unordered(read) {
+            self.report(read, repeats);
+        }
+    }
+
+    #[inline]
+    fn keep_two(&self, lists: &mut [Vec<Record>; 2], cells: usize, cell: usize) {
+        let distance = |earlier: Record| match earlier.stamp.thread {
+            _ if !self.is_unordered(earlier) => 0,
+            thread if !self.scene.block.threads.contains(&thread) => 3,
+            thread if thread / WARP as u32 != self.record.stamp.thread / WARP as u32 => 2,
+            _ => 1,
+        };
+        let (latest, other) = (get(&lists[0], cell), get(&lists[1], cell));
+        let (near, far) = (distance(latest), distance(other));
+        if near > far {
+            set(&mut lists[1], cells, cell, latest);
+        }
+        set(&mut lists[0], cells, cell, self.record);
+    }
+
+    #[cold]
+    fn report(&mut self, earlier: Record, is_same_value: bool) {
+        let (scene, later, address) = (&*self.scene, self.record, self.access.addresses[self.lane]);
+        let kind = match address::window(address) {
+            _ if is_same_value => Kind::SameValueRace,
+            Window::Shared(_) => Kind::SharedRace,
+            _ => Kind::GlobalRace,
+        };
+        let key = (kind, [earlier.line().min(later.line()), earlier.line().max(later.line())], scene.object_number(address));
+        self.log.report(scene, key, 1, || describe(scene, kind, [earlier, later], address, self.access.element_bytes));
+    }
+}
+
+fn describe(scene: &Scene<'_>, kind: Kind, pair: [Record; 2], address: u64, element_bytes: u32) -> Finding {
+    let launch = scene.launch;
+    let noun = |record: Record| match (record.scope(), record.writes()) {
+        (None, false) => "read",
+        (None, true) => "write",
+        (Some(_), false) => "atomic or volatile read",
+        (Some(_), true) => "atomic or volatile write",
+    };
+    let [earlier, later] = pair;
+    let in_one_block = scene.block.threads.contains(&earlier.stamp.thread);
+    let in_one_warp = earlier.stamp.thread / WARP as u32 == later.stamp.thread / WARP as u32;
+    let whose = if in_one_warp { "two threads of one warp" } else if in_one_block { "two threads of one block" } else { "two blocks" };
+    let deed = match (kind, earlier.writes() && later.writes()) {
+        (Kind::SameValueRace, _) => "write the same value to",
+        (_, true) => "write",
+        _ => "read and write",
+    };
+    let message = format!("in `{}`, {whose} {deed} {} with nothing to order them", launch.program.name, launch.name_object(address));
+    let lines = pair.map(|record| launch.location(record.line()).labelled(format!("{} by {}", noun(record), launch.name_thread(record.stamp.thread))));
+    let finding = Finding::new(Witness::Cpu, kind, message).at(lines).note(format!("for example at {}", scene.element(address, element_bytes)));
+    match kind {
+        Kind::SameValueRace => finding.help("it is harmless while the values are equal; let one thread write, or waive it"),
+        _ if earlier.scope().is_some() && later.scope().is_some() => finding.help("an atomic of block scope does not hold against other blocks; drop the `_block`"),
+        Kind::GlobalRace if !in_one_block => finding.note("between blocks, a flag or a lock orders accesses only if __threadfence() comes before it is set"),
+        _ => finding,
+    }
+}

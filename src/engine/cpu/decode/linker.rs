@@ -1,0 +1,140 @@
+//! Decodes a kernel and every function that it can reach, and keeps the tables that they share.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+
+use super::builder::Builder;
+use super::{Decoded, Refusal, Refused, malformed};
+use crate::engine::cpu::address::{self, CODE};
+use crate::engine::cpu::image::{Image, variable_name};
+use crate::engine::cpu::lanes::WARP;
+use crate::engine::cpu::program::{Line, Op, Program, SharedVariable, Source};
+use crate::finding::Location;
+use crate::plan::readable_name;
+use crate::ptx::{self, Operand, SourceLine, Space};
+use crate::toolkit;
+
+/// What the runtime keeps at the start of shared memory, and cooperative groups use.
+pub const RESERVED_SHARED_BYTES: u64 = 1024;
+
+pub struct Linker<'a> {
+    pub image: &'a Image,
+    /// The address of each kernel parameter.
+    pub parameters: &'a [u64],
+    pub ops: Vec<Op>,
+    pub constants: IndexSet<u64>,
+    pub uses_heap: bool,
+    pub calls_through_pointers: bool,
+    /// The functions that are called, and those whose addresses are taken.
+    pub called: IndexSet<usize>,
+    pub pointed_to: IndexSet<usize>,
+    shared: Vec<SharedVariable>,
+    /// By name and line, since two functions may each have a variable of one name.
+    shared_slots: HashMap<(String, u32), usize>,
+    lines: IndexSet<(PathBuf, u32)>,
+    resolved: HashMap<Vec<SourceLine>, (Line, bool)>,
+}
+
+/// `kernel` is its number in the module.
+pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Program, Box<Refused>> {
+    let mut linker = Linker {
+        image,
+        parameters,
+        ops: Vec::new(),
+        constants: IndexSet::from([0]),
+        uses_heap: false,
+        calls_through_pointers: false,
+        called: IndexSet::from([kernel]),
+        pointed_to: image.module.variables.iter().flat_map(|variable| &variable.initial).filter_map(|value| named_function(image, value)).collect(),
+        shared: vec![SharedVariable { name: "the dynamic shared memory".into(), bytes: 0 }],
+        shared_slots: HashMap::new(),
+        lines: IndexSet::new(),
+        resolved: HashMap::new(),
+    };
+    let mut functions = vec![None; image.module.functions.len()];
+    let mut done = 0;
+    while let Some(&number) = linker.called.get_index(done) {
+        functions[number] = Some(Builder::function(&mut linker, &image.module.functions[number])?);
+        done += 1;
+        if linker.calls_through_pointers {
+            let is_callable = |&number: &usize| image.module.functions[number].body.is_some() && !image.module.functions[number].is_kernel;
+            linker.called.extend(linker.pointed_to.iter().copied().filter(is_callable));
+        }
+    }
+    Ok(Program {
+        name: readable_name(&image.module.functions[kernel].name),
+        ops: linker.ops,
+        constants: linker.constants.into_iter().map(|value| [value; WARP]).collect(),
+        functions,
+        kernel,
+        shared: linker.shared,
+        lines: linker.lines.into_iter().collect(),
+        uses_heap: linker.uses_heap,
+    })
+}
+
+pub fn named_function(image: &Image, operand: &Operand) -> Option<usize> {
+    match operand {
+        Operand::Name(name, _) | Operand::Generic(name, _) => {
+            let number = image.addresses.get(name)?.checked_sub(CODE)? as usize;
+            (number < image.module.functions.len()).then_some(number)
+        }
+        Operand::Masked(_, whole) => named_function(image, whole),
+        _ => None,
+    }
+}
+
+impl Linker<'_> {
+    pub fn constant(&mut self, value: u64) -> Source {
+        Source::Constant(self.constants.insert_full(value).0 as u32)
+    }
+
+    /// The variable's address in the shared space.
+    pub fn shared_variable(&mut self, variable: &ptx::Variable) -> Decoded<u64> {
+        debug_assert_eq!(variable.space, Space::Shared);
+        let name = format!("`{}`", variable_name(&variable.name));
+        if variable.is_extern {
+            self.shared[0].name = name;
+            return Ok(address::slot_start(0));
+        }
+        self.shared_object((variable.name.clone(), variable.line), name, variable.bytes())
+    }
+
+    pub fn reserved_shared_memory(&mut self) -> Decoded<u64> {
+        self.shared_object(Default::default(), "the reserved shared memory".into(), RESERVED_SHARED_BYTES)
+    }
+
+    fn shared_object(&mut self, key: (String, u32), name: String, bytes: u64) -> Decoded<u64> {
+        if bytes > address::SLOT_ROOM {
+            return Err(malformed(format!("{name} is larger than any GPU's shared memory")));
+        }
+        let slot = *self.shared_slots.entry(key).or_insert(self.shared.len());
+        if slot == self.shared.len() {
+            self.shared.push(SharedVariable { name, bytes });
+        }
+        if slot < address::SLOTS { Ok(address::slot_start(slot)) } else { Err(Refusal::Unsupported) }
+    }
+
+    /// The user's own line for an instruction, and whether there is only a library's or the PTX's.
+    pub fn line(&mut self, origin: &[SourceLine], ptx_line: u32) -> (Line, bool) {
+        if let Some(&known) = self.resolved.get(origin) {
+            return known;
+        }
+        let files = &self.image.module.files;
+        let stack: Vec<_> = origin.iter().filter_map(|at| Some((Path::new(files.get(&at.file)?), at.line))).collect();
+        let user = toolkit::user_frame(&stack, |(file, _)| file).filter(|(file, _)| file.exists());
+        let (file, line) = user.or(stack.last()).copied().unwrap_or((&self.image.path, ptx_line));
+        let found = (Line(self.lines.insert_full((file.to_owned(), line)).0 as u32), user.is_none() && !files.is_empty());
+        if !stack.is_empty() {
+            self.resolved.insert(origin.to_vec(), found);
+        }
+        found
+    }
+
+    pub fn refuse(&self, refusal: Refusal, what: &str, line: Line) -> Box<Refused> {
+        let (file, line) = &self.lines[line.0 as usize];
+        Refused { refusal, what: what.to_owned(), at: Location::new(file, *line) }.into()
+    }
+}

@@ -1,0 +1,52 @@
+//! Atomics, lane after lane.
+
+use super::access::Region;
+use super::{Flowing, Step};
+use crate::engine::cpu::checkers::{Access, FloatSum, Mode};
+use crate::engine::cpu::lanes::{self, WARP, low_bits};
+use crate::engine::cpu::memory::Tagged;
+use crate::engine::cpu::program::{Atomic, Strength};
+use crate::engine::cpu::taint::Taint;
+
+impl Step<'_> {
+    pub(super) fn atomic(&mut self, atomic: &Atomic, mask: u32) -> Flowing {
+        let (addresses, width) = (self.addresses(&atomic.address, mask), atomic.bytes);
+        let mode = Mode::Update { is_observed: atomic.destination.is_some() };
+        let access = Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
+        let targets = self.targets(&access, atomic.address.space)?;
+
+        let (mut olds, mut tainted) = ([0; WARP], Vec::new());
+        for (target, lane) in targets.iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane))) {
+            let (address, offset) = (addresses[lane], target.offset(addresses[lane]));
+            let old = self.bytes(target.region, lane).load(offset, width);
+            let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
+            let value = (atomic.combine)(old.value, first, second, matches!(target.region, Region::Shared(_))) & low_bits(8 * width);
+
+            let mut taint = self.taint(atomic.operands[0], lane).or(self.taint(atomic.operands[1], lane));
+            if old.tags != 0 {
+                let old_taint = self.taint_of(old.tags, lane, address, width);
+                tainted.push((lane, old_taint));
+                taint = if atomic.is_exchange { Taint::default() } else { old_taint }.or(taint);
+            }
+            let tags = if taint.is_none() { 0 } else { taint.spread(8 * width).to_bytes(width, false) };
+            self.bytes(target.region, lane).store(offset, width, Tagged { value, tags });
+            self.runner.changes += u64::from(value != old.value);
+            olds[lane] = old.value;
+
+            if let Some((format, is_packed)) = atomic.float_sum {
+                for half in 0..=u64::from(is_packed) {
+                    let (old, term) = (format.widen(old.value >> (16 * half)), format.widen(first >> (16 * half)));
+                    let sum = FloatSum { lane, address: address + 2 * half, format, old, term };
+                    self.announce(|observer, scene, log| observer.added_floats(scene, log, &sum));
+                }
+            }
+        }
+        if let Some(destination) = atomic.destination {
+            self.polled(&targets, &olds, mask);
+            self.write(destination, mask, &olds);
+            tainted.into_iter().for_each(|(lane, taint)| self.set_taint(destination, lane, taint));
+        }
+        self.accessed(targets, &access, Strength::Strong(atomic.scope));
+        Ok(())
+    }
+}

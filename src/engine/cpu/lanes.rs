@@ -1,0 +1,43 @@
+//! The 32 lanes of a warp: their values, and sets of them as bit masks.
+
+pub const WARP: usize = 32;
+pub const ALL: u32 = u32::MAX;
+
+/// One register. A value narrower than 64 bits is in the low ones, and the rest mean nothing.
+pub type Lanes = [u64; WARP];
+
+#[inline]
+pub fn each(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| first(mask));
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+#[inline]
+pub fn first(mask: u32) -> usize {
+    mask.trailing_zeros() as usize % WARP
+}
+
+#[inline]
+pub fn has(mask: u32, lane: usize) -> bool {
+    mask >> lane & 1 == 1
+}
+
+/// The lanes of which `holds` is true.
+#[inline]
+pub fn such_that(holds: impl Fn(usize) -> bool) -> u32 {
+    (0..WARP).fold(0, |mask, lane| mask | u32::from(holds(lane)) << lane)
+}
+
+/// A mask of the low `bits` bits, from 1 to 64.
+#[inline]
+pub fn low_bits(bits: u32) -> u64 {
+    u64::MAX >> (64 - bits)
+}
+
+#[inline]
+pub fn sign_extend(value: u64, bits: u32) -> i64 {
+    (value << (64 - bits)) as i64 >> (64 - bits)
+}

@@ -1,0 +1,137 @@
+//! What all the blocks of one launch share, and how its threads and addresses are named.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::address::{self, Window};
+use super::heap::Heap;
+use super::lanes::WARP;
+use super::memory::{Label, Memory};
+use super::program::{Line, Program};
+use super::taint::Origins;
+use crate::finding::{Finding, Location};
+use crate::{plan, words};
+
+pub struct Launch<'a> {
+    pub program: &'a Program,
+    pub shape: &'a plan::Launch,
+    pub memory: &'a Memory,
+    /// Each with the index of the allocation that holds its texels.
+    pub textures: &'a [(plan::Texture, usize)],
+    pub origins: &'a Origins,
+    /// How many launches came before it in the trial.
+    pub number: u64,
+    /// For each allocation. Those that the launch has not been seen to write have none, and need no watching.
+    pub watched: Vec<Option<Owners>>,
+    /// Blocks run side by side, on the assumption that they share nothing that they write.
+    pub is_parallel: bool,
+    pub deadline: Instant,
+    pub budget: u64,
+    pub steps: AtomicU64,
+    pub is_abandoned: AtomicBool,
+}
+
+/// Why a run of the launch stops before its end.
+pub enum Interrupt {
+    /// A write to an allocation that was not being watched.
+    Watch(usize),
+    /// Blocks have met, so they must run in one fixed order.
+    Serialize,
+    Fault(Box<Finding>),
+    Unavailable(String),
+    OutOfTime(Line),
+    OverBudget,
+    /// Another thread's interrupt came first.
+    Abandoned,
+}
+
+/// For each word, which block has touched it. It is empty when blocks do not run side by side.
+pub struct Owners(pub Vec<AtomicU32>);
+
+impl Owners {
+    const NOBODY: u32 = 0;
+    const MANY_READERS: u32 = u32::MAX - 1;
+
+    /// Says whether the block can touch the word without meeting another. The low bit of a state means written.
+    #[inline]
+    pub fn claim(&self, word: usize, block: u32, writes: bool) -> bool {
+        let (own, written) = ((block + 1) << 1, u32::from(writes));
+        let mut state = self.0[word].load(Relaxed);
+        loop {
+            let wanted = match state {
+                Self::NOBODY => own | written,
+                _ if state & !1 == own => state | written,
+                _ if writes || state & 1 == 1 => return false,
+                _ => Self::MANY_READERS,
+            };
+            if wanted == state {
+                return true;
+            }
+            match self.0[word].compare_exchange(state, wanted, Relaxed, Relaxed) {
+                Ok(_) => return true,
+                Err(now) => state = now,
+            }
+        }
+    }
+}
+
+pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    [index % x, index / x % y, index / x / y]
+}
+
+impl Launch<'_> {
+    pub fn threads_per_block(&self) -> u32 {
+        self.shape.block.iter().product()
+    }
+
+    pub fn padded_threads_per_block(&self) -> u32 {
+        self.threads_per_block().next_multiple_of(WARP as u32)
+    }
+
+    pub fn shared_bytes(&self, slot: usize) -> u64 {
+        if slot == 0 { self.shape.shared_bytes.into() } else { self.program.shared[slot].bytes }
+    }
+
+    pub fn location(&self, line: Line) -> Location {
+        let (file, line) = &self.program.lines[line.0 as usize];
+        Location::new(file, *line)
+    }
+
+    pub fn name_thread(&self, thread: u32) -> String {
+        let (block, within) = (thread / self.padded_threads_per_block(), thread % self.padded_threads_per_block());
+        let show = |index, extents| words::joined(coordinates(index, extents));
+        format!("thread ({}) of block ({})", show(within, self.shape.block), show(block, self.shape.grid))
+    }
+
+    /// What an address is in or near, such as "`image`".
+    pub fn name_object(&self, address: u64) -> String {
+        match (address::window(address), self.memory.near(address).map(|index| &self.memory.allocations[index].label)) {
+            (Window::Shared(slot), _) => self.program.shared.get(slot).map_or("shared memory".into(), |variable| variable.name.clone()),
+            (Window::Local(_), _) => "its local variables".into(),
+            (_, Some(Label::Buffer(plan::Buffer { name, .. }) | Label::Variable(name))) => format!("`{name}`"),
+            (_, Some(Label::Parameters)) => "its parameters".into(),
+            (_, Some(Label::Heap)) => "memory from malloc".into(),
+            (_, None) => "any allocation".into(),
+        }
+    }
+
+    /// The element at an address. PTX does not keep the types of variables, so theirs are as wide as the access.
+    pub fn name_element(&self, heap: &Heap, address: u64, element_bytes: u32) -> String {
+        let object = self.name_object(address);
+        let within = |start: u64, length: u64| {
+            let index = (address.wrapping_sub(start) as i64).div_euclid(element_bytes.into());
+            format!("element {index} of {object}, which has room for {}", length / u64::from(element_bytes))
+        };
+        match (address::window(address), self.memory.near(address).map(|index| &self.memory.allocations[index])) {
+            (Window::Shared(slot), _) if slot < self.program.shared.len() => within(address::SHARED + address::slot_start(slot), self.shared_bytes(slot)),
+            (Window::Local(slot), _) => format!("byte {} of {object}", address.wrapping_sub(address::LOCAL + address::slot_start(slot)) as i64),
+            (_, Some(allocation)) => match (&allocation.label, heap.near(address.wrapping_sub(allocation.start))) {
+                (Label::Buffer(buffer), _) => buffer.describe(address.wrapping_sub(allocation.start) as i64),
+                (Label::Heap, Some(object)) => within(allocation.start + object.offset, object.length),
+                _ => within(allocation.start, allocation.length),
+            },
+            _ if address < 1 << 20 => format!("byte {address} from a null pointer"),
+            _ => format!("the address {address:#x}"),
+        }
+    }
+}
