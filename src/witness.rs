@@ -49,7 +49,22 @@ impl Witness {
             Witness::Synccheck => (&[], &[DivergentBarrier]),
             Witness::Initcheck => (&[], &[UninitializedRead]),
             Witness::Cpu => (
-                &[OutOfBounds, Misaligned, UseAfterFree, InvalidFree, UninitializedRead, GlobalRace, SharedRace, SameValueRace, DivergentBarrier, Deadlock, NonFinite, AtomicOrder, LaunchFailed, Assertion],
+                &[
+                    OutOfBounds,
+                    Misaligned,
+                    UseAfterFree,
+                    InvalidFree,
+                    UninitializedRead,
+                    GlobalRace,
+                    SharedRace,
+                    SameValueRace,
+                    DivergentBarrier,
+                    Deadlock,
+                    NonFinite,
+                    AtomicOrder,
+                    LaunchFailed,
+                    Assertion,
+                ],
                 &[],
             ),
         };

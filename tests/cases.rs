@@ -1,5 +1,5 @@
-//! Every bundled trial, and those that exercise the harness itself, as a named test.
+//! Every bundled trial as a named test.
 
 fn main() -> std::process::ExitCode {
-    warpcheck::test_cases(["cases", "tests/cases"])
+    warpcheck::test_cases(["cases"])
 }

@@ -20,7 +20,10 @@ pub fn run() -> Result<u8> {
                 card.name, card.arch, card.cuda.0, card.cuda.1
             ))
         }
-        Probe::NoDriver => Err("there is no NVIDIA driver; kernel cases run on the CPU engine, and program cases are skipped".to_owned()),
+        Probe::NoDriver => {
+            Err("there is no NVIDIA driver; kernel cases run on the CPU engine, and program cases are skipped"
+                .to_owned())
+        }
         Probe::Broken(reason) => {
             Err(format!("the driver does not work: {reason}; check nvidia-smi and CUDA_VISIBLE_DEVICES"))
         }

@@ -116,7 +116,7 @@ pub fn place(marks: &Marks, ty: &ArrayType, marked: usize) -> Option<String> {
         match (parts.is_empty(), spread.is_whole()) {
             (true, true) => {}
             (false, true) if spread.length == 2 => parts.push(format!("both {noun}s")),
-(false, true) => parts.push(format!("all {}", count(spread.length, noun))),
+            (false, true) => parts.push(format!("all {}", count(spread.length, noun))),
             (false, false) if is_scattered => parts.push(count(spread.marked, noun)),
             _ => parts.push(spread.describe(noun)),
         }

@@ -77,12 +77,12 @@ fn waives(waiver: &Waiver, finding: &Finding) -> bool {
 
 fn follows(finding: &Finding, cause: &Finding) -> bool {
     use Kind::*;
- let shares_a_line = finding.locations.iter().any(|line| cause.locations.iter().any(|other| other.same_line(line)));
- let cause = cause.kind;
+    let shares_a_line = finding.locations.iter().any(|line| cause.locations.iter().any(|other| other.same_line(line)));
+    let cause = cause.kind;
     let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
     match finding.kind {
         // A race comes out differently with each order of its threads.
- SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
+        SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
         ModifiedInput => cause == OutOfBounds,
         // A program's own error check ends it early.
         ExitStatus | Leak => is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash),

@@ -22,15 +22,18 @@ pub fn render(finding: &Finding) -> String {
 
     let title = level.primary_title(&finding.message).id(finding.kind.to_string());
     let group = title
-        .elements(finding.locations.iter().map(source_line))
+        .elements(finding.locations.chunk_by(Location::same_line).map(source_line))
         .elements(notes.iter().map(|note| Level::NOTE.message(note)))
         .elements(finding.help.iter().map(|help| Level::HELP.message(help)));
     Renderer::styled().term_width(200).render(&[group])
 }
 
-fn source_line(at: &Location) -> Element<'_> {
+/// One line, with the label of each location that is on it.
+fn source_line(locations: &[Location]) -> Element<'_> {
+    let at = &locations[0];
     let Some(text) = &at.text else { return Origin::path(&at.file).line(at.line as usize).into() };
     let start = text.len() - text.trim_start().len();
-    let annotation = AnnotationKind::Primary.span(start..text.trim_end().len().max(start)).label(at.label.as_deref());
-    Snippet::source(text).path(&at.file).line_start(at.line as usize).annotation(annotation).into()
+    let span = start..text.trim_end().len().max(start);
+    let annotations = locations.iter().map(|at| AnnotationKind::Primary.span(span.clone()).label(at.label.as_deref()));
+    Snippet::source(text).path(&at.file).line_start(at.line as usize).annotations(annotations).into()
 }

@@ -48,17 +48,27 @@ impl KernelRun<'_> {
             observation.miss(Witness::Cpu, "the trial is larger than its budget of memory; `--require cpu` lifts that");
             return Ok(());
         }
-        let Ok((mut worker, results)) = self.start(workers).map_err(|cause| observation.hinder(format!("cannot start a worker: {cause}"))) else {
+        let Ok((mut worker, results)) =
+            self.start(workers).map_err(|cause| observation.hinder(format!("cannot start a worker: {cause}")))
+        else {
             return Ok(());
         };
 
         let limit = self.options.time_limit(self.trial);
-        let allowance = Allowance { time: limit, steps: if is_budgeted { STEP_BUDGET } else { u64::MAX }, threads: self.options.jobs };
-        let (job, mut values) = (Job::new(self.engine, self.plan, allowance, self.inputs, &results), Values::new(self.data, self.inputs));
+        let allowance = Allowance {
+            time: limit,
+            steps: if is_budgeted { STEP_BUDGET } else { u64::MAX },
+            threads: self.options.jobs,
+        };
+        let (job, mut values) =
+            (Job::new(self.engine, self.plan, allowance, self.inputs, &results), Values::new(self.data, self.inputs));
         let patience = if self.engine == Engine::Cpu { limit + GRACE } else { limit };
-        let transcript = session::drive(&mut worker, job, patience, || values.judge_round(self.engine, &results, Instant::now() + limit))?;
+        let transcript = session::drive(&mut worker, job, patience, || {
+            values.judge_round(self.engine, &results, Instant::now() + limit)
+        })?;
 
-        let (stdout, stderr) = (worker.child.stdout.take().unwrap_or_default(), worker.child.stderr.take().unwrap_or_default());
+        let (stdout, stderr) =
+            (worker.child.stdout.take().unwrap_or_default(), worker.child.stderr.take().unwrap_or_default());
         if transcript.is_complete() {
             workers.insert(self.engine, worker);
         }
@@ -94,18 +104,34 @@ impl KernelRun<'_> {
         let is_invalid = |kind| matches!(kind, Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree);
         let declared = &self.trial.variant.declared;
         let is_waived = |kind| declared.allow.iter().any(|waiver| waiver.kind == kind);
-        if self.engine == Engine::Cpu && transcript.notices.iter().any(|notice| is_invalid(notice.finding.kind) && !is_waived(notice.finding.kind)) {
-            let is_symptom = |finding: &&mut Finding| matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput) && !declared.fails.contains(&finding.kind);
+        if self.engine == Engine::Cpu
+            && transcript
+                .notices
+                .iter()
+                .any(|notice| is_invalid(notice.finding.kind) && !is_waived(notice.finding.kind))
+        {
+            let is_symptom = |finding: &&mut Finding| {
+                matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput)
+                    && !declared.fails.contains(&finding.kind)
+            };
             findings.iter_mut().filter(is_symptom).for_each(|finding| finding.consequence = true);
         }
         observation.evidence.findings.extend(findings);
         observation.outputs.extend(outputs);
     }
 
-    fn record(&self, Transcript { outcome, mut notices, addresses }: Transcript, stderr: &str, observation: &mut Observation) {
+    fn record(
+        &self,
+        Transcript { outcome, mut notices, addresses }: Transcript,
+        stderr: &str,
+        observation: &mut Observation,
+    ) {
         // The GPU says whether the code is valid and whether it finishes in time.
         let is_not_its_call = |kind| !self.gives_values && matches!(kind, Kind::Timeout | Kind::CompileError);
-        let overreach = notices.iter().position(|notice| is_not_its_call(notice.finding.kind)).map(|at| notices.remove(at).finding.message);
+        let overreach = notices
+            .iter()
+            .position(|notice| is_not_its_call(notice.finding.kind))
+            .map(|at| notices.remove(at).finding.message);
         let setback = overreach.or_else(|| match &outcome {
             Ok(Outcome::Completed | Outcome::Faulted) => None,
             Ok(Outcome::Unable(reason)) => Some(reason.clone()),
@@ -134,15 +160,27 @@ impl KernelRun<'_> {
             }
         }
         for notice in notices {
-            let list = if notice.only_if_values_are_wrong { &mut observation.suspicions } else { &mut observation.evidence.findings };
+            let list = if notice.only_if_values_are_wrong {
+                &mut observation.suspicions
+            } else {
+                &mut observation.evidence.findings
+            };
             list.push(notice.finding);
         }
     }
 
     fn timed_out(&self) -> Finding {
-        let launches = self.plan.steps.iter().filter_map(|step| if let Step::Launch(launch) = step { Some(launch.at.clone()) } else { None });
-        Finding::new(Witness::Process, Kind::Timeout, format!("the kernels had not finished after {:?}", self.options.time_limit(self.trial)))
-            .at(launches.take(1))
-            .help("look for a loop that never ends; if the work is just large, raise `timeout`")
+        let launches = self
+            .plan
+            .steps
+            .iter()
+            .filter_map(|step| if let Step::Launch(launch) = step { Some(launch.at.clone()) } else { None });
+        Finding::new(
+            Witness::Process,
+            Kind::Timeout,
+            format!("the kernels had not finished after {:?}", self.options.time_limit(self.trial)),
+        )
+        .at(launches.take(1))
+        .help("look for a loop that never ends; if the work is just large, raise `timeout`")
     }
 }

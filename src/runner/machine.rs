@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Options;
 use crate::case::{EngineChoice, Requirement, ToolkitChoice, Trial, Version};
-use crate::engine::{Engine, cpu};
 use crate::engine::gpu::{Card, Probe};
+use crate::engine::{Engine, cpu};
 use crate::exit::{Doing, Error, Result};
 use crate::report::Environment;
 use crate::sanitizer::Sanitizer;
@@ -37,7 +37,7 @@ pub enum Refusal {
 impl Machine {
     pub fn survey(options: &Options) -> Result<Machine> {
         let gpu = if options.engine == EngineChoice::Cpu { Probe::NoDriver } else { probe()? };
-let mut machine = Machine { gpu, toolkits: toolkit::search(), toolkit: Err(String::new()), wanted: None };
+        let mut machine = Machine { gpu, toolkits: toolkit::search(), toolkit: Err(String::new()), wanted: None };
         machine.choose_toolkit(options)?;
         Ok(machine)
     }
@@ -111,11 +111,17 @@ let mut machine = Machine { gpu, toolkits: toolkit::search(), toolkit: Err(Strin
             (_, true) => Err("it requires a GPU"),
             _ => Ok((Engine::Cpu, Target::Virtual(requires.arch.unwrap_or(cpu::ARCH).max(cpu::ARCH)))),
         };
-        let needs_gpu = options.engine == EngineChoice::Gpu || options.requires(Requirement::Gpu) || options.requires(Requirement::Sanitizer);
+        let needs_gpu = options.engine == EngineChoice::Gpu
+            || options.requires(Requirement::Gpu)
+            || options.requires(Requirement::Sanitizer);
         let error = |reason: &str| Err(Refusal::Error(reason.into()));
         match &self.gpu {
-            _ if needs_gpu && options.engine == EngineChoice::Cpu => error("a GPU is required, and `--engine cpu` leaves it out"),
-            Probe::Broken(reason) => error(&format!("the NVIDIA driver is installed but does not work: {reason}; `--engine cpu` does without it")),
+            _ if needs_gpu && options.engine == EngineChoice::Cpu => {
+                error("a GPU is required, and `--engine cpu` leaves it out")
+            }
+            Probe::Broken(reason) => error(&format!(
+                "the NVIDIA driver is installed but does not work: {reason}; `--engine cpu` does without it"
+            )),
             Probe::NoDriver if needs_gpu => error("a GPU is required, and there is no NVIDIA driver"),
             Probe::NoDriver => cpu.map(|cpu| vec![cpu]).map_err(|reason| Refusal::Skip(reason.into())),
             Probe::Ready(card) => match requires.arch.filter(|&arch| arch > card.arch) {

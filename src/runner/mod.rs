@@ -41,7 +41,7 @@ fn witnesses_of(engine: Engine, trial: &Trial) -> &'static [Witness] {
     match engine {
         Engine::Gpu if trial.is_program() => &[Witness::Process, Witness::Values],
         Engine::Gpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Driver],
- Engine::Cpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Cpu],
+        Engine::Cpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Cpu],
     }
 }
 
@@ -135,7 +135,8 @@ fn run_ready(
             // The CPU engine goes first, which spares the GPU a kernel that is proved to hang.
             for (position, (&(engine, _), plan)) in ready.builds.iter().zip(plans).enumerate().rev() {
                 if !observation.has_found(Kind::Deadlock) {
-                    KernelRun { trial, data, inputs, plan, engine, options, gives_values: position == 0 }.observe(workers, observation)?;
+                    KernelRun { trial, data, inputs, plan, engine, options, gives_values: position == 0 }
+                        .observe(workers, observation)?;
                 }
             }
             Ok(())

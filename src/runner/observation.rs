@@ -64,11 +64,15 @@ impl Observation {
             Requirement::Gpu | Requirement::Sanitizer if !ran(Engine::Gpu) => Some("did not run on the GPU".into()),
             Requirement::Cpu if !ran(Engine::Cpu) => Some("did not run on the CPU engine".into()),
             Requirement::Sanitizer if options.tools.is_empty() => Some("ran with `--sanitize none`".into()),
-            Requirement::Sanitizer if tools.clone().count() > 0 => Some(format!("was not checked by {}", words::joined(tools.clone()))),
+            Requirement::Sanitizer if tools.clone().count() > 0 => {
+                Some(format!("was not checked by {}", words::joined(tools.clone())))
+            }
             _ => None,
         };
         let unmet = options.require.iter().filter(|_| !self.engines.is_empty());
-        let unmet: Vec<_> = unmet.filter_map(|&required| Some(format!("`{required}` is required, and the trial {}", shortfall(required)?))).collect();
+        let unmet: Vec<_> = unmet
+            .filter_map(|&required| Some(format!("`{required}` is required, and the trial {}", shortfall(required)?)))
+            .collect();
         self.evidence.obstacles.extend(unmet);
     }
 
@@ -77,7 +81,9 @@ impl Observation {
         self.engines.sort();
         let is_declared = |finding: &Finding| trial.variant.declared.fails.contains(&finding.kind);
         let are_values_right = self.evidence.coverage.is_sure_to_see(Kind::Mismatch) && !self.has_found(Kind::Mismatch);
-        self.evidence.findings.extend(self.suspicions.into_iter().filter(|finding| !are_values_right || is_declared(finding)));
+        self.evidence
+            .findings
+            .extend(self.suspicions.into_iter().filter(|finding| !are_values_right || is_declared(finding)));
         if self.ran_no_kernel && !self.evidence.has_errors() {
             self.evidence.obstacles.push("the program ran no kernel".into());
         }
@@ -90,7 +96,7 @@ impl Observation {
         let Evidence { findings, coverage, .. } = self.evidence;
         let is_open = |kind: &Kind| {
             let is_foreign = if trial.is_program() { kind.needs_buffers() } else { kind.needs_host_code() };
-let applies = !is_foreign || declared.fails.contains(kind);
+            let applies = !is_foreign || declared.fails.contains(kind);
             applies && findings.iter().all(|finding| finding.kind != *kind)
         };
         // A declared kind is either seen for sure or not checked.

@@ -94,8 +94,11 @@ pub fn prepare<'a>(
             BuildFailure::Rejected(finding) => NotReady::Rejected(finding),
             BuildFailure::Unable(error) => Refusal::Error(error.message).into(),
         })?;
-        if let (Work::Kernels(data, plans), Subject::Kernels(kernels), Some(interface)) = (work, &trial.variant.subject, interface) {
-            let code = Code { ptx: build.product.clone(), cubin: build.cubin.clone(), is_prebuilt: build.made_by.is_none() };
+        if let (Work::Kernels(data, plans), Subject::Kernels(kernels), Some(interface)) =
+            (work, &trial.variant.subject, interface)
+        {
+            let code =
+                Code { ptx: build.product.clone(), cubin: build.cubin.clone(), is_prebuilt: build.made_by.is_none() };
             plans.push(Plan::bind(trial, kernels, data, code, interface, &orders[order].0.instances)?);
         }
         Ok(build.clone())
@@ -107,7 +110,10 @@ pub fn prepare<'a>(
                 Ok(build) => ready.builds.push((engine, build)),
                 Err(not_ready) if ready.builds.is_empty() => return Err(not_ready),
                 // The source builds for the GPU, so it only needs a newer architecture than it says.
-                Err(_) => ready.cpu_setback = Some(format!("the case does not build for {}; say what it needs in `requires`", cpu::ARCH)),
+                Err(_) => {
+                    ready.cpu_setback =
+                        Some(format!("the case does not build for {}; say what it needs in `requires`", cpu::ARCH))
+                }
             }
         }
         Ok(ready)

@@ -5,10 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::session::{self, Transcript};
 use super::observation::Observation;
 use super::parallel::Progress;
 use super::prepare::{Ready, Work};
+use super::session::{self, Transcript};
 use super::{Options, program};
 use crate::case::Trial;
 use crate::engine::{Allowance, Engine};
@@ -169,9 +169,9 @@ fn run_kernels(
     let Work::Kernels(data, plans) = &candidate.ready.work else { return Err("a program cannot share a batch".into()) };
     // The GPU's plan comes first.
     let plan = &plans[0];
-    let run = data
-        .inputs(Instant::now() + limit)
-        .and_then(|inputs| session::drive(worker, Job::new(Engine::Gpu, plan, Allowance::default(), &inputs, &[]), limit, || Ok(())));
+    let run = data.inputs(Instant::now() + limit).and_then(|inputs| {
+        session::drive(worker, Job::new(Engine::Gpu, plan, Allowance::default(), &inputs, &[]), limit, || Ok(()))
+    });
     let transcript = run.map_err(|mistake| mistake.message)?;
     let placed = plan.buffers.iter().cloned().zip(transcript.addresses.iter().flatten().copied()).collect();
     Ok((transcript, placed))

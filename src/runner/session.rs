@@ -22,7 +22,12 @@ impl Transcript {
 }
 
 /// `limit` counts only the worker's time, not that of `after_round`.
-pub fn drive(worker: &mut Worker, job: Job, limit: Duration, mut after_round: impl FnMut() -> Result<(), Mistake>) -> Result<Transcript, Mistake> {
+pub fn drive(
+    worker: &mut Worker,
+    job: Job,
+    limit: Duration,
+    mut after_round: impl FnMut() -> Result<(), Mistake>,
+) -> Result<Transcript, Mistake> {
     let (mut notices, mut addresses, mut time_left) = (Vec::new(), None, START_LIMIT);
     worker.send(&Request::Run(job.into()));
     loop {

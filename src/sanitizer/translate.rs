@@ -118,8 +118,11 @@ impl Translator<'_> {
                 what.text.clone(),
             ),
         };
-        let line =
-            if record.place.is_some() { self.line(device_frames()) } else { self.line(callers(&record.host_stack.frame)) };
+        let line = if record.place.is_some() {
+            self.line(device_frames())
+        } else {
+            self.line(callers(&record.host_stack.frame))
+        };
         let mut finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record));
         // Checking for an error that another call returned is no second failure.
         finding.consequence = what.api.ends_with("LastError");

@@ -31,8 +31,16 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(engine: Engine, plan: &Plan, allowance: Allowance, inputs: &[Option<Array>], results: &[Option<Array>]) -> Job {
-        let handles = |arrays: &[Option<Array>]| arrays.iter().map(|array| array.as_ref().map(|array| array.bytes.handle())).collect();
+    pub fn new(
+        engine: Engine,
+        plan: &Plan,
+        allowance: Allowance,
+        inputs: &[Option<Array>],
+        results: &[Option<Array>],
+    ) -> Job {
+        let handles = |arrays: &[Option<Array>]| {
+            arrays.iter().map(|array| array.as_ref().map(|array| array.bytes.handle())).collect()
+        };
         Job { engine, plan: plan.clone(), allowance, inputs: handles(inputs), results: handles(results) }
     }
 }

@@ -26,7 +26,9 @@ pub fn serve() -> io::Result<()> {
             Request::Run(job) => match run(&mut device, &job, &mut channel) {
                 Ok(()) => Outcome::Completed,
                 Err(Stop::Unable(reason)) => Outcome::Unable(reason),
-                Err(Stop::Fault(finding)) => channel.send(&Event::Found((*finding).into())).map(|()| Outcome::Faulted)?,
+                Err(Stop::Fault(finding)) => {
+                    channel.send(&Event::Found((*finding).into())).map(|()| Outcome::Faulted)?
+                }
             },
         };
         let is_sound = outcome == Outcome::Completed;
@@ -44,7 +46,7 @@ fn run(device: &mut Option<Box<dyn Device>>, job: &Job, channel: &mut Channel) -
         Some(device) => device,
         None => device.insert(match job.engine {
             Engine::Gpu => Box::new(Gpu::open()?) as Box<dyn Device>,
- Engine::Cpu => Box::<Cpu>::default(),
+            Engine::Cpu => Box::<Cpu>::default(),
         }),
     };
     execute(device.as_mut(), job, channel)

@@ -49,13 +49,26 @@ pub struct Block {
 impl Block {
     pub fn new(launch: &Launch<'_>, kernel: &Function, index: u32) -> Block {
         let (threads, first_thread) = (launch.threads_per_block(), index * launch.padded_threads_per_block());
-        let frame = Rc::new(Frame { function: launch.program.kernel, register_base: 0, storage: 0, depth: 0, user_line: None, caller: None });
+        let frame = Rc::new(Frame {
+            function: launch.program.kernel,
+            register_base: 0,
+            storage: 0,
+            depth: 0,
+            user_line: None,
+            caller: None,
+        });
         let warp = |first: u32| {
             let live = low_bits((threads - first).min(WARP as u32)) as u32;
             let mut warp = Warp {
                 index: first as usize / WARP,
                 live,
-                groups: vec![Group { pc: kernel.entry, mask: live, frame: frame.clone(), state: State::Ready, polling: Default::default() }],
+                groups: vec![Group {
+                    pc: kernel.entry,
+                    mask: live,
+                    frame: frame.clone(),
+                    state: State::Ready,
+                    polling: Default::default(),
+                }],
                 registers: Default::default(),
                 stacks: Vec::new(),
                 copies: Vec::new(),
@@ -65,9 +78,17 @@ impl Block {
             warp.enter(&frame, kernel, live);
             warp
         };
+        let variable = |slot: usize| {
+            let (length, is_reserved) = (launch.shared_bytes(slot) as usize, launch.program.shared[slot].is_reserved);
+            let bytes = Bytes::unwritten(length);
+            if is_reserved {
+                bytes.write(0, &vec![0; length]);
+            }
+            bytes
+        };
         let state = BlockState {
             order: BlockOrder::new(index, first_thread..first_thread + launch.padded_threads_per_block()),
-            shared: (0..launch.program.shared.len()).map(|slot| Bytes::unwritten(launch.shared_bytes(slot) as usize)).collect(),
+            shared: (0..launch.program.shared.len()).map(variable).collect(),
             barriers: Default::default(),
         };
         Block { state, warps: (0..threads).step_by(WARP).map(warp).collect() }
@@ -98,7 +119,11 @@ impl Block {
                 State::InCollective(_) => (group.pc - 1, "waits for the other lanes of its mask"),
                 _ => (group.pc, "waits for memory to change"),
             };
-            (execute::line_of(&launch.program.ops[pc as usize], &group.frame), warp.order.first_thread + lanes::first(group.mask) as u32, what)
+            (
+                execute::line_of(&launch.program.ops[pc as usize], &group.frame),
+                warp.order.first_thread + lanes::first(group.mask) as u32,
+                what,
+            )
         })
     }
 
@@ -119,7 +144,9 @@ impl Block {
     fn has_everyone(&self, id: usize) -> bool {
         let barrier = &self.state.barriers[id];
         let is_there = |warp: &&Warp| warp.live & !barrier.arrived[warp.index] == 0;
-        let has_enough = |count| self.warps.iter().filter(is_there).filter(|warp| barrier.arrived[warp.index] != 0).count() as u32 >= count;
+        let has_enough = |count| {
+            self.warps.iter().filter(is_there).filter(|warp| barrier.arrived[warp.index] != 0).count() as u32 >= count
+        };
         let is_whole_block = barrier.warps.is_none_or(|count| count as usize >= self.warps.len());
         barrier.warps.is_some_and(has_enough) || (is_whole_block && self.warps.iter().rev().all(|warp| is_there(&warp)))
     }
@@ -129,10 +156,22 @@ impl Block {
         let present: u32 = barrier.arrived.iter().map(|mask| mask.count_ones()).sum();
         if barrier.warps.is_none() {
             self.state.order.synchronize(self.warps.iter_mut().map(|warp| &mut warp.order));
-            let is_missing = |&thread: &u32| !lanes::has(barrier.arrived[thread as usize / WARP], thread as usize % WARP);
-            if present < launch.threads_per_block() && let Some(missing) = (0..launch.threads_per_block()).find(is_missing) {
-                let event = BarrierEvent::OpenedWithout { threads: launch.threads_per_block() - present, example: self.state.order.threads.start + missing };
-                let mut scene = Scene { launch, heap: &runner.heap, block: &self.state.order, warp: &mut self.warps[0].order, line: first.line };
+            let is_missing =
+                |&thread: &u32| !lanes::has(barrier.arrived[thread as usize / WARP], thread as usize % WARP);
+            if present < launch.threads_per_block()
+                && let Some(missing) = (0..launch.threads_per_block()).find(is_missing)
+            {
+                let event = BarrierEvent::OpenedWithout {
+                    threads: launch.threads_per_block() - present,
+                    example: self.state.order.threads.start + missing,
+                };
+                let mut scene = Scene {
+                    launch,
+                    heap: &runner.heap,
+                    block: &self.state.order,
+                    warp: &mut self.warps[0].order,
+                    line: first.line,
+                };
                 runner.checkers.announce(|observer, log| observer.synchronized(&mut scene, log, event));
             }
         }

@@ -31,6 +31,9 @@ impl Heap {
 
     /// The object that an offset is in or near.
     pub fn near(&self, offset: u64) -> Option<Object> {
-        self.0.partition_point(|object| object.offset - GAP / 2 <= offset).checked_sub(1).map(|position| self.0[position])
+        self.0
+            .partition_point(|object| object.offset - GAP / 2 <= offset)
+            .checked_sub(1)
+            .map(|position| self.0[position])
     }
 }

@@ -33,13 +33,18 @@ impl Image {
         }
 
         let bodies = module.functions.iter().flat_map(|function| function.body.iter().flatten());
-        let in_bodies = bodies.filter_map(|statement| if let Statement::Declare(variable) = statement { Some(variable) } else { None });
-        let is_placed = |variable: &&Variable| matches!(variable.space, Space::Global | Space::Const) && !variable.is_extern;
+        let in_bodies = bodies
+            .filter_map(|statement| if let Statement::Declare(variable) = statement { Some(variable) } else { None });
+        let is_placed =
+            |variable: &&Variable| matches!(variable.space, Space::Global | Space::Const) && !variable.is_extern;
         let (mut placed, mut total) = (Vec::new(), 0);
         for variable in module.variables.iter().chain(in_bodies).filter(is_placed) {
             total += variable.bytes();
             if total > VARIABLE_LIMIT {
-                return Err(Malformed { line: variable.line, message: "the module's variables take more than 1 GiB".into() });
+                return Err(Malformed {
+                    line: variable.line,
+                    message: "the module's variables take more than 1 GiB".into(),
+                });
             }
             let index = memory.allocate(variable.bytes(), Label::Variable(variable_name(&variable.name)));
             memory.allocations[index].is_read_only = variable.space == Space::Const;
@@ -51,7 +56,10 @@ impl Image {
             let (bytes, width) = (&memory.allocations[index].bytes, variable.ty.bytes());
             bytes.write(0, &vec![0; variable.bytes().next_multiple_of(4) as usize]);
             for (position, operand) in variable.initial.iter().enumerate() {
-                let unknown = || Malformed { line: variable.line, message: format!("`{}` has an invalid initialiser", variable.name) };
+                let unknown = || Malformed {
+                    line: variable.line,
+                    message: format!("`{}` has an invalid initialiser", variable.name),
+                };
                 let value = initial_value(operand, variable.ty, &addresses).ok_or_else(unknown)?;
                 bytes.store(position * width as usize, width.min(8), Tagged::plain(value));
             }
@@ -68,8 +76,12 @@ pub fn variable_name(symbol: &str) -> String {
 
 fn initial_value(operand: &Operand, ty: Type, addresses: &HashMap<String, u64>) -> Option<u64> {
     match operand {
-        Operand::Name(name, offset) | Operand::Generic(name, offset) => Some(addresses.get(name)?.wrapping_add_signed(*offset)),
-        Operand::Masked(mask, whole) => (initial_value(whole, Type::U64, addresses)? & mask).checked_shr(mask.trailing_zeros()),
+        Operand::Name(name, offset) | Operand::Generic(name, offset) => {
+            Some(addresses.get(name)?.wrapping_add_signed(*offset))
+        }
+        Operand::Masked(mask, whole) => {
+            (initial_value(whole, Type::U64, addresses)? & mask).checked_shr(mask.trailing_zeros())
+        }
         literal => literal_bits(literal, ty),
     }
 }

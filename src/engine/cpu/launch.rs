@@ -106,7 +106,9 @@ impl Launch<'_> {
     /// What an address is in or near, such as "`image`".
     pub fn name_object(&self, address: u64) -> String {
         match (address::window(address), self.memory.near(address).map(|index| &self.memory.allocations[index].label)) {
-            (Window::Shared(slot), _) => self.program.shared.get(slot).map_or("shared memory".into(), |variable| variable.name.clone()),
+            (Window::Shared(slot), _) => {
+                self.program.shared.get(slot).map_or("shared memory".into(), |variable| variable.name.clone())
+            }
             (Window::Local(_), _) => "its local variables".into(),
             (_, Some(Label::Buffer(plan::Buffer { name, .. }) | Label::Variable(name))) => format!("`{name}`"),
             (_, Some(Label::Parameters)) => "its parameters".into(),
@@ -123,8 +125,12 @@ impl Launch<'_> {
             format!("element {index} of {object}, which has room for {}", length / u64::from(element_bytes))
         };
         match (address::window(address), self.memory.near(address).map(|index| &self.memory.allocations[index])) {
-            (Window::Shared(slot), _) if slot < self.program.shared.len() => within(address::SHARED + address::slot_start(slot), self.shared_bytes(slot)),
-            (Window::Local(slot), _) => format!("byte {} of {object}", address.wrapping_sub(address::LOCAL + address::slot_start(slot)) as i64),
+            (Window::Shared(slot), _) if slot < self.program.shared.len() => {
+                within(address::SHARED + address::slot_start(slot), self.shared_bytes(slot))
+            }
+            (Window::Local(slot), _) => {
+                format!("byte {} of {object}", address.wrapping_sub(address::LOCAL + address::slot_start(slot)) as i64)
+            }
             (_, Some(allocation)) => match (&allocation.label, heap.near(address.wrapping_sub(allocation.start))) {
                 (Label::Buffer(buffer), _) => buffer.describe(address.wrapping_sub(allocation.start) as i64),
                 (Label::Heap, Some(object)) => within(allocation.start + object.offset, object.length),

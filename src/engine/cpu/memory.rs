@@ -107,14 +107,18 @@ impl Bytes {
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
         for (at, width) in Self::pieces(offset, bytes.len()) {
-            let value = bytes[at - offset..][..width as usize].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+            let value = bytes[at - offset..][..width as usize]
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte));
             self.store(at, width, Tagged::plain(value));
         }
     }
 
     pub fn read(&self, offset: usize, bytes: &mut [u8]) {
         for (at, width) in Self::pieces(offset, bytes.len()) {
-            bytes[at - offset..][..width as usize].copy_from_slice(&self.value(at, width).to_le_bytes()[..width as usize]);
+            bytes[at - offset..][..width as usize]
+                .copy_from_slice(&self.value(at, width).to_le_bytes()[..width as usize]);
         }
     }
 

@@ -71,7 +71,9 @@ pub struct Cpu {
 impl Cpu {
     fn allocation(&self, address: u64) -> Result<(&Allocation, usize), Stop> {
         let allocation = self.memory.near(address).map(|index| &self.memory.allocations[index]);
-        allocation.map(|allocation| (allocation, (address - allocation.start) as usize)).ok_or_else(|| Stop::Unable("a buffer has gone missing".into()))
+        allocation
+            .map(|allocation| (allocation, (address - allocation.start) as usize))
+            .ok_or_else(|| Stop::Unable("a buffer has gone missing".into()))
     }
 
     fn tell(&mut self, notice: Notice) {
@@ -85,14 +87,19 @@ impl Cpu {
     fn print(&mut self, text: &str) {
         let kept = &text[..text.floor_char_boundary(PRINT_LIMIT - self.printed_bytes)];
         self.printed_bytes = if kept.len() < text.len() { PRINT_LIMIT } else { self.printed_bytes + kept.len() };
-        let _the_parent_may_be_gone = std::io::stdout().write_all(kept.as_bytes()).and_then(|()| std::io::stdout().flush());
+        let _the_parent_may_be_gone =
+            std::io::stdout().write_all(kept.as_bytes()).and_then(|()| std::io::stdout().flush());
     }
 
     /// A compiler's own PTX is valid, so with it the fault is the engine's.
     fn malformed(&self, problem: &str, at: Location) -> Stop {
         match self.is_prebuilt {
-            true => Finding::new(Witness::Compiler, Kind::CompileError, format!("the PTX is malformed: {problem}")).at([at]).into(),
-            false => Stop::Unable(format!("the CPU engine cannot read line {} of the compiler's PTX: {problem}", at.line)),
+            true => Finding::new(Witness::Compiler, Kind::CompileError, format!("the PTX is malformed: {problem}"))
+                .at([at])
+                .into(),
+            false => {
+                Stop::Unable(format!("the CPU engine cannot read line {} of the compiler's PTX: {problem}", at.line))
+            }
         }
     }
 }
@@ -100,9 +107,12 @@ impl Cpu {
 impl Device for Cpu {
     fn load(&mut self, code: &Code, allowance: Allowance) -> Result<(), Stop> {
         *self = Cpu { allowance, is_prebuilt: code.is_prebuilt, ..Cpu::default() };
-        let text = std::fs::read(&code.ptx).map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
-        let image = ptx::parse(&String::from_utf8_lossy(&text)).and_then(|module| Image::load(module, code.ptx.clone(), &mut self.memory));
-        self.image = Some(image.map_err(|error| self.malformed(&error.message, Location::new(&code.ptx, error.line)))?.into());
+        let text = std::fs::read(&code.ptx)
+            .map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
+        let image = ptx::parse(&String::from_utf8_lossy(&text))
+            .and_then(|module| Image::load(module, code.ptx.clone(), &mut self.memory));
+        self.image =
+            Some(image.map_err(|error| self.malformed(&error.message, Location::new(&code.ptx, error.line)))?.into());
         Ok(())
     }
 
@@ -111,7 +121,8 @@ impl Device for Cpu {
     }
 
     fn allocate(&mut self, buffer: &Buffer, _margin: usize) -> Result<u64, Stop> {
-        let variable = buffer.symbol.as_ref().and_then(|symbol| self.memory.near(*self.image.as_ref()?.addresses.get(symbol)?));
+        let variable =
+            buffer.symbol.as_ref().and_then(|symbol| self.memory.near(*self.image.as_ref()?.addresses.get(symbol)?));
         let label = || Label::Buffer(buffer.clone());
         let index = variable.unwrap_or_else(|| self.memory.allocate(buffer.allocated_bytes() as u64, label()));
         self.memory.allocations[index].label = label();
@@ -125,23 +136,38 @@ impl Device for Cpu {
     fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {
         let (allocation, offset) = self.allocation(rows.address)?;
         let row_bytes = if rows.pitch == rows.row_bytes { bytes.len() } else { rows.row_bytes };
-        bytes.chunks(row_bytes).enumerate().for_each(|(row, bytes)| allocation.bytes.write(offset + row * rows.pitch, bytes));
+        bytes
+            .chunks(row_bytes)
+            .enumerate()
+            .for_each(|(row, bytes)| allocation.bytes.write(offset + row * rows.pitch, bytes));
         Ok(())
     }
 
     fn read(&mut self, rows: Rows, bytes: &mut [u8]) -> Result<(), Stop> {
         let (allocation, offset) = self.allocation(rows.address)?;
         let row_bytes = if rows.pitch == rows.row_bytes { bytes.len() } else { rows.row_bytes };
-        bytes.chunks_mut(row_bytes).enumerate().for_each(|(row, bytes)| allocation.bytes.read(offset + row * rows.pitch, bytes));
+        bytes
+            .chunks_mut(row_bytes)
+            .enumerate()
+            .for_each(|(row, bytes)| allocation.bytes.read(offset + row * rows.pitch, bytes));
         Ok(())
     }
 
     fn create_texture(&mut self, texture: &Texture) -> Result<u64, Stop> {
-        let shape = texture.extent.iter().rev().copied().chain((texture.channels > 1).then_some(texture.channels)).collect();
+        let shape =
+            texture.extent.iter().rev().copied().chain((texture.channels > 1).then_some(texture.channels)).collect();
         let ty = ArrayType { element: texture.element, shape };
         let pitch = ty.columns() * ty.element.size();
-        let texels = Buffer { name: texture.name.clone(), ty, memory: case::Memory::Device, symbol: None, pitch, is_scratch: false };
-        self.textures.push((texture.clone(), self.memory.allocate(texels.allocated_bytes() as u64, Label::Buffer(texels))));
+        let texels = Buffer {
+            name: texture.name.clone(),
+            ty,
+            memory: case::Memory::Device,
+            symbol: None,
+            pitch,
+            is_scratch: false,
+        };
+        self.textures
+            .push((texture.clone(), self.memory.allocate(texels.allocated_bytes() as u64, Label::Buffer(texels))));
         Ok(texture::FIRST_HANDLE + self.textures.len() as u64 - 1)
     }
 

@@ -23,6 +23,8 @@ pub struct Program {
 pub struct SharedVariable {
     pub name: String,
     pub bytes: u64,
+    /// The runtime's own. Cooperative groups set it up bit by bit, with every lane writing the same value.
+    pub is_reserved: bool,
 }
 
 #[derive(Clone, Default)]
@@ -77,7 +79,12 @@ pub enum Action {
     Store(Transfer, Vec<Source>),
     Atomic(Box<Atomic>),
     Fence(Scope),
-    AsyncCopy { to: Address, from: Address, bytes: u32, present: Source },
+    AsyncCopy {
+        to: Address,
+        from: Address,
+        bytes: u32,
+        present: Source,
+    },
     AsyncCommit,
     /// With the number of the latest groups of copies that may stay unfinished.
     AsyncWait(usize),

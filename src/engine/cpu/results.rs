@@ -10,16 +10,18 @@ pub fn inspect(memory: &Memory, origins: &Origins) -> Vec<Notice> {
     for allocation in memory.allocations.iter().filter(|allocation| allocation.was_written) {
         let Label::Buffer(buffer) = &allocation.label else { continue };
         let (element, mut seen) = (buffer.ty.element, [[false; 2]; 256]);
-        let is_result = |&(offset, _): &(usize, _)| !buffer.is_scratch && offset < buffer.allocated_bytes() && offset % buffer.pitch < buffer.row_bytes();
+        let is_result = |&(offset, _): &(usize, _)| {
+            !buffer.is_scratch && offset < buffer.allocated_bytes() && offset % buffer.pitch < buffer.row_bytes()
+        };
         for (offset, tag) in allocation.bytes.tagged().filter(is_result) {
             let start = offset - offset % element.size();
             let is_finite = element.decode(allocation.bytes.value(start, element.size() as u32)).as_f64().is_finite();
             let is_new = !std::mem::replace(&mut seen[usize::from(tag.0)][usize::from(is_finite)], true);
             if let Some(origin) = is_new.then(|| origins.get(tag)).flatten() {
                 let element = buffer.describe(start as i64);
-                notices.push(match tag.cause() {
+                notices.extend(match tag.cause() {
                     Some(Cause::NonFinite) => non_finite::in_result(&origin, &element, is_finite),
-                    _ => uninitialized::in_result(&origin, &element).into(),
+                    _ => Some(uninitialized::in_result(&origin, &element).into()),
                 });
             }
         }

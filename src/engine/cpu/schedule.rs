@@ -35,7 +35,9 @@ pub fn attempt(launch: &Launch<'_>, blocks: u32, heap: &Heap, threads: usize) ->
         let threads = if launch.is_parallel { threads.min(blocks as usize) } else { 1 };
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         let mut results = vec![work()];
-        results.extend(others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+        results.extend(
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        );
         results
     });
 
@@ -55,7 +57,12 @@ pub fn attempt(launch: &Launch<'_>, blocks: u32, heap: &Heap, threads: usize) ->
 }
 
 /// One block at a time, and another beside it whenever one waits on global memory, up to what a large GPU holds.
-fn run_blocks(launch: &Launch<'_>, runner: &mut Runner, next_block: impl Fn() -> Option<u32>, finished: &AtomicU32) -> Flowing {
+fn run_blocks(
+    launch: &Launch<'_>,
+    runner: &mut Runner,
+    next_block: impl Fn() -> Option<u32>,
+    finished: &AtomicU32,
+) -> Flowing {
     let Some(kernel) = &launch.program.functions[launch.program.kernel] else { return Ok(()) };
     let warps = launch.padded_threads_per_block() / 32;
     let most_resident = (PROCESSORS * (WARPS_PER_PROCESSOR / warps).min(32)) as usize;
@@ -63,13 +70,16 @@ fn run_blocks(launch: &Launch<'_>, runner: &mut Runner, next_block: impl Fn() ->
     let mut is_stuck = false;
     loop {
         let is_waiting = std::mem::take(&mut runner.waits_on_global);
-        let wanted = if is_waiting { 1 + resident.len() / 8 } else { resident.is_empty().into() }.min(most_resident - resident.len());
+        let wanted = if is_waiting { 1 + resident.len() / 8 } else { resident.is_empty().into() }
+            .min(most_resident - resident.len());
         let before = resident.len();
         resident.extend((0..wanted).map_while(|_| next_block()).map(|index| Block::new(launch, kernel, index)));
         if resident.is_empty() {
             return Ok(());
         } else if is_stuck && resident.len() == before {
-            return Err(Interrupt::Fault(checkers::deadlock(launch, resident.iter().flat_map(|block| block.waiting(launch))).into()));
+            return Err(Interrupt::Fault(
+                checkers::deadlock(launch, resident.iter().flat_map(|block| block.waiting(launch))).into(),
+            ));
         }
 
         let changes = runner.changes;

@@ -89,8 +89,11 @@ impl Taint {
     /// The tags to store. With `forgives_partial_bytes`, a byte with any defined bit counts as written,
     /// which is what setting a bit field needs.
     pub fn to_bytes(self, bytes: u32, forgives_partial_bytes: bool) -> u64 {
-        let is_marked = |undefined: u8| !self.is_undefined() || undefined == 0xff || (undefined != 0 && !forgives_partial_bytes);
-        u64::from_le_bytes(self.undefined.to_le_bytes().map(|undefined| if is_marked(undefined) { self.tag.0 } else { 0 })) & low_bits(8 * bytes)
+        let is_marked =
+            |undefined: u8| !self.is_undefined() || undefined == 0xff || (undefined != 0 && !forgives_partial_bytes);
+        u64::from_le_bytes(
+            self.undefined.to_le_bytes().map(|undefined| if is_marked(undefined) { self.tag.0 } else { 0 }),
+        ) & low_bits(8 * bytes)
     }
 }
 
@@ -126,7 +129,10 @@ impl Origins {
     pub fn tag(&self, cause: Cause, origin: Origin) -> Tag {
         let (mut all, tags) = (self.lock(), cause.tags());
         let known = &mut all[cause as usize];
-        let position = known.iter().position(|earlier| earlier.at == origin.at && earlier.deed == origin.deed).unwrap_or(known.len());
+        let position = known
+            .iter()
+            .position(|earlier| earlier.at == origin.at && earlier.deed == origin.deed)
+            .unwrap_or(known.len());
         match known.get_mut(position) {
             Some(earlier) if origin.rank < earlier.rank => *earlier = origin,
             None if position < tags.len() => known.push(origin),

@@ -53,7 +53,15 @@ impl Sampled<'_> {
     /// The channels that the texture lacks are 0, except that a missing fourth is 1.
     fn channels(&self, present: impl Fn(usize) -> u64) -> [u64; 4] {
         let one = if self.texture.element.is_float() { Element::F32 } else { Element::U32 }.encode(Number::Int(1));
-        [0, 1, 2, 3].map(|channel| if channel < self.texture.channels { present(channel) } else if channel == 3 { one } else { 0 })
+        [0, 1, 2, 3].map(|channel| {
+            if channel < self.texture.channels {
+                present(channel)
+            } else if channel == 3 {
+                one
+            } else {
+                0
+            }
+        })
     }
 
     pub fn fetch(&self, texel: [i64; 3]) -> [u64; 4] {
@@ -70,12 +78,24 @@ impl Sampled<'_> {
         if self.texture.extent.len() < 3 {
             fixed[2] = 0;
         }
-        let corners = corner_weights(fixed.map(|at| at.rem_euclid(ONE))).into_iter().enumerate().filter(|&(_, weight)| weight != 0);
+        let corners = corner_weights(fixed.map(|at| at.rem_euclid(ONE)))
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, weight)| weight != 0);
         let texel = |corner: usize| [0, 1, 2].map(|axis| fixed[axis].div_euclid(ONE) + (corner >> axis & 1) as i64);
         self.channels(|channel| {
-            let value = |corner| Format::F32.widen(Format::F32.flush(self.channel(self.address(texel(corner), self.texture.sampling.address), channel)));
+            let value = |corner| {
+                Format::F32.widen(
+                    Format::F32
+                        .flush(self.channel(self.address(texel(corner), self.texture.sampling.address), channel)),
+                )
+            };
             let sum = corners.clone().map(|(corner, weight)| value(corner) * weight as f64).sum::<f64>() / ONE as f64;
-            let kept = if self.texture.element == Element::F16 { Format::F16.widen(Format::F16.narrow(sum, Round::Nearest)) } else { sum };
+            let kept = if self.texture.element == Element::F16 {
+                Format::F16.widen(Format::F16.narrow(sum, Round::Nearest))
+            } else {
+                sum
+            };
             Format::F32.narrow(kept, Round::Nearest)
         })
     }

@@ -85,7 +85,9 @@ pub struct Group {
 pub enum State {
     Ready,
     /// It lets the others run first. A stuck one will do the same again for ever, unless memory changes.
-    Yielded { is_stuck: bool },
+    Yielded {
+        is_stuck: bool,
+    },
     AtBarrier(usize),
     /// With the lanes that it waits for.
     InCollective(u32),

@@ -24,7 +24,12 @@ struct Sum {
 }
 
 impl Observer for AtomicOrder {
-    fn added_floats(&mut self, scene: &mut Scene<'_>, log: &mut Log, &FloatSum { lane, address, format, old, term }: &FloatSum) {
+    fn added_floats(
+        &mut self,
+        scene: &mut Scene<'_>,
+        log: &mut Log,
+        &FloatSum { lane, address, format, old, term }: &FloatSum,
+    ) {
         if term == 0.0 || !(old + term).is_finite() {
             return;
         }
@@ -36,7 +41,8 @@ impl Observer for AtomicOrder {
             *sum = fresh;
         }
         sum.is_contended |= !scene.warp.follows(scene.block, lane, sum.latest, true);
-        sum.has_rounded |= format.widen(format.add(old, term, Round::Nearest)) != old + term || float::sum_error(old, term) != 0.0;
+        sum.has_rounded |=
+            format.widen(format.add(old, term, Round::Nearest)) != old + term || float::sum_error(old, term) != 0.0;
         (sum.latest, sum.terms) = (now, sum.terms.saturating_add(1));
 
         if sum.terms >= 3 && sum.is_contended && sum.has_rounded {

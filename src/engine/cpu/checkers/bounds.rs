@@ -25,15 +25,20 @@ impl Observer for Bounds {
             let (bytes, object) = (words::count(access.bytes as usize, "byte"), scene.launch.name_object(address));
             let deed = match violation {
                 Violation::Outside => format!("{verb} {bytes} outside {object}"),
-                Violation::Misaligned => format!("{verb} {bytes} of {object} at an address that is no multiple of {}", access.bytes),
+                Violation::Misaligned => {
+                    format!("{verb} {bytes} of {object} at an address that is no multiple of {}", access.bytes)
+                }
                 Violation::Freed => format!("{verb} {bytes} of memory that has been freed"),
                 Violation::ReadOnly => format!("{verb} {object}, which kernels can only read"),
                 Violation::InvalidFree => "frees a pointer that is not from malloc, or is freed already".into(),
             };
-            let example = format!("for example {}, at {}", scene.thread(lane), scene.element(address, access.element_bytes));
+            let example =
+                format!("for example {}, at {}", scene.thread(lane), scene.element(address, access.element_bytes));
             let finding = scene.finding(kind, &deed).note(example);
             match address::window(address) {
-                Window::Shared(0) if violation == Violation::Outside => finding.help("the launch's third size, in bytes, is all the dynamic shared memory there is"),
+                Window::Shared(0) if violation == Violation::Outside => {
+                    finding.help("the launch's third size, in bytes, is all the dynamic shared memory there is")
+                }
                 _ => finding,
             }
         });
@@ -41,8 +46,14 @@ impl Observer for Bounds {
 
     fn missed_surface(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, surface: &Texture, at: &[i64]) {
         log.report(scene, (Kind::OutOfBounds, [scene.line; 2], u64::MAX), 1, || {
-            let example = format!("for example {}, at {at:?} with x in bytes; it has {:?} texels", scene.thread(lane), surface.extent);
-            scene.finding(Kind::OutOfBounds, &format!("touches the surface `{}` outside its extent", surface.name)).note(example)
+            let example = format!(
+                "for example {}, at {at:?} with x in bytes; it has {:?} texels",
+                scene.thread(lane),
+                surface.extent
+            );
+            scene
+                .finding(Kind::OutOfBounds, &format!("touches the surface `{}` outside its extent", surface.name))
+                .note(example)
         });
     }
 }

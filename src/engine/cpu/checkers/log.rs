@@ -17,7 +17,8 @@ pub struct Log {
 
 impl Log {
     pub fn report(&mut self, scene: &Scene<'_>, key: Key, times: u32, describe: impl FnOnce() -> Finding) {
-        let (_, finding) = self.entries.entry(key).or_insert_with(|| (scene.block.index, Finding { count: 0, ..describe() }));
+        let (_, finding) =
+            self.entries.entry(key).or_insert_with(|| (scene.block.index, Finding { count: 0, ..describe() }));
         finding.count += u64::from(times);
     }
 
@@ -25,7 +26,10 @@ impl Log {
     pub fn merge(logs: impl IntoIterator<Item = Log>) -> Vec<Finding> {
         let mut entries: Vec<_> = logs.into_iter().flat_map(|log| log.entries).collect();
         entries.sort_by_key(|&(key, (block, _))| (key, block));
-        let combine = |same: &[(Key, (_, Finding))]| Finding { count: same.iter().map(|entry| entry.1.1.count).sum(), ..same[0].1.1.clone() };
+        let combine = |same: &[(Key, (_, Finding))]| Finding {
+            count: same.iter().map(|entry| entry.1.1.count).sum(),
+            ..same[0].1.1.clone()
+        };
         entries.chunk_by(|a, b| a.0 == b.0).map(combine).collect()
     }
 }

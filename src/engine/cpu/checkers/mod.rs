@@ -58,7 +58,8 @@ impl Scene<'_> {
 
     /// A finding at the current line, in which `deed` follows the kernel's name.
     pub fn finding(&self, kind: Kind, deed: &str) -> Finding {
-        Finding::new(Witness::Cpu, kind, format!("`{}` {deed}", self.launch.program.name)).at([self.launch.location(self.line)])
+        Finding::new(Witness::Cpu, kind, format!("`{}` {deed}", self.launch.program.name))
+            .at([self.launch.location(self.line)])
     }
 }
 
@@ -67,7 +68,9 @@ pub enum Mode {
     Read,
     Write,
     /// An atomic. It is observed when its thread uses the old value.
-    Update { is_observed: bool },
+    Update {
+        is_observed: bool,
+    },
 }
 
 impl Mode {

@@ -23,11 +23,18 @@ pub fn lanes_with_any(floats: &Floats, results: &Lanes) -> u32 {
 
 /// What the operation made in one lane, unless it only passed on what it was given.
 /// An infinity that was not made by accident may still turn into a NaN, and that counts as making it.
-pub fn made(compute: &Compute, floats: &Floats, operands: [u64; 4], result: u64, has_accidental_operand: bool) -> Option<&'static str> {
+pub fn made(
+    compute: &Compute,
+    floats: &Floats,
+    operands: [u64; 4],
+    result: u64,
+    has_accidental_operand: bool,
+) -> Option<&'static str> {
     let shifts = [0, 16].into_iter().take(1 + usize::from(floats.is_packed));
     let operand_shift = |shift| if floats.operands == floats.result { shift } else { 0 };
     shifts.filter(|shift| !floats.result.is_finite(result >> shift)).find_map(|shift| {
-        let from_registers = compute.sources.iter().zip(operands).filter(|(source, _)| matches!(source, Source::Register(_)));
+        let from_registers =
+            compute.sources.iter().zip(operands).filter(|(source, _)| matches!(source, Source::Register(_)));
         let mut given = from_registers.map(|(_, bits)| bits >> operand_shift(shift));
         if floats.result.is_nan(result >> shift) {
             (!has_accidental_operand && !given.any(|bits| floats.operands.is_nan(bits))).then_some("a NaN")
@@ -39,17 +46,21 @@ pub fn made(compute: &Compute, floats: &Floats, operands: [u64; 4], result: u64,
 
 pub fn origin(scene: &Scene<'_>, lane: usize, floats: &Floats, made: &str) -> Origin {
     let example = format!("{}, in {} (which may be part of a maths function)", scene.thread(lane), floats.name);
-    Origin { is_deliberate: floats.is_deliberate, ..scene.origin(format!("`{}` makes {made}", scene.launch.program.name), example) }
+    Origin {
+        is_deliberate: floats.is_deliberate,
+        ..scene.origin(format!("`{}` makes {made}", scene.launch.program.name), example)
+    }
 }
 
 /// An infinity can vanish into a finite result, rightly as in 1 / (1 + exp(100)) or wrongly as in an overflowing
 /// softmax, and masks hold infinities on purpose. Only the values can tell, so those are reported if they are wrong.
-pub fn in_result(origin: &Origin, element: &str, is_finite: bool) -> Notice {
+pub fn in_result(origin: &Origin, element: &str, is_finite: bool) -> Option<Notice> {
     let message = format!("{}, which {} a result", origin.deed, if is_finite { "feeds" } else { "reaches" });
     let finding = Finding::new(Witness::Cpu, Kind::NonFinite, message)
         .at([origin.at.clone()])
         .note(format!("for example {}", origin.example))
         .note(format!("the first such result is {element}"))
         .help("keep the operands in range: subtract the maximum before exp, and guard divisions, roots and logarithms");
-    Notice { finding, only_if_values_are_wrong: is_finite || origin.is_deliberate }
+    (!(is_finite && origin.is_deliberate))
+        .then_some(Notice { finding, only_if_values_are_wrong: is_finite || origin.is_deliberate })
 }

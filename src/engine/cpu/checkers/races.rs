@@ -29,12 +29,13 @@ impl Observer for Races {
     fn accessed(&mut self, scene: &mut Scene<'_>, log: &mut Log, access: &Access<'_>) {
         let is_shared = matches!(address::window(access.addresses[lanes::first(access.mask)]), Window::Shared(_));
         let shadow = if is_shared { self.shared.entry(scene.block.index).or_default() } else { &mut self.global };
-        let record = Record::new(scene.warp.now(scene.block, 0), scene.line, access.mode != Mode::Read, access.scope);
+        let record = Record::new(scene.warp.now(scene.block, 0), scene.line, access.mode, access.scope);
         let mut check = Check { scene, log, access, lane: 0, record };
 
         let mut remaining = lanes::each(access.mask).peekable();
         while let Some(&first) = remaining.peek() {
-            let (page, number) = (shadow.page(access.addresses[first], access.bytes), access.addresses[first] / PAGE_BYTES);
+            let (page, number) =
+                (shadow.page(access.addresses[first], access.bytes), access.addresses[first] / PAGE_BYTES);
             while let Some(lane) = remaining.next_if(|&lane| access.addresses[lane] / PAGE_BYTES == number) {
                 (check.lane, check.record) = (lane, record.by_thread(record.stamp.thread + lane as u32));
                 let start = (access.addresses[lane] % PAGE_BYTES) as usize >> page.cell_shift;
@@ -82,7 +83,8 @@ impl Check<'_, '_> {
         let (cells, mode, is_strong) = (page.cells(), self.access.mode, self.access.scope.is_some());
         let mut repeats = self.compare(get(&page.writes, cell));
         if !page.strong_writes[0].is_empty() {
-            for earlier in page.strong_writes.iter().map(|list| get(list, cell)) {
+            let updates = page.strong_writes.each_ref().map(|list| get(list, cell));
+            for earlier in updates.into_iter().take(if self.has_seen_all(updates[0]) { 1 } else { 2 }) {
                 repeats |= self.compare(earlier);
                 if mode == Mode::Read && self.is_safe_beside(earlier) && self.is_unordered(earlier) {
                     self.scene.warp.observe(self.lane, earlier.stamp);
@@ -101,9 +103,6 @@ impl Check<'_, '_> {
         if !is_strong {
             set(&mut page.writes, cells, cell, record);
             page.reads.iter_mut().chain(&mut page.strong_writes).for_each(|list| set(list, cells, cell, none));
-        } else if mode == (Mode::Update { is_observed: true }) {
-            // Having seen the old value, the thread knows that the earlier updates are done.
-            page.strong_writes.iter_mut().zip([record, none]).for_each(|(list, record)| set(list, cells, cell, record));
         } else {
             self.keep_two(&mut page.strong_writes, cells, cell);
         }
@@ -113,6 +112,13 @@ impl Check<'_, '_> {
     fn is_unordered(&self, earlier: Record) -> bool {
         let is_strong_write = earlier.writes() && earlier.scope().is_some();
         earlier.is_present() && !self.scene.warp.follows(self.scene.block, self.lane, earlier.stamp, is_strong_write)
+    }
+
+    /// A thread that used an atomic's old value can tell that it came last, and may then reset the counter.
+    /// It is trusted to read the counter only if it has fenced, because unoptimised code uses every old value.
+    fn has_seen_all(&self, latest: Record) -> bool {
+        let is_trusted = self.access.mode != Mode::Read || self.scene.warp.has_fenced(self.scene.block, self.lane);
+        latest.is_observed() && is_trusted && !self.is_unordered(latest)
     }
 
     /// Both are atomic or volatile, and each one's scope holds the other's thread.
@@ -162,11 +168,13 @@ impl Check<'_, '_> {
     fn report(&mut self, earlier: Record, is_same_value: bool) {
         let (scene, later, address) = (&*self.scene, self.record, self.access.addresses[self.lane]);
         let kind = match address::window(address) {
+            Window::Shared(slot) if is_same_value && scene.launch.program.shared[slot].is_reserved => return,
             _ if is_same_value => Kind::SameValueRace,
             Window::Shared(_) => Kind::SharedRace,
             _ => Kind::GlobalRace,
         };
-        let key = (kind, [earlier.line().min(later.line()), earlier.line().max(later.line())], scene.object_number(address));
+        let key =
+            (kind, [earlier.line().min(later.line()), earlier.line().max(later.line())], scene.object_number(address));
         self.log.report(scene, key, 1, || describe(scene, kind, [earlier, later], address, self.access.element_bytes));
     }
 }
@@ -182,19 +190,42 @@ fn describe(scene: &Scene<'_>, kind: Kind, pair: [Record; 2], address: u64, elem
     let [earlier, later] = pair;
     let in_one_block = scene.block.threads.contains(&earlier.stamp.thread);
     let in_one_warp = earlier.stamp.thread / WARP as u32 == later.stamp.thread / WARP as u32;
-    let whose = if in_one_warp { "two threads of one warp" } else if in_one_block { "two threads of one block" } else { "two blocks" };
+    let whose = if in_one_warp {
+        "two threads of one warp"
+    } else if in_one_block {
+        "two threads of one block"
+    } else {
+        "two blocks"
+    };
     let deed = match (kind, earlier.writes() && later.writes()) {
         (Kind::SameValueRace, _) => "write the same value to",
         (_, true) => "write",
         _ => "read and write",
     };
-    let message = format!("in `{}`, {whose} {deed} {} with nothing to order them", launch.program.name, launch.name_object(address));
-    let lines = pair.map(|record| launch.location(record.line()).labelled(format!("{} by {}", noun(record), launch.name_thread(record.stamp.thread))));
-    let finding = Finding::new(Witness::Cpu, kind, message).at(lines).note(format!("for example at {}", scene.element(address, element_bytes)));
+    let message = format!(
+        "in `{}`, {whose} {deed} {} with nothing to order them",
+        launch.program.name,
+        launch.name_object(address)
+    );
+    let lines = pair.map(|record| {
+        launch.location(record.line()).labelled(format!(
+            "{} by {}",
+            noun(record),
+            launch.name_thread(record.stamp.thread)
+        ))
+    });
+    let finding = Finding::new(Witness::Cpu, kind, message)
+        .at(lines)
+        .note(format!("for example at {}", scene.element(address, element_bytes)));
     match kind {
-        Kind::SameValueRace => finding.help("it is harmless while the values are equal; let one thread write, or waive it"),
-        _ if earlier.scope().is_some() && later.scope().is_some() => finding.help("an atomic of block scope does not hold against other blocks; drop the `_block`"),
-        Kind::GlobalRace if !in_one_block => finding.note("between blocks, a flag or a lock orders accesses only if __threadfence() comes before it is set"),
+        Kind::SameValueRace => {
+            finding.help("it is harmless while the values are equal; let one thread write, or waive it")
+        }
+        _ if earlier.scope().is_some() && later.scope().is_some() => {
+            finding.help("an atomic of block scope does not hold against other blocks; drop the `_block`")
+        }
+        Kind::GlobalRace if !in_one_block => finding
+            .note("between blocks, a flag or a lock orders accesses only if __threadfence() comes before it is set"),
         _ => finding,
     }
 }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Mode;
 use crate::engine::cpu::order::Stamp;
 use crate::engine::cpu::program::{Line, Scope};
 
@@ -18,12 +19,18 @@ impl Record {
     const PRESENT: u32 = 1;
     const WRITES: u32 = 2;
     const REPEATS: u32 = 4;
-    const SCOPE_SHIFT: u32 = 3;
-    const LINE_SHIFT: u32 = 5;
+    const OBSERVED: u32 = 8;
+    const SCOPE_SHIFT: u32 = 4;
+    const LINE_SHIFT: u32 = 6;
 
-    pub fn new(stamp: Stamp, line: Line, writes: bool, scope: Option<Scope>) -> Record {
+    pub fn new(stamp: Stamp, line: Line, mode: Mode, scope: Option<Scope>) -> Record {
+        let mode = match mode {
+            Mode::Read => 0,
+            Mode::Update { is_observed: true } => Self::WRITES | Self::OBSERVED,
+            _ => Self::WRITES,
+        };
         let scope = scope.map_or(0, |scope| scope as u32 + 1) << Self::SCOPE_SHIFT;
-        Record { stamp, details: Self::PRESENT | if writes { Self::WRITES } else { 0 } | scope | line.0 << Self::LINE_SHIFT }
+        Record { stamp, details: Self::PRESENT | mode | scope | line.0 << Self::LINE_SHIFT }
     }
 
     pub fn by_thread(self, thread: u32) -> Record {
@@ -41,6 +48,10 @@ impl Record {
 
     pub fn writes(self) -> bool {
         self.details & Self::WRITES != 0
+    }
+
+    pub fn is_observed(self) -> bool {
+        self.details & Self::OBSERVED != 0
     }
 
     pub fn repeats(self) -> bool {
@@ -85,7 +96,8 @@ pub struct Shadow(FxHashMap<u64, Page>);
 impl Shadow {
     /// The page of an address, with cells no wider than `bytes`.
     pub fn page(&mut self, address: u64, bytes: u32) -> &mut Page {
-        let new = || Page { cell_shift: 2, writes: Vec::new(), reads: Default::default(), strong_writes: Default::default() };
+        let new =
+            || Page { cell_shift: 2, writes: Vec::new(), reads: Default::default(), strong_writes: Default::default() };
         let page = self.0.entry(address / PAGE_BYTES).or_insert_with(new);
         if bytes.ilog2() < page.cell_shift {
             page.split(bytes.ilog2());

@@ -19,24 +19,32 @@ impl Observer for Uninitialized {
                 Use::Address => "forms an address",
                 Use::Printed => "is printed",
             };
-            let from = (taint.address != 0).then(|| format!(", with a value from {}", scene.element(taint.address, taint.element_bytes.into())));
-            let mut finding = origins.with(taint.tag, |origin| finding(origin, fate)).unwrap_or_else(|| scene.finding(Kind::UninitializedRead, fate));
+            let from = (taint.address != 0)
+                .then(|| format!(", with a value from {}", scene.element(taint.address, taint.element_bytes.into())));
+            let mut finding = origins
+                .with(taint.tag, |origin| finding(origin, fate))
+                .unwrap_or_else(|| scene.finding(Kind::UninitializedRead, fate));
             let used_at = scene.launch.location(scene.line).labelled(format!("it {fate} here"));
             if !finding.locations.iter().any(|load| load.same_line(&used_at)) {
- finding.locations.push(used_at);
-}
+                finding.locations.push(used_at);
+            }
             finding.note(format!("for example in {}{}", scene.thread(lane), from.unwrap_or_default()))
         });
     }
 }
 
 fn finding(origin: &Origin, fate: &str) -> Finding {
-    Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.deed)).at([origin.at.clone()])
+    Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.deed))
+        .at([origin.at.clone()])
 }
 
 /// The origin of a value that a load found unwritten.
 pub fn origin(scene: &Scene<'_>, lane: usize, address: u64, element_bytes: u32) -> Origin {
-    let deed = format!("`{}` reads a part of {} that nothing has written", scene.launch.program.name, scene.launch.name_object(address));
+    let deed = format!(
+        "`{}` reads a part of {} that nothing has written",
+        scene.launch.program.name,
+        scene.launch.name_object(address)
+    );
     scene.origin(deed, format!("{} reads {}", scene.thread(lane), scene.element(address, element_bytes)))
 }
 
@@ -47,5 +55,7 @@ pub fn origin_in_shuffle(scene: &Scene<'_>, lane: usize, source: usize) -> Origi
 }
 
 pub fn in_result(origin: &Origin, element: &str) -> Finding {
-    finding(origin, "reaches a result").note(format!("for example {}", origin.example)).note(format!("the first result that it spoils is {element}"))
+    finding(origin, "reaches a result")
+        .note(format!("for example {}", origin.example))
+        .note(format!("the first result that it spoils is {element}"))
 }

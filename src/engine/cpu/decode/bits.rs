@@ -27,7 +27,9 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         "not" => (1, Flow::Bitwise, lanewise(move |a, _, _, _| !a & mask)),
         "cnot" => (1, Flow::All, lanewise(move |a, _, _, _| (a & mask == 0).into())),
         "shl" => (2, Flow::Bitwise, lanewise(move |a, b, _, _| a.unbounded_shl(b as u32) & mask)),
-        "shr" if int.is_signed => (2, Flow::Bitwise, lanewise(move |a, b, _, _| (int.extend(a) as i64 >> count(b).min(63)) as u64)),
+        "shr" if int.is_signed => {
+            (2, Flow::Bitwise, lanewise(move |a, b, _, _| (int.extend(a) as i64 >> count(b).min(63)) as u64))
+        }
         "shr" => (2, Flow::Bitwise, lanewise(move |a, b, _, _| (a & mask).unbounded_shr(b as u32))),
         "popc" => (1, Flow::All, lanewise(move |a, _, _, _| (a & mask).count_ones().into())),
         "clz" => (1, Flow::All, lanewise(move |a, _, _, _| u64::from((a & mask).leading_zeros()) + bits - 64)),
@@ -35,7 +37,13 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         "bfind" => {
             let wants_shift = spelling.take("shiftamt");
             let highest = move |a: u64| (if int.exact(a) < 0 { !a } else { a } & mask).checked_ilog2().map(u64::from);
-            (1, Flow::All, lanewise(move |a, _, _, _| highest(a).map_or(0xffff_ffff, |at| if wants_shift { bits - 1 - at } else { at })))
+            (
+                1,
+                Flow::All,
+                lanewise(move |a, _, _, _| {
+                    highest(a).map_or(0xffff_ffff, |at| if wants_shift { bits - 1 - at } else { at })
+                }),
+            )
         }
         "bfe" => (3, Flow::Bitwise, lanewise(move |a, start, length, _| extract(int, a, start & 0xff, length & 0xff))),
         "bfi" => {
@@ -48,23 +56,43 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         _ if bits != 32 => return Err(Refusal::Unsupported),
         "fns" => (3, Flow::All, lanewise(|a, base, offset, _| nth_set(a as u32, base as u32, offset as i32).into())),
         "lop3" => {
-            let [_, _, _, _, Operand::Int(table)] = *exactly(operands)? else { return Err(malformed("its truth table must be a constant")) };
-            let row = |row: i64, a: u64, b: u64, c: u64| [(4, a), (2, b), (1, c)].iter().fold(u64::MAX, |all, &(bit, x)| all & if row & bit == 0 { !x } else { x });
-            let evaluate = lanewise(move |a, b, c, _| (0..8).filter(|index| table >> index & 1 == 1).fold(0, |any, index| any | row(index, a, b, c)));
+            let [_, _, _, _, Operand::Int(table)] = *exactly(operands)? else {
+                return Err(malformed("its truth table must be a constant"));
+            };
+            let row = |row: i64, a: u64, b: u64, c: u64| {
+                [(4, a), (2, b), (1, c)]
+                    .iter()
+                    .fold(u64::MAX, |all, &(bit, x)| all & if row & bit == 0 { !x } else { x })
+            };
+            let evaluate = lanewise(move |a, b, c, _| {
+                (0..8).filter(|index| table >> index & 1 == 1).fold(0, |any, index| any | row(index, a, b, c))
+            });
             return builder.apply(&operands[..4], &[ty; 3], 32, Flow::Bitwise, evaluate);
         }
         "prmt" => {
             let selectors = spelling.choice(PERMUTATIONS);
-            (3, Flow::Bitwise, lanewise(move |a, b, c, _| permute(b << 32 | a & mask, selectors.map_or(c, |table| table[c as usize & 3]))))
+            (
+                3,
+                Flow::Bitwise,
+                lanewise(move |a, b, c, _| {
+                    permute(b << 32 | a & mask, selectors.map_or(c, |table| table[c as usize & 3]))
+                }),
+            )
         }
         opcode => {
             let clamps = spelling.choice(&[("clamp", true), ("wrap", false)]).ok_or(Refusal::Unsupported)?;
             let limit = move |amount: u64| if clamps { count(amount).min(32) } else { amount & 31 };
             match (opcode, spelling.one_of(&["l", "r"])) {
-                ("shf", Some("l")) => (3, Flow::Bitwise, lanewise(move |a, b, c, _| (b << 32 | a & mask) << limit(c) >> 32)),
-                ("shf", Some(_)) => (3, Flow::Bitwise, lanewise(move |a, b, c, _| (b << 32 | a & mask) >> limit(c) & mask)),
+                ("shf", Some("l")) => {
+                    (3, Flow::Bitwise, lanewise(move |a, b, c, _| (b << 32 | a & mask) << limit(c) >> 32))
+                }
+                ("shf", Some(_)) => {
+                    (3, Flow::Bitwise, lanewise(move |a, b, c, _| (b << 32 | a & mask) >> limit(c) & mask))
+                }
                 ("szext", None) => (2, Flow::Bitwise, lanewise(move |a, b, _, _| extract(int, a, 0, limit(b)))),
-                ("bmsk", None) => (2, Flow::All, lanewise(move |start, length, _, _| field(limit(length)) << limit(start) & mask)),
+                ("bmsk", None) => {
+                    (2, Flow::All, lanewise(move |start, length, _, _| field(limit(length)) << limit(start) & mask))
+                }
                 _ => return Err(Refusal::Unsupported),
             }
         }

@@ -6,6 +6,7 @@ use super::linker::{Linker, named_function};
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, Refused, malformed, moves, wrong_count};
 use crate::engine::cpu::address::SLOT_ROOM;
+use crate::engine::cpu::float::Format;
 use crate::engine::cpu::image::literal_bits;
 use crate::engine::cpu::program::*;
 use crate::plan::readable_name;
@@ -51,12 +52,19 @@ pub struct Builder<'l, 'm> {
     temporaries_in_use: usize,
     labels: Vec<u32>,
     guard: Option<(Register, bool)>,
+    /// The current instruction's line, and whether it is a library's.
     line: (Line, bool),
+    user_line: Option<Line>,
 }
 
 impl<'l, 'm> Builder<'l, 'm> {
     pub fn function(linker: &'l mut Linker<'m>, written: &'m ptx::Function) -> Result<Function, Box<Refused>> {
-        let function = Function { name: readable_name(&written.name), entry: linker.ops.len() as u32, registers: CARRY.0 + 1, ..Function::default() };
+        let function = Function {
+            name: readable_name(&written.name),
+            entry: linker.ops.len() as u32,
+            registers: CARRY.0 + 1,
+            ..Function::default()
+        };
         let mut builder = Builder {
             linker,
             function,
@@ -69,6 +77,7 @@ impl<'l, 'm> Builder<'l, 'm> {
             labels: Vec::new(),
             guard: None,
             line: Default::default(),
+            user_line: None,
         };
         let body = written.body.as_deref().unwrap_or_default();
         builder.line = builder.linker.line(&[], 1);
@@ -109,9 +118,15 @@ impl<'l, 'm> Builder<'l, 'm> {
                 }
                 Statement::Declare(variable) => {
                     match (variable.space, variable.numbered) {
-                        (Space::Reg, Some(count)) => drop(self.scopes[self.scope].numbered.insert(&variable.name, (count, variable.ty))),
-                        (Space::Reg, None) => drop(self.scopes[self.scope].names.insert(&variable.name, Named::Register(variable.ty))),
-                        (Space::Shared, _) => drop(self.scopes[self.scope].names.insert(&variable.name, Named::Shared(variable))),
+                        (Space::Reg, Some(count)) => {
+                            drop(self.scopes[self.scope].numbered.insert(&variable.name, (count, variable.ty)))
+                        }
+                        (Space::Reg, None) => {
+                            drop(self.scopes[self.scope].names.insert(&variable.name, Named::Register(variable.ty)))
+                        }
+                        (Space::Shared, _) => {
+                            drop(self.scopes[self.scope].names.insert(&variable.name, Named::Shared(variable)))
+                        }
                         (Space::Local, _) => drop(self.place_in_frame(self.scope, variable)?),
                         (Space::Param, _) => arguments.push((self.scope, variable)),
                         (Space::Global | Space::Const, _) => {}
@@ -129,7 +144,11 @@ impl<'l, 'm> Builder<'l, 'm> {
         let offset = u64::from(self.function.frame_bytes).next_multiple_of(variable.align.into());
         if variable.space == Space::Reg || offset + variable.bytes() > SLOT_ROOM / 4 {
             let (line, _) = self.linker.line(&[], variable.line);
-            let what = if variable.space == Space::Reg { "parameters in registers" } else { "more than 512 KiB of local memory" };
+            let what = if variable.space == Space::Reg {
+                "parameters in registers"
+            } else {
+                "more than 512 KiB of local memory"
+            };
             return Err(self.linker.refuse(Refusal::Unsupported, what, line));
         }
         let slot = Slot { offset: offset as u32, bytes: variable.bytes() as u32 };
@@ -161,9 +180,13 @@ impl<'l, 'm> Builder<'l, 'm> {
 
     fn instruction(&mut self, instruction: &'m Instruction) -> Decoded {
         (self.temporaries_in_use, self.guard) = (0, None);
-        self.line = self.linker.line(&instruction.origin, instruction.line);
+        let (line, is_library) = self.linker.line(&instruction.origin, instruction.line);
+        // Without optimisation, inlined library code does not say where it was inlined. The user's line before it does.
+        self.user_line = Some(line).filter(|_| !is_library).or(self.user_line);
+        self.line = (self.user_line.unwrap_or(line), self.user_line.is_none());
         if let Some(guard) = &instruction.guard {
-            let (predicate, value) = if let Operand::Not(predicate) = guard { (&**predicate, false) } else { (guard, true) };
+            let (predicate, value) =
+                if let Operand::Not(predicate) = guard { (&**predicate, false) } else { (guard, true) };
             let mut predicate = self.destination(predicate)?;
             self.read.insert(predicate);
             // An instruction with two results becomes several operations, and the first might overwrite its guard.
@@ -183,8 +206,12 @@ impl<'l, 'm> Builder<'l, 'm> {
         for op in &mut self.linker.ops[self.function.entry as usize..] {
             match &mut op.action {
                 Action::Branch(target) => *target = self.labels[*target as usize],
-                Action::Switch(_, targets) => targets.iter_mut().for_each(|target| *target = self.labels[*target as usize]),
-                Action::Atomic(atomic) => atomic.destination = atomic.destination.filter(|result| self.read.contains(result)),
+                Action::Switch(_, targets) => {
+                    targets.iter_mut().for_each(|target| *target = self.labels[*target as usize])
+                }
+                Action::Atomic(atomic) => {
+                    atomic.destination = atomic.destination.filter(|result| self.read.contains(result))
+                }
                 _ => {}
             }
         }
@@ -214,9 +241,9 @@ impl<'l, 'm> Builder<'l, 'm> {
         let numbered = |scope: &Scope<'_>| {
             let digits = name.trim_end_matches(|c: char| c.is_ascii_digit()).len()..name.len();
             digits.into_iter().find_map(|at| {
- let &(count, ty) = scope.numbered.get(&name[..at])?;
- (name[at..].parse::<u32>().ok()? < count).then_some(Named::Register(ty))
-})
+                let &(count, ty) = scope.numbered.get(&name[..at])?;
+                (name[at..].parse::<u32>().ok()? < count).then_some(Named::Register(ty))
+            })
         };
         std::iter::successors(Some(self.scope), |&index| self.scopes[index].parent).find_map(|index| {
             let scope = &self.scopes[index];
@@ -256,15 +283,19 @@ impl<'l, 'm> Builder<'l, 'm> {
 
     fn place(&mut self, name: &str) -> Decoded<Place> {
         let image = self.linker.image;
-        let in_module = || image.module.variables.iter().find(|variable| variable.name == name && variable.space == Space::Shared);
-        let outside = || image.addresses.get(name).map(|&address| Named::At(address)).or_else(|| in_module().map(Named::Shared));
+        let in_module =
+            || image.module.variables.iter().find(|variable| variable.name == name && variable.space == Space::Shared);
+        let outside =
+            || image.addresses.get(name).map(|&address| Named::At(address)).or_else(|| in_module().map(Named::Shared));
         match self.look_up(name).or_else(|| Some((0, outside()?))) {
             Some((scope, Named::Register(_))) => {
                 let register = self.register(scope, name);
                 self.read.insert(register);
                 Ok(Place::Value(Source::Register(register)))
             }
-            Some((_, Named::InFrame(slot))) => Ok(Place::Symbol(self.special(Special::Frame(slot.offset)), Space::Local)),
+            Some((_, Named::InFrame(slot))) => {
+                Ok(Place::Symbol(self.special(Special::Frame(slot.offset)), Space::Local))
+            }
             Some((_, Named::Shared(variable))) => {
                 let address = self.linker.shared_variable(variable)?;
                 Ok(Place::Symbol(self.linker.constant(address), Space::Shared))
@@ -290,13 +321,24 @@ impl<'l, 'm> Builder<'l, 'm> {
             Operand::Name(name, offset) => {
                 let (Place::Value(base) | Place::Symbol(base, _)) = self.place(name)?;
                 let offset = *offset;
-                Ok(if offset == 0 { base } else { self.derive(&[base], 64, Flow::Upward, lanewise(move |base, _, _, _| base.wrapping_add_signed(offset))) })
+                Ok(if offset == 0 {
+                    base
+                } else {
+                    self.derive(
+                        &[base],
+                        64,
+                        Flow::Upward,
+                        lanewise(move |base, _, _, _| base.wrapping_add_signed(offset)),
+                    )
+                })
             }
             Operand::Not(predicate) => {
                 let predicate = self.source(predicate, Type::Pred)?;
                 Ok(self.derive(&[predicate], 1, Flow::All, lanewise(|predicate, _, _, _| !predicate & 1)))
             }
-            literal => literal_bits(literal, ty).map(|bits| self.linker.constant(bits)).ok_or_else(|| malformed("a value is needed")),
+            literal => literal_bits(literal, ty)
+                .map(|bits| self.linker.constant(bits))
+                .ok_or_else(|| malformed("a value is needed")),
         }
     }
 
@@ -340,7 +382,14 @@ impl<'l, 'm> Builder<'l, 'm> {
         }
     }
 
-    pub fn compute(&mut self, destination: Register, sources: &[Source], result_bits: u32, flow: Flow, evaluate: Evaluate) {
+    pub fn compute(
+        &mut self,
+        destination: Register,
+        sources: &[Source],
+        result_bits: u32,
+        flow: Flow,
+        evaluate: Evaluate,
+    ) {
         let sources = [0, 1, 2, 3].map(|position| sources.get(position).copied().unwrap_or(ZERO));
         self.emit(Action::Compute(Compute { evaluate, sources, destination, result_bits, flow, floats: None }));
     }
@@ -357,7 +406,14 @@ impl<'l, 'm> Builder<'l, 'm> {
     }
 
     /// The usual form: a destination, then a source of each of `types`.
-    pub fn apply(&mut self, operands: &[Operand], types: &[Type], result_bits: u32, flow: Flow, evaluate: Evaluate) -> Decoded {
+    pub fn apply(
+        &mut self,
+        operands: &[Operand],
+        types: &[Type],
+        result_bits: u32,
+        flow: Flow,
+        evaluate: Evaluate,
+    ) -> Decoded {
         let (destination, sources) = operands.split_first().ok_or_else(|| wrong_count(types.len() + 1, 0))?;
         let (sources, destination) = (self.sources(sources, types)?, self.destination(destination)?);
         self.compute(destination, &sources, result_bits, flow, evaluate);
@@ -365,11 +421,28 @@ impl<'l, 'm> Builder<'l, 'm> {
     }
 
     /// Marks the latest operation as one that can make a NaN or an infinity.
-    pub fn watch_floats(&mut self, mut floats: Floats) {
+    pub fn watch_floats(&mut self, floats: Floats) {
+        let is_deliberate = self.has_non_finite_constant(floats.operands);
         if let Some(Op { action: Action::Compute(compute), .. }) = self.linker.ops.last_mut() {
-            let is_special = |source: &Source| matches!(*source, Source::Constant(index) if !floats.operands.is_finite(self.linker.constants[index as usize]));
-            floats.is_deliberate = compute.sources.iter().any(is_special);
-            compute.floats = Some(floats).filter(|floats| floats.is_deliberate || compute.flow != Flow::Select);
+            compute.floats = Some(Floats { is_deliberate, ..floats });
         }
+    }
+
+    /// The maths library gives its infinities by moving or choosing a constant, as in the logarithm of 0.
+    pub fn watch_constants(&mut self, ty: Type) {
+        if let Some((format, is_packed)) = Format::of(ty).filter(|&(format, _)| self.has_non_finite_constant(format)) {
+            self.watch_floats(Floats {
+                operands: format,
+                result: format,
+                is_packed,
+                name: "a constant",
+                is_deliberate: true,
+            });
+        }
+    }
+
+    fn has_non_finite_constant(&self, format: Format) -> bool {
+        let is_special = |source: &Source| matches!(*source, Source::Constant(index) if !format.is_finite(self.linker.constants[index as usize]));
+        matches!(self.linker.ops.last(), Some(Op { action: Action::Compute(compute), .. }) if compute.sources.iter().any(is_special))
     }
 }

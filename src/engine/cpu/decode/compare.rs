@@ -9,7 +9,7 @@ use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, wrong_count};
 use crate::engine::cpu::float::{Format, Round};
 use crate::engine::cpu::lanes::low_bits;
-use crate::engine::cpu::program::{Floats, Flow, lanewise};
+use crate::engine::cpu::program::{Flow, lanewise};
 use crate::ptx::{Operand, Type};
 
 const LESS: u8 = 1;
@@ -59,22 +59,39 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let bits = spelling::bits(ty);
     match spelling.opcode {
         "selp" => {
-            builder.apply(operands, &[ty, ty, Type::Pred], bits, Flow::Select, lanewise(|a, b, choice, _| if choice & 1 == 1 { a } else { b }))?;
-            // The maths library gives its infinities this way, as in the logarithm of 0.
-            if let Some((format, is_packed)) = Format::of(ty) {
-                builder.watch_floats(Floats { operands: format, result: format, is_packed, name: "a function or a constant", is_deliberate: false });
-            }
+            builder.apply(
+                operands,
+                &[ty, ty, Type::Pred],
+                bits,
+                Flow::Select,
+                lanewise(|a, b, choice, _| if choice & 1 == 1 { a } else { b }),
+            )?;
+            builder.watch_constants(ty);
             Ok(())
         }
         "slct" => {
             let chooser = spelling.ty_of(&[Type::S32, Type::F32])?;
             let sign = comparison(spelling, chooser, GREATER | EQUAL, None);
-            builder.apply(operands, &[ty, ty, chooser], bits, Flow::All, lanewise(move |a, b, c, _| if sign.holds(c, 0, 0, false) == 1 { a } else { b }))
+            builder.apply(
+                operands,
+                &[ty, ty, chooser],
+                bits,
+                Flow::All,
+                lanewise(move |a, b, c, _| if sign.holds(c, 0, 0, false) == 1 { a } else { b }),
+            )
         }
         "testp" => {
             let (format, _) = Format::of(ty).ok_or(Refusal::Unsupported)?;
-            let class = spelling.one_of(&["finite", "infinite", "number", "notanumber", "normal", "subnormal"]).ok_or(Refusal::Unsupported)?;
-            builder.apply(operands, &[ty], 1, Flow::All, lanewise(move |a, _, _, _| is_of_class(format, a & low_bits(bits), class).into()))
+            let class = spelling
+                .one_of(&["finite", "infinite", "number", "notanumber", "normal", "subnormal"])
+                .ok_or(Refusal::Unsupported)?;
+            builder.apply(
+                operands,
+                &[ty],
+                1,
+                Flow::All,
+                lanewise(move |a, _, _, _| is_of_class(format, a & low_bits(bits), class).into()),
+            )
         }
         _ => compare(builder, spelling, ty, operands),
     }
@@ -94,12 +111,22 @@ fn is_of_class(format: Format, bits: u64, class: &str) -> bool {
 }
 
 fn comparison(spelling: &mut Spelling<'_>, ty: Type, relations: u8, join: Option<u8>) -> Comparison {
-    let float = Format::of(ty).map(|(format, _)| Finish { format, flushes: spelling.take("ftz"), saturates: false, rectifies: false });
+    let float = Format::of(ty).map(|(format, _)| Finish {
+        format,
+        flushes: spelling.take("ftz"),
+        saturates: false,
+        rectifies: false,
+    });
     Comparison { relations, int: Int::of(ty), float, join: join.unwrap_or(0b1100) }
 }
 
 /// `setp`, whose only type is that of its operands, and `set`, whose first is that of its result.
-fn compare(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, first_type: Type, operands: &[Operand]) -> Decoded {
+fn compare(
+    builder: &mut Builder<'_, '_>,
+    spelling: &mut Spelling<'_>,
+    first_type: Type,
+    operands: &[Operand],
+) -> Decoded {
     let ty = if spelling.opcode == "set" { spelling.ty()? } else { first_type };
     let relations = spelling.choice(COMPARISONS).ok_or(Refusal::Unsupported)?;
     let join = spelling.choice(&[("and", 0b1000), ("or", 0b1110), ("xor", 0b0110)]);
@@ -109,19 +136,32 @@ fn compare(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, first_typ
 
     if spelling.opcode == "set" {
         let bits = spelling::bits(first_type);
-        let truth = Format::of(first_type).map_or(low_bits(if is_packed { 16 } else { bits }), |(format, _)| format.narrow(1.0, Round::Nearest));
-        let half = move |a: u64, b: u64, c, shift: u32| (truth * comparison.holds(a >> shift, b >> shift, c, false)) << shift;
+        let truth = Format::of(first_type)
+            .map_or(low_bits(if is_packed { 16 } else { bits }), |(format, _)| format.narrow(1.0, Round::Nearest));
+        let half =
+            move |a: u64, b: u64, c, shift: u32| (truth * comparison.holds(a >> shift, b >> shift, c, false)) << shift;
         let evaluate = lanewise(move |a, b, c, _| half(a, b, c, 0) | if is_packed { half(a, b, c, 16) } else { 0 });
         return builder.apply(operands, types, bits, if is_packed { Flow::Halves } else { Flow::All }, evaluate);
     }
 
     let (destination, sources) = operands.split_first().ok_or_else(|| wrong_count(3, 0))?;
     let Operand::Pair(first, second) = destination else {
-        return builder.apply(operands, types, 1, Flow::All, lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)));
+        return builder.apply(
+            operands,
+            types,
+            1,
+            Flow::All,
+            lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)),
+        );
     };
     // The second result is of the upper halves, or else of the opposite comparison.
     let (sources, shift) = (builder.sources(sources, types)?, if is_packed { 16 } else { 0 });
-    let other = builder.derive(&sources, 1, Flow::All, lanewise(move |a, b, c, _| comparison.holds(a >> shift, b >> shift, c, !is_packed)));
+    let other = builder.derive(
+        &sources,
+        1,
+        Flow::All,
+        lanewise(move |a, b, c, _| comparison.holds(a >> shift, b >> shift, c, !is_packed)),
+    );
     let (first, second) = (builder.destination(first)?, builder.destination(second)?);
     builder.compute(first, &sources, 1, Flow::All, lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)));
     builder.copy(second, other, 1);

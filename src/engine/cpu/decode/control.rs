@@ -13,7 +13,9 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     spelling.take("uni");
     let action = match (spelling.opcode, operands) {
         ("bra", [Operand::Name(label, 0)]) => Action::Branch(builder.label(label)?),
-        ("brx", [index, Operand::Name(targets, 0)]) if spelling.take("idx") => Action::Switch(builder.source(index, Type::U32)?, builder.targets(targets)?),
+        ("brx", [index, Operand::Name(targets, 0)]) if spelling.take("idx") => {
+            Action::Switch(builder.source(index, Type::U32)?, builder.targets(targets)?)
+        }
         ("call", [Operand::Group(results), callee, rest @ ..]) => call(builder, results, callee, rest)?,
         ("call", [callee, rest @ ..]) => call(builder, &[], callee, rest)?,
         ("ret", []) => Action::Return,
@@ -28,7 +30,8 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
 
 fn call(builder: &mut Builder<'_, '_>, results: &[Operand], callee: &Operand, rest: &[Operand]) -> Decoded<Action> {
     let arguments = if let Some(Operand::Group(arguments)) = rest.first() { &arguments[..] } else { &[] };
-    let slots = |operands: &[Operand]| operands.iter().map(|operand| builder.slot(operand)).collect::<Decoded<Vec<_>>>();
+    let slots =
+        |operands: &[Operand]| operands.iter().map(|operand| builder.slot(operand)).collect::<Decoded<Vec<_>>>();
     let (arguments, results) = (slots(arguments)?, slots(results)?);
 
     let image = builder.linker.image;
@@ -47,7 +50,9 @@ fn call(builder: &mut Builder<'_, '_>, results: &[Operand], callee: &Operand, re
             ("__assertfail", 5) => Builtin::AssertFail,
             ("malloc", 1) => Builtin::Malloc,
             ("free", 1) => Builtin::Free,
-            (name, _) => return Ok(Action::Unavailable(format!("calling the external function `{}`", readable_name(name)))),
+            (name, _) => {
+                return Ok(Action::Unavailable(format!("calling the external function `{}`", readable_name(name))));
+            }
         }),
     };
     builder.linker.uses_heap |= matches!(callee, Callee::Builtin(Builtin::Malloc | Builtin::Free));

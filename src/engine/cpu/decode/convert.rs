@@ -9,7 +9,8 @@ use crate::engine::cpu::float::{Format, Round};
 use crate::engine::cpu::program::{Floats, Flow, lanewise};
 use crate::ptx::{Operand, Type};
 
-const TO_INTEGER: &[(&str, Round)] = &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
+const TO_INTEGER: &[(&str, Round)] =
+    &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     let (to, from) = (spelling.ty()?, spelling.ty()?);
@@ -20,18 +21,38 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     match (Format::of(to), Format::of(from)) {
         (_, Some((_, true))) | (Some((_, true)), None) => Err(Refusal::Unsupported),
         _ if to == Type::Pred || from == Type::Pred => Err(Refusal::Unsupported),
-        (None, None) if spelling.take("sat") => {
-            builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| to_int.saturate(from_int.exact(a))))
-        }
-        (None, None) => builder.apply(operands, &[from], bits, Flow::Bitwise, lanewise(move |a, _, _, _| to_int.extend(from_int.extend(a)))),
+        (None, None) if spelling.take("sat") => builder.apply(
+            operands,
+            &[from],
+            bits,
+            Flow::All,
+            lanewise(move |a, _, _, _| to_int.saturate(from_int.exact(a))),
+        ),
+        (None, None) => builder.apply(
+            operands,
+            &[from],
+            bits,
+            Flow::Bitwise,
+            lanewise(move |a, _, _, _| to_int.extend(from_int.extend(a))),
+        ),
         (Some((format, _)), None) => {
             let (finish, round) = (Finish::take(format, spelling), spelling.rounding().ok_or(Refusal::Unsupported)?);
-            builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| finish.output(format.of_integer(from_int.exact(a), round))))
+            builder.apply(
+                operands,
+                &[from],
+                bits,
+                Flow::All,
+                lanewise(move |a, _, _, _| finish.output(format.of_integer(from_int.exact(a), round))),
+            )
         }
         (None, Some((format, _))) => {
-            let (finish, round) = (Finish::take(format, spelling), spelling.choice(TO_INTEGER).ok_or(Refusal::Unsupported)?);
-            let of_nan = if format == Format::F64 || to_int.bits == 64 { to_int.extend(1 << (to_int.bits - 1)) } else { 0 };
-            let convert = move |value: f64| if value.is_nan() { of_nan } else { to_int.saturate(round.to_integer(value) as i128) };
+            let (finish, round) =
+                (Finish::take(format, spelling), spelling.choice(TO_INTEGER).ok_or(Refusal::Unsupported)?);
+            let of_nan =
+                if format == Format::F64 || to_int.bits == 64 { to_int.extend(1 << (to_int.bits - 1)) } else { 0 };
+            let convert = move |value: f64| {
+                if value.is_nan() { of_nan } else { to_int.saturate(round.to_integer(value) as i128) }
+            };
             builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| convert(finish.input(a))))
         }
         (Some((result, is_packed)), Some((source, _))) => {
@@ -40,13 +61,30 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             let input = Finish { format: source, flushes: finish.flushes && source == Format::F32, ..finish };
             let output = Finish { flushes: finish.flushes && result == Format::F32, ..finish };
             let (to_integer, round) = (spelling.choice(TO_INTEGER), spelling.rounding().unwrap_or(Round::Nearest));
-            let convert = move |bits| output.output(result.narrow(to_integer.map_or(input.input(bits), |mode| mode.to_integer(input.input(bits))), round));
+            let convert = move |bits| {
+                output.output(
+                    result
+                        .narrow(to_integer.map_or(input.input(bits), |mode| mode.to_integer(input.input(bits))), round),
+                )
+            };
             if is_packed {
-                builder.apply(operands, &[from; 2], bits, Flow::Bitwise, lanewise(move |high, low, _, _| convert(high) << 16 | convert(low)))?;
+                builder.apply(
+                    operands,
+                    &[from; 2],
+                    bits,
+                    Flow::Bitwise,
+                    lanewise(move |high, low, _, _| convert(high) << 16 | convert(low)),
+                )?;
             } else {
                 builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| convert(a)))?;
             }
-            builder.watch_floats(Floats { operands: source, result, is_packed, name: "a conversion", is_deliberate: false });
+            builder.watch_floats(Floats {
+                operands: source,
+                result,
+                is_packed,
+                name: "a conversion",
+                is_deliberate: false,
+            });
             Ok(())
         }
     }

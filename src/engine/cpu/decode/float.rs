@@ -19,7 +19,12 @@ pub struct Finish {
 
 impl Finish {
     pub fn take(format: Format, spelling: &mut Spelling<'_>) -> Finish {
-        Finish { format, flushes: spelling.take("ftz"), saturates: spelling.take("sat"), rectifies: spelling.take("relu") }
+        Finish {
+            format,
+            flushes: spelling.take("ftz"),
+            saturates: spelling.take("sat"),
+            rectifies: spelling.take("relu"),
+        }
     }
 
     #[inline]
@@ -33,7 +38,13 @@ impl Finish {
         let bits = if self.flushes { format.flush(bits) } else { bits };
         match (self.saturates, self.rectifies) {
             (false, false) => bits,
-            _ if format.is_nan(bits) => if self.saturates { 0 } else { bits },
+            _ if format.is_nan(bits) => {
+                if self.saturates {
+                    0
+                } else {
+                    bits
+                }
+            }
             _ if bits & format.sign() != 0 => 0,
             (true, _) => bits.min(format.narrow(1.0, Round::Nearest)),
             _ => bits,
@@ -43,7 +54,13 @@ impl Finish {
 
 /// Applies a function of one value, or of each half of a packed pair.
 pub fn halfwise(is_packed: bool, apply: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static) -> Evaluate {
-    lanewise(move |a, b, c, _| if is_packed { apply(a, b, c) & 0xffff | (apply(a >> 16, b >> 16, c >> 16) & 0xffff) << 16 } else { apply(a, b, c) })
+    lanewise(move |a, b, c, _| {
+        if is_packed {
+            apply(a, b, c) & 0xffff | (apply(a >> 16, b >> 16, c >> 16) & 0xffff) << 16
+        } else {
+            apply(a, b, c)
+        }
+    })
 }
 
 type Function = fn(Format, [f64; 3], Round) -> u64;
@@ -79,7 +96,11 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         ("fma" | "mad", None) => ("a multiply-add", 3, |format, [a, b, c], round| format.multiply_add(a, b, c, round)),
         // It multiplies by a reciprocal, which is flushed to zero when it is subnormal.
         ("div", Some("approx")) => ("a division", 2, |format, [a, b, _], round| {
-            if b.abs() > 2f64.powi(126) { format.multiply(a, 0f64.copysign(b), round) } else { format.divide(a, b, round) }
+            if b.abs() > 2f64.powi(126) {
+                format.multiply(a, 0f64.copysign(b), round)
+            } else {
+                format.divide(a, b, round)
+            }
         }),
         ("div", _) => ("a division", 2, |format, [a, b, _], round| format.divide(a, b, round)),
         ("rcp", Some(_)) if format == Format::F64 => ("a division", 1, |_, [a, ..], _| on_high_word(a, f64::recip)),
@@ -88,7 +109,9 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         ("rsqrt", Some(_)) if format == Format::F64 && finish.flushes => {
             ("a reciprocal square root", 1, |_, [a, ..], _| on_high_word(a, |a| a.sqrt().recip()))
         }
-        ("rsqrt", Some(_)) => ("a reciprocal square root", 1, |format, [a, ..], round| format.narrow(a.sqrt().recip(), round)),
+        ("rsqrt", Some(_)) => {
+            ("a reciprocal square root", 1, |format, [a, ..], round| format.narrow(a.sqrt().recip(), round))
+        }
         ("sin", Some(_)) => ("a sine", 1, |format, [a, ..], round| format.narrow(libm::sin(a), round)),
         ("cos", Some(_)) => ("a cosine", 1, |format, [a, ..], round| format.narrow(libm::cos(a), round)),
         ("ex2", Some(_)) => ("an exponential", 1, |format, [a, ..], round| format.narrow(libm::exp2(a), round)),
@@ -98,7 +121,9 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     };
     let is_plain = round == Round::Nearest && !(finish.flushes || finish.saturates || finish.rectifies);
     let evaluate = native(spelling.opcode, format).filter(|_| is_plain).unwrap_or_else(|| {
-        halfwise(is_packed, move |a, b, c| finish.output(function(format, [a, b, c].map(|bits| finish.input(bits)), round)))
+        halfwise(is_packed, move |a, b, c| {
+            finish.output(function(format, [a, b, c].map(|bits| finish.input(bits)), round))
+        })
     });
     builder.apply(operands, &[ty; 3][..arity], spelling::bits(ty), flow, evaluate)?;
     builder.watch_floats(Floats { operands: format, result: format, is_packed, name, is_deliberate: false });

@@ -53,7 +53,8 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     }
     let saturates = ty == S32 && spelling.take("sat");
     let narrow = Int { bits: 24, ..int };
-    let product24 = move |a, b| narrow.extend(a).wrapping_mul(narrow.extend(b)) as i64 >> if part == Some("hi") { 16 } else { 0 };
+    let product24 =
+        move |a, b| narrow.extend(a).wrapping_mul(narrow.extend(b)) as i64 >> if part == Some("hi") { 16 } else { 0 };
 
     let (arity, flow, evaluate) = match (spelling.opcode, part, saturates) {
         ("add", None, false) => (2, Flow::Upward, lanewise(|a, b, _, _| a.wrapping_add(b))),
@@ -62,16 +63,26 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         ("sub", None, true) => (2, Flow::All, lanewise(move |a, b, _, _| int.saturate(int.exact(a) - int.exact(b)))),
         ("mul", Some("lo"), false) => (2, Flow::Upward, lanewise(|a, b, _, _| a.wrapping_mul(b))),
         ("mad", Some("lo"), false) => (3, Flow::Upward, lanewise(|a, b, c, _| a.wrapping_mul(b).wrapping_add(c))),
-        ("mul" | "mad", Some("hi"), false) => (0, Flow::All, lanewise(move |a, b, c, _| int.high_product(a, b).wrapping_add(c))),
-        ("mad", Some("hi"), true) => (3, Flow::All, lanewise(move |a, b, c, _| int.saturate(int.exact(int.high_product(a, b)) + int.exact(c)))),
-        ("mul" | "mad", Some("wide"), false) if ty == S32 => {
-            (0, Flow::Upward, lanewise(|a, b, c, _| ((i64::from(a as i32) * i64::from(b as i32)) as u64).wrapping_add(c)))
+        ("mul" | "mad", Some("hi"), false) => {
+            (0, Flow::All, lanewise(move |a, b, c, _| int.high_product(a, b).wrapping_add(c)))
         }
+        ("mad", Some("hi"), true) => {
+            (3, Flow::All, lanewise(move |a, b, c, _| int.saturate(int.exact(int.high_product(a, b)) + int.exact(c))))
+        }
+        ("mul" | "mad", Some("wide"), false) if ty == S32 => (
+            0,
+            Flow::Upward,
+            lanewise(|a, b, c, _| ((i64::from(a as i32) * i64::from(b as i32)) as u64).wrapping_add(c)),
+        ),
         ("mul" | "mad", Some("wide"), false) if int.bits < 64 => {
             (0, Flow::Upward, lanewise(move |a, b, c, _| int.extend(a).wrapping_mul(int.extend(b)).wrapping_add(c)))
         }
-        ("mul24" | "mad24", Some("lo" | "hi"), false) => (0, Flow::All, lanewise(move |a, b, c, _| (product24(a, b) as u64).wrapping_add(c))),
-        ("sad", None, false) => (3, Flow::All, lanewise(move |a, b, c, _| c.wrapping_add(int.exact(a).abs_diff(int.exact(b)) as u64))),
+        ("mul24" | "mad24", Some("lo" | "hi"), false) => {
+            (0, Flow::All, lanewise(move |a, b, c, _| (product24(a, b) as u64).wrapping_add(c)))
+        }
+        ("sad", None, false) => {
+            (3, Flow::All, lanewise(move |a, b, c, _| c.wrapping_add(int.exact(a).abs_diff(int.exact(b)) as u64)))
+        }
         ("div" | "rem", None, false) => {
             let wants_quotient = spelling.opcode == "div";
             (2, Flow::All, lanewise(move |a, b, _, _| divide(int, a, b, wants_quotient)))
@@ -83,7 +94,13 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         _ => return Err(Refusal::Unsupported),
     };
     // A multiplication is the same operation with nothing to add.
-    let arity = if arity > 0 { arity } else if spelling.opcode.starts_with("mul") { 2 } else { 3 };
+    let arity = if arity > 0 {
+        arity
+    } else if spelling.opcode.starts_with("mul") {
+        2
+    } else {
+        3
+    };
     let result_bits = if part == Some("wide") { 2 * int.bits } else { int.bits };
     builder.apply(operands, &[ty; 3][..arity], result_bits, flow, evaluate)
 }
@@ -99,7 +116,14 @@ fn divide(int: Int, a: u64, b: u64, wants_quotient: bool) -> u64 {
     }
 }
 
-fn with_carry(builder: &mut Builder<'_, '_>, opcode: &str, ty: Type, part: Option<&str>, sets_carry: bool, operands: &[Operand]) -> Decoded {
+fn with_carry(
+    builder: &mut Builder<'_, '_>,
+    opcode: &str,
+    ty: Type,
+    part: Option<&str>,
+    sets_carry: bool,
+    operands: &[Operand],
+) -> Decoded {
     let (int, unsigned) = (Int::of(ty), Int { is_signed: false, ..Int::of(ty) });
     let (is_product, subtracts, is_high) = match (opcode.trim_end_matches('c'), part) {
         ("add", None) => (false, false, false),
@@ -118,9 +142,16 @@ fn with_carry(builder: &mut Builder<'_, '_>, opcode: &str, ty: Type, part: Optio
     let mut sources = builder.sources(sources, &[ty; 3][..2 + usize::from(is_product)])?;
     sources.resize(3, crate::engine::cpu::program::ZERO);
     sources.extend(opcode.ends_with('c').then_some(Source::Register(CARRY)));
-    let result = builder.derive(&sources, int.bits, Flow::All, lanewise(move |a, b, c, carry| total(a, b, c, carry) as u64));
+    let result =
+        builder.derive(&sources, int.bits, Flow::All, lanewise(move |a, b, c, carry| total(a, b, c, carry) as u64));
     if sets_carry {
-        builder.compute(CARRY, &sources, 1, Flow::All, lanewise(move |a, b, c, carry| (total(a, b, c, carry) >> int.bits) as u64 & 1));
+        builder.compute(
+            CARRY,
+            &sources,
+            1,
+            Flow::All,
+            lanewise(move |a, b, c, carry| (total(a, b, c, carry) >> int.bits) as u64 & 1),
+        );
     }
     builder.destination(destination).map(|destination| builder.copy(destination, result, int.bits))
 }
@@ -132,6 +163,14 @@ fn dot_product(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, opera
     };
     let left = Int { bits: 32 / terms, ..Int::of(spelling.ty_of(&[S32, U32])?) };
     let right = Int { bits: 8, ..Int::of(spelling.ty_of(&[S32, U32])?) };
-    let term = move |a: u64, b: u64, index: u32| left.extend(a >> (index * left.bits)).wrapping_mul(right.extend(b >> (8 * (first_byte + index))));
-    builder.apply(operands, &[B32; 3], 32, Flow::All, lanewise(move |a, b, c, _| (0..terms).fold(c, |sum, index| sum.wrapping_add(term(a, b, index)))))
+    let term = move |a: u64, b: u64, index: u32| {
+        left.extend(a >> (index * left.bits)).wrapping_mul(right.extend(b >> (8 * (first_byte + index))))
+    };
+    builder.apply(
+        operands,
+        &[B32; 3],
+        32,
+        Flow::All,
+        lanewise(move |a, b, c, _| (0..terms).fold(c, |sum, index| sum.wrapping_add(term(a, b, index)))),
+    )
 }

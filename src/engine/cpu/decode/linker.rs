@@ -17,7 +17,7 @@ use crate::ptx::{self, Operand, SourceLine, Space};
 use crate::toolkit;
 
 /// What the runtime keeps at the start of shared memory, and cooperative groups use.
-pub const RESERVED_SHARED_BYTES: u64 = 1024;
+const RESERVED_SHARED_BYTES: u64 = 1024;
 
 pub struct Linker<'a> {
     pub image: &'a Image,
@@ -47,8 +47,14 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
         uses_heap: false,
         calls_through_pointers: false,
         called: IndexSet::from([kernel]),
-        pointed_to: image.module.variables.iter().flat_map(|variable| &variable.initial).filter_map(|value| named_function(image, value)).collect(),
-        shared: vec![SharedVariable { name: "the dynamic shared memory".into(), bytes: 0 }],
+        pointed_to: image
+            .module
+            .variables
+            .iter()
+            .flat_map(|variable| &variable.initial)
+            .filter_map(|value| named_function(image, value))
+            .collect(),
+        shared: vec![SharedVariable { name: "the dynamic shared memory".into(), bytes: 0, is_reserved: false }],
         shared_slots: HashMap::new(),
         lines: IndexSet::new(),
         resolved: HashMap::new(),
@@ -59,7 +65,9 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
         functions[number] = Some(Builder::function(&mut linker, &image.module.functions[number])?);
         done += 1;
         if linker.calls_through_pointers {
-            let is_callable = |&number: &usize| image.module.functions[number].body.is_some() && !image.module.functions[number].is_kernel;
+            let is_callable = |&number: &usize| {
+                image.module.functions[number].body.is_some() && !image.module.functions[number].is_kernel
+            };
             linker.called.extend(linker.pointed_to.iter().copied().filter(is_callable));
         }
     }
@@ -110,9 +118,10 @@ impl Linker<'_> {
         if bytes > address::SLOT_ROOM {
             return Err(malformed(format!("{name} is larger than any GPU's shared memory")));
         }
+        let is_reserved = key == Default::default();
         let slot = *self.shared_slots.entry(key).or_insert(self.shared.len());
         if slot == self.shared.len() {
-            self.shared.push(SharedVariable { name, bytes });
+            self.shared.push(SharedVariable { name, bytes, is_reserved });
         }
         if slot < address::SLOTS { Ok(address::slot_start(slot)) } else { Err(Refusal::Unsupported) }
     }
@@ -126,7 +135,8 @@ impl Linker<'_> {
         let stack: Vec<_> = origin.iter().filter_map(|at| Some((Path::new(files.get(&at.file)?), at.line))).collect();
         let user = toolkit::user_frame(&stack, |(file, _)| file).filter(|(file, _)| file.exists());
         let (file, line) = user.or(stack.last()).copied().unwrap_or((&self.image.path, ptx_line));
-        let found = (Line(self.lines.insert_full((file.to_owned(), line)).0 as u32), user.is_none() && !files.is_empty());
+        let found =
+            (Line(self.lines.insert_full((file.to_owned(), line)).0 as u32), user.is_none() && !files.is_empty());
         if !stack.is_empty() {
             self.resolved.insert(origin.to_vec(), found);
         }

@@ -37,7 +37,14 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     }
 }
 
-pub fn transfer(builder: &mut Builder<'_, '_>, address: Address, values: &[Operand], ty: Type, strength: Strength, is_store: bool) -> Decoded {
+pub fn transfer(
+    builder: &mut Builder<'_, '_>,
+    address: Address,
+    values: &[Operand],
+    ty: Type,
+    strength: Strength,
+    is_store: bool,
+) -> Decoded {
     let transfer = Transfer { address, element_bytes: ty.bytes(), is_signed: spelling::is_signed(ty), strength };
     let action = match is_store {
         true => Action::Store(transfer, builder.sources(values, &vec![ty; values.len()])?),
@@ -47,18 +54,29 @@ pub fn transfer(builder: &mut Builder<'_, '_>, address: Address, values: &[Opera
     Ok(())
 }
 
-fn atomic(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand], space: Option<Space>, scope: Scope) -> Decoded {
-    let operation = spelling.one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"]).ok_or(Refusal::Unsupported)?;
+fn atomic(
+    builder: &mut Builder<'_, '_>,
+    spelling: &mut Spelling<'_>,
+    operands: &[Operand],
+    space: Option<Space>,
+    scope: Scope,
+) -> Decoded {
+    let operation = spelling
+        .one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])
+        .ok_or(Refusal::Unsupported)?;
     let ty = spelling.ty()?;
     let (int, float) = (Int::of(ty), Format::of(ty));
     let combine: Combine = match (operation, float) {
         ("add", Some((format, is_packed))) => {
             spelling.take("noftz");
             let add = move |old: u64, value: u64, is_shared: bool| {
-                let finish = Finish { format, flushes: format == Format::F32 && !is_shared, saturates: false, rectifies: false };
+                let finish =
+                    Finish { format, flushes: format == Format::F32 && !is_shared, saturates: false, rectifies: false };
                 finish.output(format.add(finish.input(old), finish.input(value), Round::Nearest))
             };
-            Box::new(move |old, value, _, is_shared| add(old, value, is_shared) | if is_packed { add(old >> 16, value >> 16, is_shared) << 16 } else { 0 })
+            Box::new(move |old, value, _, is_shared| {
+                add(old, value, is_shared) | if is_packed { add(old >> 16, value >> 16, is_shared) << 16 } else { 0 }
+            })
         }
         ("exch", _) => Box::new(|_, value, _, _| value),
         (_, Some(_)) => return Err(Refusal::Unsupported),
@@ -97,15 +115,17 @@ fn copy(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[
     match (spelling.one_of(&["commit_group", "wait_group", "wait_all", "mbarrier", "bulk"]), operands) {
         (Some("commit_group"), []) => builder.emit(Action::AsyncCommit),
         (Some("wait_group"), &[Operand::Int(groups @ 0..)]) => builder.emit(Action::AsyncWait(groups as usize)),
-        (Some("wait_all"), []) => [Action::AsyncCommit, Action::AsyncWait(0)].into_iter().for_each(|action| builder.emit(action)),
+        (Some("wait_all"), []) => {
+            [Action::AsyncCommit, Action::AsyncWait(0)].into_iter().for_each(|action| builder.emit(action))
+        }
         (Some("mbarrier"), [barrier]) => return sync::arrive_after_copies(builder, spelling, barrier),
         (None, [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..]) if rest.len() < 2 => {
             let (to, from) = (builder.address(to, spelling.space())?, builder.address(from, spelling.space())?);
             let present = match rest.first() {
                 Some(ignored @ Operand::Name(name, _)) if builder.is_predicate(name) => {
- let (ignored, bytes) = (builder.source(ignored, Type::Pred)?, *bytes as u64);
- builder.derive(&[ignored], 32, Flow::All, lanewise(move |ignored, _, _, _| bytes * (!ignored & 1)))
-}
+                    let (ignored, bytes) = (builder.source(ignored, Type::Pred)?, *bytes as u64);
+                    builder.derive(&[ignored], 32, Flow::All, lanewise(move |ignored, _, _, _| bytes * (!ignored & 1)))
+                }
                 present => builder.source(present.unwrap_or(&operands[2]), Type::U32)?,
             };
             builder.emit(Action::AsyncCopy { to, from, bytes: *bytes as u32, present });

@@ -13,16 +13,27 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     match spelling.opcode {
         "activemask" => {
             let ([destination], _) = (exactly(operands)?, spelling.ty_of(&[Type::B32])?);
-            builder.destination(destination).map(|destination| builder.emit(Action::Special(destination, Special::ActiveMask)))
+            builder
+                .destination(destination)
+                .map(|destination| builder.emit(Action::Special(destination, Special::ActiveMask)))
         }
         "isspacep" => {
-            let space = spelling.space().filter(|space| matches!(space, Space::Global | Space::Shared | Space::Local)).ok_or(Refusal::Unsupported)?;
+            let space = spelling
+                .space()
+                .filter(|space| matches!(space, Space::Global | Space::Shared | Space::Local))
+                .ok_or(Refusal::Unsupported)?;
             let space_of = |pointer| match address::window(pointer) {
                 Window::Shared(_) => Space::Shared,
                 Window::Local(_) => Space::Local,
                 Window::Global => Space::Global,
             };
-            builder.apply(operands, &[Type::U64], 1, Flow::All, lanewise(move |pointer, _, _, _| (space_of(pointer) == space).into()))
+            builder.apply(
+                operands,
+                &[Type::U64],
+                1,
+                Flow::All,
+                lanewise(move |pointer, _, _, _| (space_of(pointer) == space).into()),
+            )
         }
         "cvta" => {
             let (space, ty) = (spelling.space().ok_or(Refusal::Unsupported)?, spelling.ty_of(&[Type::U64])?);
@@ -49,25 +60,41 @@ fn move_or_pack(builder: &mut Builder<'_, '_>, ty: Type, [to, from]: &[Operand; 
             let whole = builder.derive(&[whole], bits, Flow::Bitwise, lanewise(|whole, _, _, _| whole));
             for (position, part) in (0..).zip(parts) {
                 let part = builder.destination(part)?;
-                builder.compute(part, &[whole], width, Flow::Bitwise, lanewise(move |whole, _, _, _| whole >> (position * width) & low_bits(width)));
+                builder.compute(
+                    part,
+                    &[whole],
+                    width,
+                    Flow::Bitwise,
+                    lanewise(move |whole, _, _, _| whole >> (position * width) & low_bits(width)),
+                );
             }
         }
         (_, Operand::Vector(parts)) => {
             let width = part_bits(parts)?;
-            let sources = builder.sources(parts, &vec![if width == 32 { Type::B32 } else { Type::B16 }; parts.len()])?;
-            let pack = move |parts: [u64; 4]| (0..).zip(parts).fold(0, |whole, (position, part)| whole | (part & low_bits(width)).unbounded_shl(position * width));
-            builder.destination(to).map(|to| builder.compute(to, &sources, bits, Flow::Bitwise, lanewise(move |a, b, c, d| pack([a, b, c, d]))))?;
+            let sources =
+                builder.sources(parts, &vec![if width == 32 { Type::B32 } else { Type::B16 }; parts.len()])?;
+            let pack = move |parts: [u64; 4]| {
+                (0..)
+                    .zip(parts)
+                    .fold(0, |whole, (position, part)| whole | (part & low_bits(width)).unbounded_shl(position * width))
+            };
+            builder.destination(to).map(|to| {
+                builder.compute(to, &sources, bits, Flow::Bitwise, lanewise(move |a, b, c, d| pack([a, b, c, d])))
+            })?;
         }
         _ => {
             let (source, destination) = (builder.source(from, ty)?, builder.destination(to)?);
             builder.copy(destination, source, bits);
+            builder.watch_constants(ty);
         }
     }
     Ok(())
 }
 
 pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<Source> {
-    let (stem, axis) = name.split_once('.').map_or((name, None), |(stem, axis)| (stem, ["x", "y", "z"].iter().position(|known| *known == axis)));
+    let (stem, axis) = name
+        .split_once('.')
+        .map_or((name, None), |(stem, axis)| (stem, ["x", "y", "z"].iter().position(|known| *known == axis)));
     let special = match (stem, axis) {
         ("%tid", Some(axis)) => Special::Thread(axis),
         ("%ntid", Some(axis)) => Special::BlockSize(axis),
@@ -85,7 +112,9 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
         ("%dynamic_smem_size", None) => Special::DynamicSharedBytes,
         ("%nsmid", None) => return Ok(builder.linker.constant(PROCESSORS.into())),
         ("%nwarpid", None) => return Ok(builder.linker.constant(WARPS_PER_PROCESSOR.into())),
-        ("%reserved_smem_offset_1", None) => return builder.linker.reserved_shared_memory().map(|address| builder.linker.constant(address)),
+        ("%reserved_smem_offset_1", None) => {
+            return builder.linker.reserved_shared_memory().map(|address| builder.linker.constant(address));
+        }
         _ if stem.starts_with("%envreg") => {
             builder.emit(Action::Unavailable("synchronising a whole grid, which needs a cooperative launch".into()));
             return Ok(ZERO);
@@ -98,5 +127,6 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
 
 /// Compilers name their registers with a letter or two and a number, and no special register is so short.
 fn is_ordinary_name(name: &str) -> bool {
-    !name.starts_with('%') || (name.trim_end_matches(|c: char| c.is_ascii_digit()).len() <= 3 && !name.starts_with("%pm"))
+    !name.starts_with('%')
+        || (name.trim_end_matches(|c: char| c.is_ascii_digit()).len() <= 3 && !name.starts_with("%pm"))
 }

@@ -18,7 +18,8 @@ impl<'a> Spelling<'a> {
 
     /// Takes the first modifier that `meaning` knows.
     pub fn take_with<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let (position, value) = self.modifiers.iter().enumerate().find_map(|(position, modifier)| Some((position, meaning(modifier)?)))?;
+        let (position, value) =
+            self.modifiers.iter().enumerate().find_map(|(position, modifier)| Some((position, meaning(modifier)?)))?;
         self.modifiers.remove(position);
         Some(value)
     }

@@ -14,9 +14,9 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         }
         "mbarrier" => memory_barrier(builder, spelling, operands),
         "bar" | "barrier" => match spelling.take("warp") {
- true => collective(builder, spelling, operands),
- false => block_barrier(builder, spelling, operands),
- },
+            true => collective(builder, spelling, operands),
+            false => block_barrier(builder, spelling, operands),
+        },
         _ => collective(builder, spelling, operands),
     }
 }
@@ -27,14 +27,19 @@ fn block_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, ope
     let mode = spelling.one_of(&["sync", "arrive", "red"]).ok_or(Refusal::Unsupported)?;
     let (reduction, sizes) = match (mode, operands) {
         ("red", [result, sizes @ .., predicate]) => {
-            let reduction = spelling.choice(&[("popc", Reduction::Add), ("and", Reduction::And), ("or", Reduction::Or)]).ok_or(Refusal::Unsupported)?;
+            let reduction = spelling
+                .choice(&[("popc", Reduction::Add), ("and", Reduction::And), ("or", Reduction::Or)])
+                .ok_or(Refusal::Unsupported)?;
             spelling.ty()?;
             (Some((reduction, builder.source(predicate, Type::Pred)?, builder.destination(result)?)), sizes)
         }
         _ => (None, operands),
     };
-    let ([id] | [id, _]) = sizes else { return Err(malformed("it takes a barrier's number and perhaps a count of threads")) };
-    let (id, threads) = (builder.source(id, Type::U32)?, sizes.get(1).map(|threads| builder.source(threads, Type::U32)).transpose()?);
+    let ([id] | [id, _]) = sizes else {
+        return Err(malformed("it takes a barrier's number and perhaps a count of threads"));
+    };
+    let (id, threads) =
+        (builder.source(id, Type::U32)?, sizes.get(1).map(|threads| builder.source(threads, Type::U32)).transpose()?);
     builder.emit(Action::Barrier(Barrier { id, threads, waits: mode != "arrive", is_aligned, reduction }));
     Ok(())
 }
@@ -42,15 +47,37 @@ fn block_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, ope
 fn collective(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     use CollectiveKind::*;
     spelling.require("sync")?;
-    let ty = if spelling.opcode.starts_with("bar") { Type::B32 } else { spelling.ty_of(&[Type::Pred, Type::B32, Type::B64, Type::U32, Type::S32])? };
+    let ty = if spelling.opcode.starts_with("bar") {
+        Type::B32
+    } else {
+        spelling.ty_of(&[Type::Pred, Type::B32, Type::B64, Type::U32, Type::S32])?
+    };
     let (bits, is_signed) = (spelling::bits(ty), spelling::is_signed(ty));
     let (kind, types): (_, &[Type]) = match spelling.opcode {
-        "shfl" => (spelling.choice(&[("up", ShuffleUp), ("down", ShuffleDown), ("bfly", ShuffleButterfly), ("idx", ShuffleIndex)]), &[Type::B32; 3]),
-        "vote" => (spelling.choice(&[("all", VoteAll), ("any", VoteAny), ("uni", VoteUniform), ("ballot", Ballot)]), &[Type::Pred]),
+        "shfl" => (
+            spelling.choice(&[
+                ("up", ShuffleUp),
+                ("down", ShuffleDown),
+                ("bfly", ShuffleButterfly),
+                ("idx", ShuffleIndex),
+            ]),
+            &[Type::B32; 3],
+        ),
+        "vote" => (
+            spelling.choice(&[("all", VoteAll), ("any", VoteAny), ("uni", VoteUniform), ("ballot", Ballot)]),
+            &[Type::Pred],
+        ),
         "match" => (spelling.choice(&[("any", MatchAny { bits }), ("all", MatchAll { bits })]), &[ty]),
         "redux" => {
             let (min, max) = (Reduction::Min { is_signed }, Reduction::Max { is_signed });
-            let operations = [("add", Reduction::Add), ("min", min), ("max", max), ("and", Reduction::And), ("or", Reduction::Or), ("xor", Reduction::Xor)];
+            let operations = [
+                ("add", Reduction::Add),
+                ("min", min),
+                ("max", max),
+                ("and", Reduction::And),
+                ("or", Reduction::Or),
+                ("xor", Reduction::Xor),
+            ];
             (spelling.choice(&operations).map(Reduce), &[ty])
         }
         _ => (Some(Sync), &[]),
@@ -60,10 +87,13 @@ fn collective(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let (results, sources) = rest.split_at(usize::from(kind != Sync).min(rest.len()));
     let sources = builder.sources(sources, types)?;
     let destinations = match results.first() {
-        Some(Operand::Pair(value, predicate)) => [Some(builder.destination(value)?), Some(builder.destination(predicate)?)],
+        Some(Operand::Pair(value, predicate)) => {
+            [Some(builder.destination(value)?), Some(builder.destination(predicate)?)]
+        }
         value => [value.map(|value| builder.destination(value)).transpose()?, None],
     };
-    let (members, sources) = (builder.source(members, Type::B32)?, [0, 1, 2].map(|position| sources.get(position).copied().unwrap_or(ZERO)));
+    let (members, sources) =
+        (builder.source(members, Type::B32)?, [0, 1, 2].map(|position| sources.get(position).copied().unwrap_or(ZERO)));
     builder.emit(Action::Collective(Collective { kind, members, sources, destinations }));
     Ok(())
 }
@@ -81,15 +111,31 @@ fn after_arrival(state: u64, arrivals: u64, drops: bool) -> u64 {
     parity << PARITY | expected << COUNT_BITS | pending
 }
 
-fn arrive(builder: &mut Builder<'_, '_>, address: Address, arrivals: Source, drops: bool, destination: Option<Register>) {
+fn arrive(
+    builder: &mut Builder<'_, '_>,
+    address: Address,
+    arrivals: Source,
+    drops: bool,
+    destination: Option<Register>,
+) {
     let combine: Combine = Box::new(move |state, arrivals, _, _| after_arrival(state, arrivals & COUNT, drops));
     builder.emit(Action::Fence(Scope::Block));
-    let atomic = Atomic { address, bytes: 8, scope: Scope::Block, operands: [arrivals, ZERO], combine, destination, is_exchange: false, float_sum: None };
+    let atomic = Atomic {
+        address,
+        bytes: 8,
+        scope: Scope::Block,
+        operands: [arrivals, ZERO],
+        combine,
+        destination,
+        is_exchange: false,
+        float_sum: None,
+    };
     builder.emit(Action::Atomic(atomic.into()));
 }
 
 fn memory_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    let operation = spelling.one_of(&["init", "inval", "arrive", "arrive_drop", "test_wait"]).ok_or(Refusal::Unsupported)?;
+    let operation =
+        spelling.one_of(&["init", "inval", "arrive", "arrive_drop", "test_wait"]).ok_or(Refusal::Unsupported)?;
     let (space, _) = (spelling.space(), spelling.ty_of(&[Type::B64])?);
     spelling.one_of(&["release", "acquire"]);
     spelling.take("cta");
@@ -99,21 +145,34 @@ fn memory_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, op
         ("init", _) => {
             let [barrier, count] = exactly(operands)?;
             let (address, count) = (builder.address(barrier, space)?, builder.source(count, Type::U32)?);
-            let state = builder.derive(&[count], 64, Flow::All, lanewise(|count, _, _, _| (count & COUNT) << COUNT_BITS | count & COUNT));
+            let state = builder.derive(
+                &[count],
+                64,
+                Flow::All,
+                lanewise(|count, _, _, _| (count & COUNT) << COUNT_BITS | count & COUNT),
+            );
             builder.emit(Action::Store(word(address, Strength::Weak), vec![state]));
         }
         ("test_wait", _) => {
             let [result, barrier, phase] = exactly(operands)?;
             let shift = if spelling.take("parity") { 0 } else { PARITY };
-            let (address, phase, state) = (builder.address(barrier, space)?, builder.source(phase, Type::B64)?, builder.temporary());
+            let (address, phase, state) =
+                (builder.address(barrier, space)?, builder.source(phase, Type::B64)?, builder.temporary());
             builder.emit(Action::Load(word(address, Strength::Strong(Scope::Block)), vec![state]));
             let has_ended = lanewise(move |state, phase, _, _| (state >> PARITY ^ phase >> shift) & 1);
-            builder.destination(result).map(|result| builder.compute(result, &[Source::Register(state), phase], 1, Flow::All, has_ended))?;
+            builder
+                .destination(result)
+                .map(|result| builder.compute(result, &[Source::Register(state), phase], 1, Flow::All, has_ended))?;
         }
         ("arrive" | "arrive_drop", [result, barrier, count @ ..]) if count.len() < 2 => {
             spelling.take("noComplete");
-            let (address, arrivals) = (builder.address(barrier, space)?, builder.source(count.first().unwrap_or(&Operand::Int(1)), Type::U32)?);
-            builder.destination(result).map(|result| arrive(builder, address, arrivals, operation == "arrive_drop", Some(result)))?;
+            let (address, arrivals) = (
+                builder.address(barrier, space)?,
+                builder.source(count.first().unwrap_or(&Operand::Int(1)), Type::U32)?,
+            );
+            builder
+                .destination(result)
+                .map(|result| arrive(builder, address, arrivals, operation == "arrive_drop", Some(result)))?;
         }
         _ => return Err(malformed("its operands do not fit")),
     }
@@ -123,7 +182,8 @@ fn memory_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, op
 /// `cp.async.mbarrier.arrive`. The copies finish at once, so unless it counts as an arrival it only publishes them.
 pub fn arrive_after_copies(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, barrier: &Operand) -> Decoded {
     spelling.require("arrive").and(spelling.ty_of(&[Type::B64]))?;
-    let (address, arrivals) = (builder.address(barrier, spelling.space())?, builder.linker.constant(spelling.take("noinc").into()));
+    let (address, arrivals) =
+        (builder.address(barrier, spelling.space())?, builder.linker.constant(spelling.take("noinc").into()));
     builder.emit(Action::AsyncCommit);
     builder.emit(Action::AsyncWait(0));
     arrive(builder, address, arrivals, false, None);

@@ -21,20 +21,32 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         }
         let (texture, coordinates) = handle_and_coordinates(builder, place, rank, coordinate_type)?;
         let destinations = values.iter().map(|value| builder.destination(value)).collect::<Decoded<_>>()?;
-        builder.emit(Action::Fetch(Fetch { texture, coordinates, has_integer_coordinates: coordinate_type == Type::S32, destinations }.into()));
+        builder.emit(Action::Fetch(
+            Fetch { texture, coordinates, has_integer_coordinates: coordinate_type == Type::S32, destinations }.into(),
+        ));
         return Ok(());
     }
 
     spelling.require("b")?;
     spelling.drop_cache_hints();
-    let outside = spelling.choice(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)]).unwrap_or(Outside::Trap);
-    let ((surface, coordinates), destination) = (handle_and_coordinates(builder, place, rank, Type::S32)?, builder.temporary());
-    builder.emit(Action::LocateTexel(Texel { surface, coordinates, bytes: ty.bytes() * length as u32, outside, destination }.into()));
+    let outside = spelling
+        .choice(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)])
+        .unwrap_or(Outside::Trap);
+    let ((surface, coordinates), destination) =
+        (handle_and_coordinates(builder, place, rank, Type::S32)?, builder.temporary());
+    builder.emit(Action::LocateTexel(
+        Texel { surface, coordinates, bytes: ty.bytes() * length as u32, outside, destination }.into(),
+    ));
     let address = Address { space: None, base: Source::Register(destination), offset: 0 };
     memory::transfer(builder, address, values, ty, Strength::Weak, spelling.opcode == "sust")
 }
 
-fn handle_and_coordinates(builder: &mut Builder<'_, '_>, place: &Operand, rank: usize, ty: Type) -> Decoded<(Source, Vec<Source>)> {
+fn handle_and_coordinates(
+    builder: &mut Builder<'_, '_>,
+    place: &Operand,
+    rank: usize,
+    ty: Type,
+) -> Decoded<(Source, Vec<Source>)> {
     let Operand::Address(parts) = place else { return Err(malformed("a handle and coordinates are needed")) };
     let [handle, coordinates] = exactly(parts).map_err(|_| Refusal::Unsupported)?;
     // Three coordinates come as a vector of four.

@@ -58,7 +58,9 @@ impl Step<'_> {
         let (mut addresses, offset) = (*self.value(address.base), address.offset as u64);
         match address.space {
             None | Some(Space::Global) => addresses.iter_mut().for_each(|each| *each = each.wrapping_add(offset)),
-            Some(Space::Shared) => addresses.iter_mut().for_each(|each| *each = address::generic(Some(Space::Shared), each.wrapping_add(offset))),
+            Some(Space::Shared) => addresses
+                .iter_mut()
+                .for_each(|each| *each = address::generic(Some(Space::Shared), each.wrapping_add(offset))),
             space => addresses.iter_mut().for_each(|each| *each = address::generic(space, each.wrapping_add(offset))),
         }
         addresses
@@ -88,8 +90,13 @@ impl Step<'_> {
                         let offset = address.wrapping_sub(start);
                         offset | (length - bytes).wrapping_sub(offset) | (address & (bytes - 1)).wrapping_neg()
                     };
-                    let are_all_inside = remaining == ALL && addresses.iter().fold(0, |any, &address| any | strays(address)) >> 63 == 0;
-                    let mask = if are_all_inside { ALL } else { remaining & lanes::such_that(|lane| strays(addresses[lane]) >> 63 == 0) };
+                    let are_all_inside =
+                        remaining == ALL && addresses.iter().fold(0, |any, &address| any | strays(address)) >> 63 == 0;
+                    let mask = if are_all_inside {
+                        ALL
+                    } else {
+                        remaining & lanes::such_that(|lane| strays(addresses[lane]) >> 63 == 0)
+                    };
                     let target = Target { region, mask, origin };
                     self.claim(&target, access)?;
                     targets.push(target);
@@ -97,7 +104,9 @@ impl Step<'_> {
                 }
                 Err(violation) => {
                     if addresses[lane] != NOWHERE {
-                        self.announce(|observer, scene, log| observer.violated(scene, log, &Access { mask: 1 << lane, ..*access }, violation));
+                        self.announce(|observer, scene, log| {
+                            observer.violated(scene, log, &Access { mask: 1 << lane, ..*access }, violation)
+                        });
                     }
                     remaining &= remaining - 1;
                 }
@@ -117,7 +126,8 @@ impl Step<'_> {
                 Object { region: Region::Shared(slot), start, length: self.launch.shared_bytes(slot), origin: start }
             }
             Window::Local(depth) if depth <= self.frame.depth => {
-                let mut frames = std::iter::successors(Some(&self.frame), |frame| frame.caller.as_ref().map(|(caller, _)| caller));
+                let mut frames =
+                    std::iter::successors(Some(&self.frame), |frame| frame.caller.as_ref().map(|(caller, _)| caller));
                 let frame = frames.nth(self.frame.depth - depth).ok_or(Violation::Outside)?;
                 let function = self.launch.program.functions[frame.function].as_ref().ok_or(Violation::Outside)?;
                 let length = if space == Some(Space::Param) { function.frame_bytes } else { function.local_bytes };
@@ -127,7 +137,9 @@ impl Step<'_> {
             _ => return Err(Violation::Outside),
         };
         match address.checked_sub(object.start) {
-            Some(offset) if offset < object.length && !address.is_multiple_of(access.bytes.into()) => Err(Violation::Misaligned),
+            Some(offset) if offset < object.length && !address.is_multiple_of(access.bytes.into()) => {
+                Err(Violation::Misaligned)
+            }
             Some(offset) if offset + u64::from(access.bytes) <= object.length => Ok(object),
             _ => Err(Violation::Outside),
         }
@@ -137,13 +149,16 @@ impl Step<'_> {
     fn global_object(&self, address: u64, mode: Mode) -> Result<Object, Violation> {
         let index = self.launch.memory.near(address).ok_or(Violation::Outside)?;
         let allocation = &self.launch.memory.allocations[index];
-        let region = if self.launch.watched[index].is_some() { Region::Global(index) } else { Region::Unwatched(index) };
+        let region =
+            if self.launch.watched[index].is_some() { Region::Global(index) } else { Region::Unwatched(index) };
         let (offset, length) = match allocation.label {
             _ if allocation.is_read_only && mode != Mode::Read => return Err(Violation::ReadOnly),
-            Label::Heap => match self.runner.heap.near(address.wrapping_sub(allocation.start)).ok_or(Violation::Outside)? {
-                object if object.is_freed => return Err(Violation::Freed),
-                object => (object.offset, object.length),
-            },
+            Label::Heap => {
+                match self.runner.heap.near(address.wrapping_sub(allocation.start)).ok_or(Violation::Outside)? {
+                    object if object.is_freed => return Err(Violation::Freed),
+                    object => (object.offset, object.length),
+                }
+            }
             _ => (0, allocation.length),
         };
         Ok(Object { region, start: allocation.start + offset, length, origin: allocation.start })
@@ -160,7 +175,8 @@ impl Step<'_> {
         let is_free = owners.is_none_or(|owners| {
             lanes::each(target.mask).all(|lane| {
                 let first = target.offset(access.addresses[lane]) / 4;
-                (first..first + access.bytes.div_ceil(4) as usize).all(|word| owners.claim(word, self.block.order.index, writes))
+                (first..first + access.bytes.div_ceil(4) as usize)
+                    .all(|word| owners.claim(word, self.block.order.index, writes))
             })
         });
         if is_free { Ok(()) } else { Err(Interrupt::Serialize) }
@@ -169,9 +185,11 @@ impl Step<'_> {
     /// Tells the checkers of an access that has been made, and lets a strong one synchronise.
     #[inline]
     pub(super) fn accessed(&mut self, mut targets: Vec<Target>, access: &Access<'_>, strength: Strength) {
-        for target in targets.drain(..).filter(|target| matches!(target.region, Region::Global(_) | Region::Shared(_))) {
+        for target in targets.drain(..).filter(|target| matches!(target.region, Region::Global(_) | Region::Shared(_)))
+        {
             let part = Access { mask: target.mask, scope: target.scope(strength), ..*access };
-            let synchronizing = part.scope.into_iter().flat_map(|scope| lanes::each(target.mask).map(move |lane| (lane, scope)));
+            let synchronizing =
+                part.scope.into_iter().flat_map(|scope| lanes::each(target.mask).map(move |lane| (lane, scope)));
             // A lane acquires before its access is judged, and publishes after the lanes before it have.
             for (lane, scope) in synchronizing {
                 let (order, address) = (&mut self.warp.order, access.addresses[lane]);

@@ -12,15 +12,18 @@ impl Step<'_> {
     pub(super) fn atomic(&mut self, atomic: &Atomic, mask: u32) -> Flowing {
         let (addresses, width) = (self.addresses(&atomic.address, mask), atomic.bytes);
         let mode = Mode::Update { is_observed: atomic.destination.is_some() };
-        let access = Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
+        let access =
+            Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
         let targets = self.targets(&access, atomic.address.space)?;
 
         let (mut olds, mut tainted) = ([0; WARP], Vec::new());
-        for (target, lane) in targets.iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane))) {
+        for (target, lane) in targets.iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane)))
+        {
             let (address, offset) = (addresses[lane], target.offset(addresses[lane]));
             let old = self.bytes(target.region, lane).load(offset, width);
             let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
-            let value = (atomic.combine)(old.value, first, second, matches!(target.region, Region::Shared(_))) & low_bits(8 * width);
+            let value = (atomic.combine)(old.value, first, second, matches!(target.region, Region::Shared(_)))
+                & low_bits(8 * width);
 
             let mut taint = self.taint(atomic.operands[0], lane).or(self.taint(atomic.operands[1], lane));
             if old.tags != 0 {

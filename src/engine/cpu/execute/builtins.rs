@@ -27,8 +27,14 @@ impl Step<'_> {
                 Builtin::Malloc => self.runner.heap.allocate(first).map_or(0, |offset| self.heap_start() + offset),
                 Builtin::Free => self.free(lane, first),
             };
-            if let Some(slot) = call.results.first().filter(|slot| matches!(slot.bytes, 4 | 8) && slot.offset.is_multiple_of(4)) {
-                self.warp.stacks[lane].store(self.frame.storage + slot.offset as usize, slot.bytes, Tagged::plain(result));
+            if let Some(slot) =
+                call.results.first().filter(|slot| matches!(slot.bytes, 4 | 8) && slot.offset.is_multiple_of(4))
+            {
+                self.warp.stacks[lane].store(
+                    self.frame.storage + slot.offset as usize,
+                    slot.bytes,
+                    Tagged::plain(result),
+                );
             }
         }
         Ok(())
@@ -40,13 +46,26 @@ impl Step<'_> {
     }
 
     fn heap_start(&self) -> u64 {
-        self.launch.memory.allocations.iter().find(|allocation| matches!(allocation.label, Label::Heap)).map_or(0, |heap| heap.start)
+        self.launch
+            .memory
+            .allocations
+            .iter()
+            .find(|allocation| matches!(allocation.label, Label::Heap))
+            .map_or(0, |heap| heap.start)
     }
 
     fn free(&mut self, lane: usize, pointer: u64) -> u64 {
         if pointer != 0 && !self.runner.heap.free(pointer.wrapping_sub(self.heap_start())) {
             let addresses = [pointer; WARP];
-            let access = Access { addresses: &addresses, mask: 1 << lane, bytes: 1, element_bytes: 1, mode: Mode::Write, scope: None, unchanged: 0 };
+            let access = Access {
+                addresses: &addresses,
+                mask: 1 << lane,
+                bytes: 1,
+                element_bytes: 1,
+                mode: Mode::Write,
+                scope: None,
+                unchanged: 0,
+            };
             self.announce(|observer, scene, log| observer.violated(scene, log, &access, Violation::InvalidFree));
         }
         0
@@ -55,9 +74,20 @@ impl Step<'_> {
     /// A checked load, for one lane, of something that is about to be printed.
     fn read(&mut self, lane: usize, address: u64, bytes: u32) -> Flowing<u64> {
         let addresses = [address; WARP];
-        let access = Access { addresses: &addresses, mask: 1 << lane, bytes, element_bytes: bytes, mode: Mode::Read, scope: None, unchanged: 0 };
+        let access = Access {
+            addresses: &addresses,
+            mask: 1 << lane,
+            bytes,
+            element_bytes: bytes,
+            mode: Mode::Read,
+            scope: None,
+            unchanged: 0,
+        };
         let targets = self.targets(&access, None)?;
-        let loaded = targets.first().map(|target| self.bytes(target.region, lane).load(target.offset(address), bytes)).unwrap_or_default();
+        let loaded = targets
+            .first()
+            .map(|target| self.bytes(target.region, lane).load(target.offset(address), bytes))
+            .unwrap_or_default();
         self.accessed(targets, &access, Strength::Weak);
         let taint = self.taint_of(loaded.tags, lane, address, bytes);
         if taint.is_undefined() {
@@ -67,7 +97,8 @@ impl Step<'_> {
     }
 
     fn string(&mut self, lane: usize, address: u64) -> Flowing<Vec<u8>> {
-        let bytes = (0..LONGEST_STRING as u64).map(|step| self.read(lane, address.wrapping_add(step), 1).map(|byte| byte as u8));
+        let bytes = (0..LONGEST_STRING as u64)
+            .map(|step| self.read(lane, address.wrapping_add(step), 1).map(|byte| byte as u8));
         bytes.take_while(|byte| !matches!(byte, Ok(0))).collect()
     }
 

@@ -12,7 +12,11 @@ use crate::finding::Kind;
 impl<'a> Step<'a> {
     /// The operation that a waiting group has just passed.
     fn collective_of(&self, group: &Group) -> Option<&'a Collective> {
-        if let Action::Collective(collective) = &self.launch.program.ops[group.pc as usize - 1].action { Some(collective) } else { None }
+        if let Action::Collective(collective) = &self.launch.program.ops[group.pc as usize - 1].action {
+            Some(collective)
+        } else {
+            None
+        }
     }
 
     pub(super) fn join_collective(&mut self, collective: &Collective, group: &mut Group) {
@@ -36,17 +40,25 @@ impl<'a> Step<'a> {
             position += 1;
             let State::InCollective(members) = group.state else { continue };
             let kind = |group| self.collective_of(group).map(|collective| collective.kind);
-            let parties = self.warp.groups.iter().filter(|other| other.state == group.state && kind(other) == kind(group));
+            let parties =
+                self.warp.groups.iter().filter(|other| other.state == group.state && kind(other) == kind(group));
             if parties.clone().fold(0, |arrived, party| arrived | party.mask) == members & self.warp.live {
                 self.complete(&parties.cloned().collect::<Vec<_>>());
-                self.warp.groups.iter_mut().filter(|party| party.mask & members != 0).for_each(|party| party.state = State::Ready);
+                self.warp
+                    .groups
+                    .iter_mut()
+                    .filter(|party| party.mask & members != 0)
+                    .for_each(|party| party.state = State::Ready);
             }
         }
     }
 
     fn complete(&mut self, parties: &[Group]) {
         let present = parties.iter().fold(0, |present, party| present | party.mask);
-        let Some(kind) = parties.first().and_then(|party| self.collective_of(party)).map(|collective| collective.kind) else { return };
+        let Some(kind) = parties.first().and_then(|party| self.collective_of(party)).map(|collective| collective.kind)
+        else {
+            return;
+        };
         if kind == CollectiveKind::Sync {
             return self.warp.order.synchronize(&mut self.block.order, present, present == self.warp.live);
         }
@@ -66,18 +78,28 @@ impl<'a> Step<'a> {
         }
 
         let (results, sources) = outcome(kind, present, &operands);
-        let joined = taints.as_ref().map(|taints| taints.iter().copied().fold(Taint::default(), Taint::or).spread(32)).unwrap_or_default();
+        let joined = taints
+            .as_ref()
+            .map(|taints| taints.iter().copied().fold(Taint::default(), Taint::or).spread(32))
+            .unwrap_or_default();
         for (party, collective) in parties {
             self.frame = party.frame.clone();
             for (destination, values) in collective.destinations.iter().zip(&results) {
                 destination.iter().for_each(|&destination| self.write(destination, party.mask, values));
             }
-            for (destination, lane) in collective.destinations[0].into_iter().flat_map(|to| lanes::each(party.mask).map(move |lane| (to, lane))) {
+            for (destination, lane) in collective.destinations[0]
+                .into_iter()
+                .flat_map(|to| lanes::each(party.mask).map(move |lane| (to, lane)))
+            {
                 let taint = match sources.as_ref().map(|sources| sources[lane]) {
                     None => joined,
-                    Some(source) if lanes::has(present, source) => taints.as_ref().map(|taints| taints[source]).unwrap_or_default(),
+                    Some(source) if lanes::has(present, source) => {
+                        taints.as_ref().map(|taints| taints[source]).unwrap_or_default()
+                    }
                     Some(source) => {
-                        let tag = self.tag(Cause::Unwritten, u64::MAX, |scene| uninitialized::origin_in_shuffle(scene, lane, source));
+                        let tag = self.tag(Cause::Unwritten, u64::MAX, |scene| {
+                            uninitialized::origin_in_shuffle(scene, lane, source)
+                        });
                         Taint { tag, undefined: u32::MAX.into(), ..Taint::default() }
                     }
                 };
@@ -88,12 +110,24 @@ impl<'a> Step<'a> {
 
     pub(super) fn arrive(&mut self, barrier: &Barrier, group: &mut Group) -> Flowing {
         let lane = lanes::first(group.mask);
-        let (id, threads) = (self.value(barrier.id)[lane] as u32 as usize, barrier.threads.map(|threads| self.value(threads)[lane] as u32));
+        let (id, threads) = (
+            self.value(barrier.id)[lane] as u32 as usize,
+            barrier.threads.map(|threads| self.value(threads)[lane] as u32),
+        );
         if id >= BARRIERS || threads.is_some_and(|threads| threads == 0 || !threads.is_multiple_of(WARP as u32)) {
-            return Err(self.fault(Kind::Crash, "names a barrier above 15, or a count of threads that is no multiple of 32", group.mask));
+            return Err(self.fault(
+                Kind::Crash,
+                "names a barrier above 15, or a count of threads that is no multiple of 32",
+                group.mask,
+            ));
         }
         let votes = barrier.reduction.map_or(0, |(_, predicate, _)| self.votes(predicate, group.mask));
-        let arrival = Arrival { pc: group.pc, line: self.line, thread: self.warp.order.first_thread + lane as u32, is_aligned: barrier.is_aligned };
+        let arrival = Arrival {
+            pc: group.pc,
+            line: self.line,
+            thread: self.warp.order.first_thread + lane as u32,
+            is_aligned: barrier.is_aligned,
+        };
         let knowledge = threads.map(|_| self.warp.order.gather(&mut self.block.order, group.mask));
 
         let state = &mut self.block.barriers[id];
@@ -132,9 +166,13 @@ fn outcome(kind: CollectiveKind, present: u32, [a, b, c]: &[Lanes; 3]) -> ([Lane
         MatchAny { bits } => ([std::array::from_fn(|lane| matching(lane, bits).into()), [0; WARP]], None),
         MatchAll { bits } if matching(lanes::first(present), bits) == present => same(present.into(), true),
         MatchAll { .. } => same(0, false),
-        Reduce(reduction) => same(lanes::each(present).map(|lane| a[lane] as u32).reduce(|a, b| reduce(reduction, a, b)).unwrap_or(0).into(), false),
+        Reduce(reduction) => same(
+            lanes::each(present).map(|lane| a[lane] as u32).reduce(|a, b| reduce(reduction, a, b)).unwrap_or(0).into(),
+            false,
+        ),
         ShuffleUp | ShuffleDown | ShuffleButterfly | ShuffleIndex => {
-            let chosen: [_; WARP] = std::array::from_fn(|lane| shuffle_source(kind, lane as i32, b[lane] as i32 & 31, c[lane] as i32));
+            let chosen: [_; WARP] =
+                std::array::from_fn(|lane| shuffle_source(kind, lane as i32, b[lane] as i32 & 31, c[lane] as i32));
             let sources = std::array::from_fn(|lane| chosen[lane].unwrap_or(lane));
             ([sources.map(|source| a[source]), chosen.map(|source| source.is_some().into())], Some(sources))
         }
@@ -146,7 +184,9 @@ fn shuffle_source(kind: CollectiveKind, lane: i32, operand: i32, control: i32) -
     let segment = control >> 8 & 31;
     let bound = lane & segment | control & 31 & !segment;
     let source = match kind {
-        CollectiveKind::ShuffleUp => return Some(lane - operand).filter(|&source| source >= bound).map(|source| source as usize),
+        CollectiveKind::ShuffleUp => {
+            return Some(lane - operand).filter(|&source| source >= bound).map(|source| source as usize);
+        }
         CollectiveKind::ShuffleDown => lane + operand,
         CollectiveKind::ShuffleButterfly => lane ^ operand,
         _ => lane & segment | operand & !segment,

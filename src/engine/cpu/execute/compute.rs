@@ -28,7 +28,8 @@ impl Step<'_> {
 
     #[cold]
     fn result_taints(&mut self, compute: &Compute, results: &Lanes, tainted: u32, special: u32) -> Box<Taints> {
-        let changed = matches!(compute.flow, Flow::Bitwise | Flow::Halves).then(|| self.bits_that_can_change(compute, tainted));
+        let changed =
+            matches!(compute.flow, Flow::Bitwise | Flow::Halves).then(|| self.bits_that_can_change(compute, tainted));
         let mut taints = Box::<Taints>::default();
         for lane in lanes::each(tainted | special) {
             let mut given = compute.sources.map(|source| self.taint(source, lane));
@@ -37,21 +38,33 @@ impl Step<'_> {
                 given[(operands[2] & 1) as usize] = Taint::default();
             }
             let (joined, all) = (given.into_iter().fold(Taint::default(), Taint::or), low_bits(compute.result_bits));
-            let (undefined, changed) = (given.iter().fold(0, |any, taint| any | taint.undefined), changed.map_or(0, |changed| changed[lane]));
-            let is_deliberate = || self.launch.origins.with(joined.tag, |origin| origin.is_deliberate).unwrap_or_default();
+            let (undefined, changed) =
+                (given.iter().fold(0, |any, taint| any | taint.undefined), changed.map_or(0, |changed| changed[lane]));
+            let is_deliberate =
+                || self.launch.origins.with(joined.tag, |origin| origin.is_deliberate).unwrap_or_default();
 
             taints[lane] = match (compute.flow, &compute.floats) {
                 (Flow::Select, _) if joined.is_undefined() && !given[2].is_undefined() => joined,
                 (Flow::All | Flow::Select, _) if joined.is_undefined() => joined.spread(compute.result_bits),
-                (Flow::Upward, _) if joined.is_undefined() => joined.with_undefined((undefined | undefined.wrapping_neg()) & all),
-                (Flow::Bitwise, _) if joined.is_undefined() => joined.with_undefined(changed & all),
-                (Flow::Halves, _) if joined.is_undefined() => {
-                    joined.with_undefined([0xffff, 0xffff_0000].into_iter().filter(|half| (changed | undefined) & half != 0).sum())
+                (Flow::Upward, _) if joined.is_undefined() => {
+                    joined.with_undefined((undefined | undefined.wrapping_neg()) & all)
                 }
+                (Flow::Bitwise, _) if joined.is_undefined() => joined.with_undefined(changed & all),
+                (Flow::Halves, _) if joined.is_undefined() => joined.with_undefined(
+                    [0xffff, 0xffff_0000].into_iter().filter(|half| (changed | undefined) & half != 0).sum(),
+                ),
                 (_, Some(floats)) if lanes::has(special, lane) => {
-                    match non_finite::made(compute, floats, operands, results[lane], !joined.is_none() && !is_deliberate()) {
+                    match non_finite::made(
+                        compute,
+                        floats,
+                        operands,
+                        results[lane],
+                        !joined.is_none() && !is_deliberate(),
+                    ) {
                         Some(made) => {
-                            let tag = self.tag(Cause::NonFinite, made.len() as u64, |scene| non_finite::origin(scene, lane, floats, made));
+                            let tag = self.tag(Cause::NonFinite, made.len() as u64, |scene| {
+                                non_finite::origin(scene, lane, floats, made)
+                            });
                             Taint { tag, ..Taint::default() }
                         }
                         None => joined,
@@ -68,7 +81,8 @@ impl Step<'_> {
     /// Runs the operation with each operand's undefined bits all 0 and all 1, which needs no rule for each
     /// instruction. It is exact for logic, shifts and moves of bytes, which is where defined and undefined bits mix.
     fn bits_that_can_change(&self, compute: &Compute, mask: u32) -> Lanes {
-        let undefined = compute.sources.map(|source| -> Lanes { std::array::from_fn(|lane| self.taint(source, lane).undefined) });
+        let undefined =
+            compute.sources.map(|source| -> Lanes { std::array::from_fn(|lane| self.taint(source, lane).undefined) });
         let with = |position: usize, fill: u64| -> Lanes {
             let values = self.value(compute.sources[position]);
             std::array::from_fn(|lane| values[lane] & !undefined[position][lane] | fill & undefined[position][lane])
@@ -77,7 +91,8 @@ impl Step<'_> {
         for flipped in (0..4).filter(|&position| undefined[position] != [0; WARP]) {
             for background in [0, u64::MAX] {
                 let [low, high] = [0, u64::MAX].map(|fill| {
-                    let operands = [0, 1, 2, 3].map(|position| with(position, if position == flipped { fill } else { background }));
+                    let operands = [0, 1, 2, 3]
+                        .map(|position| with(position, if position == flipped { fill } else { background }));
                     let mut results = [0; WARP];
                     (compute.evaluate)(operands.each_ref(), mask, &mut results);
                     results
@@ -92,13 +107,17 @@ impl Step<'_> {
         let (shape, block) = (self.launch.shape, self.block.order.index);
         let same = |value: u32| [u64::from(value); WARP];
         let values = match special {
-            Special::Thread(axis) => std::array::from_fn(|lane| coordinates((self.warp.index * WARP + lane) as u32, shape.block)[axis].into()),
+            Special::Thread(axis) => std::array::from_fn(|lane| {
+                coordinates((self.warp.index * WARP + lane) as u32, shape.block)[axis].into()
+            }),
             Special::BlockSize(axis) => same(shape.block[axis]),
             Special::Block(axis) => same(coordinates(block, shape.grid)[axis]),
             Special::GridSize(axis) => same(shape.grid[axis]),
             Special::Lane => std::array::from_fn(|lane| lane as u64),
             Special::Warp => same(self.warp.index as u32),
-            Special::LaneMask(included) => std::array::from_fn(|lane| lanes::such_that(|other| included[(other.cmp(&lane) as i8 + 1) as usize]).into()),
+            Special::LaneMask(included) => std::array::from_fn(|lane| {
+                lanes::such_that(|other| included[(other.cmp(&lane) as i8 + 1) as usize]).into()
+            }),
             Special::ActiveMask => same(active & mask),
             Special::Clock => [self.warp.steps; WARP],
             Special::DynamicSharedBytes => same(shape.shared_bytes),

@@ -94,13 +94,19 @@ pub struct Step<'a> {
 
 impl<'a> Step<'a> {
     /// Runs the warp until each of its lanes has exited, waits or has yielded.
-    pub fn turn(launch: &'a Launch<'a>, runner: &'a mut Runner, block: &'a mut BlockState, warp: &'a mut Warp) -> Flowing {
+    pub fn turn(
+        launch: &'a Launch<'a>,
+        runner: &'a mut Runner,
+        block: &'a mut BlockState,
+        warp: &'a mut Warp,
+    ) -> Flowing {
         for group in warp.groups.iter_mut().filter(|group| matches!(group.state, State::Yielded { .. })) {
             group.state = State::Ready;
         }
         let Some(mut group) = warp.next_group() else { return Ok(()) };
         let (frame, slice_end) = (group.frame.clone(), warp.steps + SLICE);
-        let mut step = Step { launch, runner, block, warp, frame, line: Line::default(), polling: group.polling, slice_end };
+        let mut step =
+            Step { launch, runner, block, warp, frame, line: Line::default(), polling: group.polling, slice_end };
         loop {
             step.run(group)?;
             step.resume_collectives();
@@ -174,7 +180,9 @@ impl<'a> Step<'a> {
             Action::Branch(target) => self.branch(*target, group),
             Action::Switch(index, targets) => {
                 for (index, part) in self.split_by(*index, u32::MAX.into(), Use::Branch, group) {
-                    let pc = *targets.get(index as usize).ok_or_else(|| self.fault(Kind::Crash, "jumps outside a switch's table", part.mask))?;
+                    let pc = *targets
+                        .get(index as usize)
+                        .ok_or_else(|| self.fault(Kind::Crash, "jumps outside a switch's table", part.mask))?;
                     self.put_back(Group { pc, ..part });
                 }
                 Ok(())
@@ -218,7 +226,11 @@ impl<'a> Step<'a> {
         self.require_defined(Source::Register(predicate), mask, Use::Branch);
         let values = self.value(Source::Register(predicate));
         let (any, all) = values.iter().fold((0, 1), |(any, all), value| (any | value, all & value));
-        let set = if (any ^ all) & 1 == 0 { (all as u32).wrapping_neg() } else { lanes::such_that(|lane| values[lane] & 1 == 1) };
+        let set = if (any ^ all) & 1 == 0 {
+            (all as u32).wrapping_neg()
+        } else {
+            lanes::such_that(|lane| values[lane] & 1 == 1)
+        };
         mask & if value { set } else { !set }
     }
 
@@ -241,7 +253,11 @@ impl<'a> Step<'a> {
     }
 
     fn taint(&self, source: Source, lane: usize) -> Taint {
-        if let Source::Register(register) = source { self.warp.registers.taint(self.index(register), lane) } else { Taint::default() }
+        if let Source::Register(register) = source {
+            self.warp.registers.taint(self.index(register), lane)
+        } else {
+            Taint::default()
+        }
     }
 
     #[inline]
@@ -264,20 +280,32 @@ impl<'a> Step<'a> {
     }
 
     fn scene(&mut self) -> Scene<'_> {
-        Scene { launch: self.launch, heap: &self.runner.heap, block: &self.block.order, warp: &mut self.warp.order, line: self.line }
+        Scene {
+            launch: self.launch,
+            heap: &self.runner.heap,
+            block: &self.block.order,
+            warp: &mut self.warp.order,
+            line: self.line,
+        }
     }
 
     #[inline]
     fn announce(&mut self, mut event: impl FnMut(&mut dyn Observer, &mut Scene<'_>, &mut Log)) {
         let Runner { checkers, heap, .. } = &mut *self.runner;
-        let mut scene = Scene { launch: self.launch, heap, block: &self.block.order, warp: &mut self.warp.order, line: self.line };
+        let mut scene =
+            Scene { launch: self.launch, heap, block: &self.block.order, warp: &mut self.warp.order, line: self.line };
         checkers.announce(|observer, log| event(observer, &mut scene, log));
     }
 
     /// The tag for taints that start at this line. `which` tells apart those of one line.
     fn tag(&mut self, cause: Cause, which: u64, describe: impl FnOnce(&Scene<'_>) -> Origin) -> Tag {
         let key = (cause, self.line, which);
-        let tag = self.runner.tags.get(&key).copied().unwrap_or_else(|| self.launch.origins.tag(cause, describe(&self.scene())));
+        let tag = self
+            .runner
+            .tags
+            .get(&key)
+            .copied()
+            .unwrap_or_else(|| self.launch.origins.tag(cause, describe(&self.scene())));
         *self.runner.tags.entry(key).or_insert(tag)
     }
 

@@ -1,7 +1,7 @@
 //! Branches, and telling a loop that waits for another thread from one that works.
 //!
 //! A loop whose atomic or volatile reads return what they returned last time is waiting, and yields. That gives
-//! the forward progress that spin locks need, within a warp too. If its registers and all memory are also as they
+//! the forward progress that spin locks need, within a warp too. If its registers, its stack and all other memory are also as they
 //! were, it will go round for ever unless another thread acts, which is how a deadlock is proved.
 
 use std::hash::{BuildHasher, Hasher};
@@ -24,7 +24,8 @@ impl Step<'_> {
             hasher.write_u64(self.polling.seen);
             lanes::each(mask).for_each(|lane| hasher.write_u64(values[lane]));
             self.polling.seen = hasher.finish() | 1;
-            self.polling.reads_global |= targets.iter().any(|target| matches!(target.region, Region::Global(_) | Region::Unwatched(_)));
+            self.polling.reads_global |=
+                targets.iter().any(|target| matches!(target.region, Region::Global(_) | Region::Unwatched(_)));
         }
     }
 
@@ -46,7 +47,8 @@ impl Step<'_> {
             }
             if is_waiting {
                 let state = self.digest(group);
-                group.state = State::Yielded { is_stuck: std::mem::replace(&mut self.polling.state_before, state) == state };
+                group.state =
+                    State::Yielded { is_stuck: std::mem::replace(&mut self.polling.state_before, state) == state };
                 return Ok(());
             }
         }
@@ -57,11 +59,18 @@ impl Step<'_> {
     }
 
     fn digest(&self, group: &Group) -> u64 {
-        let registers = self.launch.program.functions[self.frame.function].as_ref().map_or(0, |function| function.registers as usize);
+        let function = self.launch.program.functions[self.frame.function].as_ref();
+        let (registers, frame_bytes) =
+            function.map_or((0, 0), |function| (function.registers as usize, function.frame_bytes as usize));
         let mut hasher = FxBuildHasher.build_hasher();
         [self.runner.changes, group.pc.into(), group.mask.into()].into_iter().for_each(|part| hasher.write_u64(part));
         for register in &self.warp.registers.values[self.frame.register_base..][..registers] {
             lanes::each(group.mask).for_each(|lane| hasher.write_u64(register[lane]));
+        }
+        for stack in lanes::each(group.mask).filter_map(|lane| self.warp.stacks.get(lane)) {
+            (0..self.frame.storage + frame_bytes)
+                .step_by(4)
+                .for_each(|offset| hasher.write_u64(stack.value(offset, 4)));
         }
         hasher.finish()
     }

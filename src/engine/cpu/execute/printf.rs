@@ -31,7 +31,11 @@ pub fn format<A: Arguments>(mut rest: &[u8], arguments: &mut A) -> Result<Vec<u8
         let (options, conversion) = (&whole[1..=length], whole.get(length + 1).copied().unwrap_or(0));
         let mut specification = b"%".to_vec();
         for &option in options.iter().filter(|option| !b"lzjt".contains(option)) {
-            specification.extend(if option == b'*' { (arguments.next(4)? as i32).to_string().into_bytes() } else { vec![option] });
+            specification.extend(if option == b'*' {
+                (arguments.next(4)? as i32).to_string().into_bytes()
+            } else {
+                vec![option]
+            });
         }
         let value = match conversion {
             b'd' | b'i' | b'u' | b'o' | b'x' | b'X' if options.iter().any(|option| b"lzjt".contains(option)) => {

@@ -64,7 +64,11 @@ impl Step<'_> {
             let (values, tainted) = (self.value(source), self.tainted(source));
             for target in &targets {
                 for lane in lanes::each(target.mask) {
-                    let tags = if lanes::has(tainted, lane) { self.taint(source, lane).to_bytes(width, target.region == Region::Local) } else { 0 };
+                    let tags = if lanes::has(tainted, lane) {
+                        self.taint(source, lane).to_bytes(width, target.region == Region::Local)
+                    } else {
+                        0
+                    };
                     let new = Tagged { value: values[lane] & low_bits(8 * width), tags };
                     let (bytes, offset) = (self.bytes(target.region, lane), target.offset(addresses[lane]) + step);
                     changed |= u32::from(bytes.load(offset, width) != new) << lane;
@@ -72,7 +76,8 @@ impl Step<'_> {
                 }
             }
         }
-        self.runner.changes += u64::from(changed != 0);
+        let is_visible = targets.iter().any(|target| target.region != Region::Local && target.mask & changed != 0);
+        self.runner.changes += u64::from(is_visible);
         self.accessed(targets, &Access { unchanged: !changed, ..access }, transfer.strength);
         Ok(())
     }

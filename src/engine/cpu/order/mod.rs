@@ -65,7 +65,14 @@ pub struct WarpOrder {
 
 impl BlockOrder {
     pub fn new(index: u32, threads: Range<u32>) -> Self {
-        BlockOrder { index, threads, clock: 0, barrier: 0, common: Knowledge::default(), published: Published::default() }
+        BlockOrder {
+            index,
+            threads,
+            clock: 0,
+            barrier: 0,
+            common: Knowledge::default(),
+            published: Published::default(),
+        }
     }
 
     /// A barrier of the whole block.
@@ -105,7 +112,11 @@ impl WarpOrder {
         let knows = |view: &View| {
             let its_block = || Who::Block(thread / block.threads.len() as u32);
             let everyone = || [its_block(), Who::Warp(thread - thread % WARP as u32), Who::Thread(thread)];
-            !view.is_empty() && everyone().into_iter().chain(is_strong_write.then_some(Who::StrongWritesOf(thread))).any(|who| clock < view.get(who))
+            !view.is_empty()
+                && everyone()
+                    .into_iter()
+                    .chain(is_strong_write.then_some(Who::StrongWritesOf(thread)))
+                    .any(|who| clock < view.get(who))
         };
         knows(&block.common.view) || self.lanes.as_ref().is_some_and(|lanes| knows(&lanes[lane].view))
     }
@@ -152,6 +163,14 @@ impl WarpOrder {
         }
     }
 
+    pub fn has_fenced(&self, block: &BlockOrder, lane: usize) -> bool {
+        self.lanes
+            .iter()
+            .map(|lanes| &lanes[lane])
+            .chain([&block.common])
+            .any(|knowledge| !knowledge.fenced[0].is_empty())
+    }
+
     /// An atomic or volatile write.
     pub fn publish(&self, block: &mut BlockOrder, device: &mut Published, lane: usize, address: u64, scope: Scope) {
         for (level, published) in [&mut block.published, device].into_iter().enumerate().take(scope as usize + 1) {
@@ -164,7 +183,11 @@ impl WarpOrder {
 
     /// An atomic or volatile read.
     pub fn acquire(&mut self, block: &BlockOrder, device: &Published, lane: usize, address: u64, scope: Scope) {
-        for view in [&block.published, device].into_iter().take(scope as usize + 1).filter_map(|published| published.get(&address)) {
+        for view in [&block.published, device]
+            .into_iter()
+            .take(scope as usize + 1)
+            .filter_map(|published| published.get(&address))
+        {
             self.lanes()[lane].view.join(view);
         }
     }

@@ -88,8 +88,14 @@ fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
         _ if side == usize::from(b.prefix & a.bit != 0) => join(&own[side], b),
         _ => own[side].clone(),
     });
-    let has_them = |node: &&Rc<Node>| node.children.as_ref().is_some_and(|old| old.iter().zip(&children).all(|(old, new)| Rc::ptr_eq(old, new)));
-    [a, b].into_iter().find(has_them).cloned().unwrap_or_else(|| Rc::new(Node { prefix: a.prefix, bit: a.bit, clock: 0, children: Some(children) }))
+    let has_them = |node: &&Rc<Node>| {
+        node.children.as_ref().is_some_and(|old| old.iter().zip(&children).all(|(old, new)| Rc::ptr_eq(old, new)))
+    };
+    [a, b]
+        .into_iter()
+        .find(has_them)
+        .cloned()
+        .unwrap_or_else(|| Rc::new(Node { prefix: a.prefix, bit: a.bit, clock: 0, children: Some(children) }))
 }
 
 #[cfg(test)]

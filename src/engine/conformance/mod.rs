@@ -1,0 +1,70 @@
+//! Every supported instruction form and texture mode, on edge and random operands, against a real GPU's answers.
+//!
+//! To record them again: `cargo test --lib record_conformance -- --ignored`, on a machine with a GPU.
+
+mod arithmetic;
+mod form;
+mod operands;
+mod systems;
+mod textures;
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Write;
+
+use self::form::Form;
+use super::cpu::Cpu;
+use super::gpu::{self, Gpu, Probe};
+
+const RECORDING: &str = "tests/fixtures/conformance.bin";
+
+fn forms() -> Vec<Form> {
+    [arithmetic::forms(), systems::forms(), textures::forms()].into_iter().flatten().collect()
+}
+
+/// After a line that names the GPU, each form has a line with its name and size, and then its results.
+#[test]
+#[ignore = "needs a GPU, and replaces the recording"]
+fn record_conformance() {
+    let Probe::Ready(card) = gpu::probe() else { panic!("there is no GPU") };
+    let mut gpu = Gpu::open().unwrap();
+    let mut recording = format!("{}, driver {}\n", card.name, card.driver.unwrap_or_default()).into_bytes();
+    for form in forms() {
+        let results = form.run(&mut gpu).unwrap_or_else(|stop| panic!("{}: {stop:?}", form.name));
+        writeln!(recording, "{} {}", results.len(), form.name).unwrap();
+        recording.extend(results);
+    }
+    fs::write(RECORDING, recording).unwrap();
+}
+
+#[test]
+fn the_cpu_engine_gives_what_the_gpu_gave() {
+    let recording = fs::read(RECORDING).unwrap();
+    let mut rest = &recording[..];
+    let line = |rest: &mut &[u8]| {
+        let (line, after) = rest.split_at(rest.iter().position(|&byte| byte == b'\n').unwrap());
+        *rest = &after[1..];
+        String::from_utf8(line.to_vec()).unwrap()
+    };
+    let (gpu, mut recorded) = (line(&mut rest), HashMap::new());
+    while !rest.is_empty() {
+        let heading = line(&mut rest);
+        let (length, name) = heading.split_once(' ').unwrap();
+        recorded.insert(name.to_owned(), rest.split_off(..length.parse().unwrap()).unwrap());
+    }
+
+    let forms = forms();
+    assert_eq!(forms.len(), recorded.len(), "the recording is of another list of forms, or two share a name");
+    let disagreement = |form: &Form| match (form.run(&mut Cpu::default()), recorded.get(&form.name)) {
+        (Ok(results), Some(expected)) => form.disagreement(&results, expected),
+        (Err(stop), _) => Some(format!("{}: {stop:?}", form.name)),
+        (_, None) => Some(format!("{}: it has not been recorded", form.name)),
+    };
+    let disagreements: Vec<_> = forms.iter().filter_map(disagreement).collect();
+    println!(
+        "{} forms, of which {} are exact, against the {gpu}",
+        forms.len(),
+        forms.iter().filter(|form| form.is_exact()).count()
+    );
+    assert!(disagreements.is_empty(), "{} forms disagree:\n{}", disagreements.len(), disagreements.join("\n"));
+}
