@@ -128,7 +128,7 @@ impl Form {
             is_scratch: false,
         };
         let mut arguments =
-            vec![device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, 0];
+            [device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, 0];
         let samples: Vec<u8> =
             operands::samples(&self.operands).iter().flatten().flat_map(|value| value.to_le_bytes()).collect();
         device.write(Rows::contiguous(arguments[0]), &samples)?;

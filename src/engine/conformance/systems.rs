@@ -71,8 +71,11 @@ pub fn forms() -> Vec<Form> {
         let ty = operation.rsplit('.').next().unwrap();
         let [a, b, c, t, r] = ['a', 'b', 'c', 't', 'r'].map(|letter| register(letter, ty));
         let bits = 8 * ty.parse::<crate::ptx::Type>().unwrap().bytes();
-        let around =
-            |update: String| format!("st{space}.b{bits} [{at}], {a}; {update}; ld{space}.b{bits} {r}, [{at}];");
+        // ptxas 13.0 adds the wrong upper half in shared memory when a packed operand is cut from a 64-bit register.
+        let own_load = if ty.ends_with("x2") { "ld.volatile.global.b32 bw, [tl+8]; " } else { "" };
+        let around = |update: String| {
+            format!("{own_load}st{space}.b{bits} [{at}], {a}; {update}; ld{space}.b{bits} {r}, [{at}];")
+        };
         let values = if operation.starts_with("cas") { format!("{b}, {c}") } else { b };
         add(&around(format!("atom{space}.{operation} {t}, [{at}], {values}")), ty, &[Operand::of(ty); 3]);
         if !(operation.starts_with("cas") || operation.starts_with("exch")) {

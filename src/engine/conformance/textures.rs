@@ -79,6 +79,16 @@ pub fn forms() -> Vec<Form> {
             );
         }
     }
+    // The larger a texture, the more bits a normalized coordinate keeps.
+    let widths: [&[usize]; 10] =
+        [&[8191], &[8192], &[8193], &[16_385], &[32_769], &[65_535], &[65_537], &[131_071], &[3, 20_001], &[20_001, 3]];
+    let wrapping = Sampling { filter: Filter::Linear, address: AddressMode::Wrap, normalized: true };
+    forms.extend(
+        widths
+            .into_iter()
+            .chain([&[5, 4, 9001][..], &[3001, 2, 2]])
+            .map(|extent| fetch(Element::F32, 1, extent, wrapping)),
+    );
     let linear = Sampling { filter: Filter::Linear, ..Sampling::default() };
     for (channels, extent) in [(1, &[9][..]), (2, &[6, 5]), (4, &[3, 4, 2])] {
         let elements = [

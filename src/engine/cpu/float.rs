@@ -59,9 +59,13 @@ impl Format {
         1 << (self.bits() - 1)
     }
 
+    pub fn least_normal(self) -> u64 {
+        1 << self.fraction_bits()
+    }
+
     /// Also the mask of the exponent.
     pub fn infinity(self) -> u64 {
-        self.sign() - (1 << self.fraction_bits())
+        self.sign() - self.least_normal()
     }
 
     /// The one NaN that a GPU's arithmetic makes.

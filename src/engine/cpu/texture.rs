@@ -1,7 +1,7 @@
 //! Texture sampling, as measured on hardware.
 //!
-//! It departs from the programming guide's formulas in three ways: a normalized coordinate keeps 21 bits of
-//! fraction; the corners' weights are themselves multiples of 1/256; and a 1D texture is a 2D one read at y = 0.
+//! It departs from the programming guide's formulas in three ways: a normalized coordinate keeps 21 to 23 bits
+//! of fraction; the corners' weights are themselves multiples of 1/256; and a 1D texture is a 2D one read at y = 0.
 
 use super::float::{Format, Round};
 use super::lanes::sign_extend;
@@ -75,6 +75,9 @@ impl Sampled<'_> {
             return self.fetch(position.map(|at| at.floor() as i64));
         }
         let mut fixed = position.map(|at| ((at - 0.5) * ONE as f64 + 0.5).floor() as i64);
+        if self.texture.sampling.address == AddressMode::Clamp {
+            fixed = [0, 1, 2].map(|axis| fixed[axis].clamp(0, (self.extent(axis) - 1) * ONE));
+        }
         if self.texture.extent.len() < 3 {
             fixed[2] = 0;
         }
@@ -107,7 +110,9 @@ impl Sampled<'_> {
         if !self.texture.sampling.normalized {
             return value.clamp(-FAR, FAR);
         }
-        let steps = f64::from(1 << 21);
+        let steps = f64::from(
+            1 << if self.extent(axis) <= 1 { 21 } else { std::env::var("BB").unwrap().parse::<u32>().unwrap() },
+        );
         // From this far out every f32 is an even number, so the clamp changes no wrapped position.
         (value.clamp(-f64::from(1 << 24), f64::from(1 << 24)) * steps).floor() / steps * self.extent(axis) as f64
     }

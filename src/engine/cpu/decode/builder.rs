@@ -117,27 +117,36 @@ impl<'l, 'm> Builder<'l, 'm> {
                     (name, Named::Label(self.labels.len() - 1))
                 }
                 Statement::Declare(variable) => {
-                    match (variable.space, variable.numbered) {
-                        (Space::Reg, Some(count)) => {
-                            drop(self.scopes[self.scope].numbered.insert(&variable.name, (count, variable.ty)))
-                        }
-                        (Space::Reg, None) => {
-                            drop(self.scopes[self.scope].names.insert(&variable.name, Named::Register(variable.ty)))
-                        }
-                        (Space::Shared, _) => {
-                            drop(self.scopes[self.scope].names.insert(&variable.name, Named::Shared(variable)))
-                        }
-                        (Space::Local, _) => drop(self.place_in_frame(self.scope, variable)?),
-                        (Space::Param, _) => arguments.push((self.scope, variable)),
-                        (Space::Global | Space::Const, _) => {}
+                    if let Some(named) = self.declare(variable, &mut arguments)? {
+                        (&variable.name, named)
+                    } else {
+                        continue;
                     }
-                    continue;
                 }
             };
             self.scopes[self.scope].names.insert(name, named);
         }
         self.function.local_bytes = self.function.frame_bytes;
         arguments.into_iter().try_for_each(|(scope, argument)| self.place_in_frame(scope, argument).map(drop))
+    }
+
+    /// What the name stands for, unless it has been dealt with otherwise. Calls' arguments are placed last.
+    fn declare(
+        &mut self,
+        variable: &'m Variable,
+        arguments: &mut Vec<(usize, &'m Variable)>,
+    ) -> Result<Option<Named<'m>>, Box<Refused>> {
+        match (variable.space, variable.numbered) {
+            (Space::Reg, None) => return Ok(Some(Named::Register(variable.ty))),
+            (Space::Shared, _) => return Ok(Some(Named::Shared(variable))),
+            (Space::Reg, Some(count)) => {
+                self.scopes[self.scope].numbered.extend([(&*variable.name, (count, variable.ty))])
+            }
+            (Space::Local, _) => self.place_in_frame(self.scope, variable).map(drop)?,
+            (Space::Param, _) => arguments.push((self.scope, variable)),
+            (Space::Global | Space::Const, _) => {}
+        }
+        Ok(None)
     }
 
     fn place_in_frame(&mut self, scope: usize, variable: &'m Variable) -> Result<Slot, Box<Refused>> {

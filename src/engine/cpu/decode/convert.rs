@@ -56,9 +56,13 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| convert(finish.input(a))))
         }
         (Some((result, is_packed)), Some((source, _))) => {
-            // `.ftz` is about f32 values only.
+            // `.ftz` is about f32 values only, and GPUs ignore it on the way to a half.
             let finish = Finish::take(result, spelling);
-            let input = Finish { format: source, flushes: finish.flushes && source == Format::F32, ..finish };
+            let input = Finish {
+                format: source,
+                flushes: finish.flushes && source == Format::F32 && result.bits() > 16,
+                ..finish
+            };
             let output = Finish { flushes: finish.flushes && result == Format::F32, ..finish };
             let (to_integer, round) = (spelling.choice(TO_INTEGER), spelling.rounding().unwrap_or(Round::Nearest));
             let convert = move |bits| {

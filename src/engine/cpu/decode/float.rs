@@ -120,11 +120,20 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         _ => return Err(Refusal::Unsupported),
     };
     let is_plain = round == Round::Nearest && !(finish.flushes || finish.saturates || finish.rectifies);
-    let evaluate = native(spelling.opcode, format).filter(|_| is_plain).unwrap_or_else(|| {
-        halfwise(is_packed, move |a, b, c| {
-            finish.output(function(format, [a, b, c].map(|bits| finish.input(bits)), round))
+    // `.ftz` flushes what is subnormal when rounded to full precision, even if it then rounds up to a normal value.
+    let can_round_up =
+        finish.flushes && format != Format::F64 && matches!(spelling.opcode, "mul" | "fma" | "mad" | "div");
+    let general = move |a, b, c| {
+        let [a, b, c] = [a, b, c].map(|bits| finish.input(bits));
+        let result = function(format, [a, b, c], round);
+        let is_tiny = || function(format, [2.0 * a, b, 2.0 * c], round) & !sign < 2 * format.least_normal();
+        finish.output(if can_round_up && result & !sign == format.least_normal() && is_tiny() {
+            result & sign
+        } else {
+            result
         })
-    });
+    };
+    let evaluate = native(spelling.opcode, format).filter(|_| is_plain).unwrap_or_else(|| halfwise(is_packed, general));
     builder.apply(operands, &[ty; 3][..arity], spelling::bits(ty), flow, evaluate)?;
     builder.watch_floats(Floats { operands: format, result: format, is_packed, name, is_deliberate: false });
     Ok(())

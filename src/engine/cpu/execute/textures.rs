@@ -35,10 +35,11 @@ impl<'a> Step<'a> {
             let (texture, allocation) = self.texture(fetch.texture, lane, false)?;
             let (sampled, coordinates) =
                 (Sampled { texture, texels: &allocation.bytes }, self.coordinates(&fetch.coordinates, lane));
-            texels[lane] = if fetch.has_integer_coordinates {
-                sampled.fetch(coordinates.map(|at| (at as i32).into()))
-            } else {
-                sampled.sample(coordinates)
+            texels[lane] = match (fetch.has_integer_coordinates, fetch.coordinates.len()) {
+                // `tex1Dfetch` is for textures over linear memory. From an array, a GPU gives zeros.
+                (true, 1) => [0; 4],
+                (true, _) => sampled.fetch(coordinates.map(|at| (at as i32).into())),
+                (false, _) => sampled.sample(coordinates),
             };
         }
         for (channel, &destination) in fetch.destinations.iter().enumerate() {
