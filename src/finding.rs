@@ -114,7 +114,8 @@ impl Location {
     }
 
     pub fn in_text(file: &Path, line: u32, text: &str) -> Self {
-        let text = line.checked_sub(1).and_then(|index| text.lines().nth(index as usize));
+        let text =
+            line.checked_sub(1).and_then(|index| text.trim_start_matches('\u{feff}').lines().nth(index as usize));
         Location { file: paths::relative(file), line, text: text.map(|text| words::clipped(text, 400)), label: None }
     }
 

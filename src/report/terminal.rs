@@ -30,8 +30,14 @@ pub fn render(report: &Report, detail: Detail) -> String {
             .filter(|finding| trial.verdict == Verdict::Reproduced && finding.counts_for_verdict());
         lines.extend(shown.map(|finding| format!("{:12}{}", "", findings::headline(finding))));
     }
-    for trial in report.trials.iter().filter(|trial| deserves_detail(trial, detail)) {
-        lines.extend([String::new(), self::detail(trial, detail)]);
+    let detailed: Vec<_> = report.trials.iter().filter(|trial| deserves_detail(trial, detail)).collect();
+    for alike in detailed.chunk_by(|a, b| !a.findings.is_empty() && a.findings == b.findings && a.verdict == b.verdict)
+    {
+        lines.extend([String::new(), self::detail(alike[0], detail)]);
+        lines
+            .extend((alike.len() > 1).then(|| {
+                format!("\nThe same goes for {}.", words::joined(alike[1..].iter().map(|trial| &trial.name)))
+            }));
     }
     lines.push(String::new());
     lines.extend(shortfalls(report));

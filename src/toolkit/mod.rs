@@ -70,5 +70,5 @@ pub fn user_frame<T>(stack: &[T], file_of: impl Fn(&T) -> &Path) -> Option<&T> {
             || file.ancestors().skip(1).any(|folder| folder.join("cuda_runtime.h").exists())
     };
     let mut candidates = stack.iter().filter(|frame| !is_library(file_of(frame)));
-    candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next_back())
+    candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next())
 }

@@ -17,9 +17,14 @@ use crate::words;
 const INVALID_OPTION: c_int = 5;
 const COMPILATION_FAILED: c_int = 6;
 
-/// What NVRTC says of a source that was written for nvcc.
-const SIGNS_OF_HOST_CODE: &[&str] =
-    &["open source file", "not allowed in JIT mode", "is undefined", "must be a class or namespace name"];
+/// What NVRTC says of a source that nvcc may well accept: one with host code, or with a byte-order mark.
+const SIGNS_OF_NEEDING_NVCC: &[&str] = &[
+    "open source file",
+    "not allowed in JIT mode",
+    "is undefined",
+    "must be a class or namespace name",
+    "unrecognized token",
+];
 
 #[derive(Serialize, Deserialize)]
 struct Job {
@@ -80,8 +85,8 @@ pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Co
     match status {
         0 => Ok(Compiled::Done { arch, headers: Vec::new() }),
         INVALID_OPTION | COMPILATION_FAILED => {
-            let has_sign = toolkit.nvcc.is_some() && SIGNS_OF_HOST_CODE.iter().any(|sign| log.contains(sign));
-            Ok(Compiled::Rejected { needs_nvcc: has_sign || (status == INVALID_OPTION && toolkit.nvcc.is_some()), log })
+            let has_sign = status == INVALID_OPTION || SIGNS_OF_NEEDING_NVCC.iter().any(|sign| log.contains(sign));
+            Ok(Compiled::Rejected { needs_nvcc: has_sign && toolkit.nvcc.is_some(), log })
         }
         _ => Err(Error::could_not_check(format!("NVRTC failed with status {status}: {}", words::last_lines(&log, 6)))),
     }

@@ -73,6 +73,7 @@ const EXACT: &[(&str, &str)] = &[
     ("cvt.<rn|rz><|.relu>.<f16x2|bf16x2>.f32", "S T T"),
 
     // From sm_90 on.
+    ("<min|max>.relu.s32", "T T T"),
     ("<add|sub|mul><|.rn>.<bf16|bf16x2>", "T T T"),
     ("setp.<eq|lt|geu|nan>.bf16", "pred T T"),
     ("set.<eq|gt|leu>.<bf16.f32|u32.bf16|bf16x2.bf16x2|u32.bf16x2>", "S T T"),
@@ -131,6 +132,13 @@ pub fn forms() -> Vec<Form> {
         "b64",
         &[word; 4],
     );
+    add("vabsdiff4.u32.u32.u32<|.add> rw, aw, bw, cw;", "b32", &[word; 3]);
+    add(
+        "<add.u16x2|add.s16x2|min.u16x2|min.s16x2|max.u16x2|max.s16x2|min.relu.s16x2|max.relu.s16x2> rw, aw, bw;",
+        "b32",
+        &[word; 2],
+    );
+    add("cvt.rna.tf32.f32 rw, aw;", "f32", &[single]);
     add("add.cc.u64 tl, al, bl; addc.u64 rl, cl, tl;", "b64", &[long; 3]);
     add("sub.cc.u64 tl, al, bl; subc.u64 rl, cl, tl;", "b64", &[long; 3]);
     add("mad.lo.cc.u64 tl, al, bl, cl; madc.hi.u64 rl, al, bl, tl;", "b64", &[long; 3]);

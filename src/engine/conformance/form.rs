@@ -12,7 +12,7 @@ use crate::plan::{Buffer, Code, Launch, Texture};
 /// The operands are `a` to `d` and the result is `r`, each with a letter for its width: `p` for a predicate, then
 /// `h`, `w` and `l` for 16, 32 and 64 bits. `g`, `s` and `l` point at 32 bytes of the thread's own in global, shared
 /// and local memory, and `t`, `u` and `v` are temporaries.
-const KERNEL: &str = ".version 7.8 .target sm_90 .address_size 64
+const KERNEL: &str = ".version 8.0 .target sm_90 .address_size 64
 .const .align 16 .b32 table[8] = {0x80018002, 3, -4, 5, 0x7fff7f80, 7, 8, 9};
 .func (.param .b32 sum) triangle(.param .b32 n) {
     .reg .b32 x, y; .reg .pred done;

@@ -60,6 +60,11 @@ pub fn forms() -> Vec<Form> {
         "b64",
         &longs,
     );
+    add(
+        "createpolicy.fractional.L2::evict_last.b64 ul, 1.0; ld.global.L2::cache_hint.b64 rl, [tl+8], ul;",
+        "b64",
+        &longs,
+    );
     add("mov.u64 ul, table; mad.wide.u32 ul, aw, 4, ul; ld.const.<s8|u16|s16|b32> rw, [ul];", "b32", &[Below(8)]);
     add("cvta.const.u64 ul, table; mad.wide.u32 ul, aw, 4, ul; ld.b32 rw, [ul];", "b32", &[Below(8)]);
 

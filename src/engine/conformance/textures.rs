@@ -146,6 +146,25 @@ pub fn forms() -> Vec<Form> {
         );
         add(&wide, "b64", &near, Element::U32, 4, extent, true);
     }
+    let inside = [Operand::Between(0.0, 8.0, 0.5); 2];
+    add(
+        "tex.level.2d.v4.u32.f32 {rw, tw, uw, vw}, [handle, {aw, bw}], <0f00000000|0f40000000>;",
+        "b32",
+        &inside,
+        Element::U32,
+        1,
+        &[8, 5],
+        false,
+    );
+    add(
+        "tex.grad.2d.v4.u32.f32 {rw, tw, uw, vw}, [handle, {aw, bw}], {aw, bw}, {bw, aw};",
+        "b32",
+        &inside,
+        Element::U32,
+        1,
+        &[8, 5],
+        false,
+    );
     // Each thread stores to a texel of its own, and reads it back.
     for (extent, at) in [&[384][..], &[32, 12], &[32, 4, 3]].into_iter().zip(COORDINATES) {
         let (rank, height) = (extent.len(), extent.get(1).unwrap_or(&1));

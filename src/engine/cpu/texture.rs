@@ -110,9 +110,11 @@ impl Sampled<'_> {
         if !self.texture.sampling.normalized {
             return value.clamp(-FAR, FAR);
         }
-        let steps = f64::from(
-            1 << if self.extent(axis) <= 1 { 21 } else { std::env::var("BB").unwrap().parse::<u32>().unwrap() },
-        );
+        let steps = f64::from(match self.texture.extent.iter().max() {
+            Some(65_537..) => 1 << 23,
+            Some(8193..) => 1 << 22,
+            _ => 1 << 21,
+        });
         // From this far out every f32 is an even number, so the clamp changes no wrapped position.
         (value.clamp(-f64::from(1 << 24), f64::from(1 << 24)) * steps).floor() / steps * self.extent(axis) as f64
     }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::shadow::PAGE_BYTES;
 use super::{FloatSum, Log, Observer, Scene};
 use crate::engine::cpu::address::{self, Window};
 use crate::engine::cpu::float::{self, Round};
@@ -10,11 +11,15 @@ use crate::finding::Kind;
 
 #[derive(Default)]
 pub struct AtomicOrder {
-    /// By address, and for shared memory by block too.
-    sums: FxHashMap<(u64, Option<u32>), Sum>,
+    global: Sums,
+    /// By block.
+    shared: FxHashMap<u32, Sums>,
 }
 
-#[derive(Clone, Copy)]
+/// By page and by the size of its elements.
+type Sums = FxHashMap<(u64, u64), Vec<Sum>>;
+
+#[derive(Clone, Copy, Default)]
 struct Sum {
     latest: Stamp,
     /// Those that are not 0, with the first value among them. Two commute.
@@ -34,11 +39,17 @@ impl Observer for AtomicOrder {
             return;
         }
         let now = scene.warp.now(scene.block, lane);
-        let block = matches!(address::window(address), Window::Shared(_)).then_some(scene.block.index);
-        let fresh = Sum { latest: now, terms: u8::from(old != 0.0), is_contended: false, has_rounded: false };
-        let sum = self.sums.entry((address, block)).or_insert(fresh);
-        if old == 0.0 {
-            *sum = fresh;
+        let is_shared = matches!(address::window(address), Window::Shared(_));
+        let (sums, size) = (
+            if is_shared { self.shared.entry(scene.block.index).or_default() } else { &mut self.global },
+            u64::from(format.bits() / 8),
+        );
+        let page = sums
+            .entry((address / PAGE_BYTES, size))
+            .or_insert_with(|| vec![Sum::default(); (PAGE_BYTES / size) as usize]);
+        let sum = &mut page[(address % PAGE_BYTES / size) as usize];
+        if old == 0.0 || sum.terms == 0 {
+            *sum = Sum { latest: now, terms: u8::from(old != 0.0), ..Sum::default() };
         }
         sum.is_contended |= !scene.warp.follows(scene.block, lane, sum.latest, true);
         sum.has_rounded |=
@@ -55,10 +66,9 @@ impl Observer for AtomicOrder {
     }
 
     fn block_ended(&mut self, block: u32, is_alone: bool) {
+        self.shared.remove(&block);
         if is_alone {
-            self.sums.clear();
-        } else if self.sums.len() < 1 << 16 {
-            self.sums.retain(|&(_, owner), _| owner != Some(block));
+            self.global.clear();
         }
     }
 }

@@ -13,6 +13,13 @@ const TO_INTEGER: &[(&str, Round)] =
     &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    if spelling.take("tf32") {
+        // To 10 bits of fraction, with ties away from zero.
+        let round = |a: u64| if Format::F32.is_nan(a) { a } else { a + 0x1000 } & 0xffff_e000;
+        return spelling.require("rna").and(spelling.ty_of(&[Type::F32])).and_then(|ty| {
+            builder.apply(operands, &[ty], 32, Flow::All, lanewise(move |a, _, _, _| round(a & 0xffff_ffff)))
+        });
+    }
     let (to, from) = (spelling.ty()?, spelling.ty()?);
     let (to_int, from_int) = (Int::of(to), Int::of(from));
     // A narrow integer is extended to fill whatever register takes it.

@@ -1,10 +1,11 @@
 //! Integer arithmetic.
 
 use super::builder::{Builder, CARRY};
+use super::float::halfwise;
 use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, wrong_count};
 use crate::engine::cpu::lanes::{low_bits, sign_extend};
-use crate::engine::cpu::program::{Flow, Source, lanewise};
+use crate::engine::cpu::program::{Flow, Source, ZERO, lanewise};
 use crate::ptx::Operand;
 use crate::ptx::Type::{self, *};
 
@@ -42,8 +43,11 @@ impl Int {
 }
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    if matches!(spelling.opcode, "dp4a" | "dp2a") {
-        return dot_product(builder, spelling, operands);
+    match (spelling.opcode, spelling.choice(&[("s16x2", S16), ("u16x2", U16)])) {
+        (_, Some(half)) => return packed(builder, spelling, Int::of(half), operands),
+        ("dp4a" | "dp2a", _) => return dot_product(builder, spelling, operands),
+        ("vabsdiff4", _) => return byte_differences(builder, spelling, operands),
+        _ => {}
     }
     let ty = spelling.ty_of(&[S16, U16, S32, U32, S64, U64])?;
     let (int, part) = (Int::of(ty), spelling.one_of(&["lo", "hi", "wide"]));
@@ -52,6 +56,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         return with_carry(builder, spelling.opcode, ty, part, sets_carry, operands);
     }
     let saturates = ty == S32 && spelling.take("sat");
+    let rectifies = matches!(spelling.opcode, "min" | "max") && spelling.take("relu");
     let narrow = Int { bits: 24, ..int };
     let product24 =
         move |a, b| narrow.extend(a).wrapping_mul(narrow.extend(b)) as i64 >> if part == Some("hi") { 16 } else { 0 };
@@ -89,6 +94,10 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         }
         ("abs", None, false) => (1, Flow::All, lanewise(move |a, _, _, _| int.exact(a).unsigned_abs() as u64)),
         ("neg", None, false) => (1, Flow::Upward, lanewise(|a, _, _, _| a.wrapping_neg())),
+        ("min" | "max", None, false) if rectifies => {
+            let choose = if spelling.opcode == "max" { i128::max } else { i128::min };
+            (2, Flow::All, lanewise(move |a, b, _, _| choose(int.exact(a), int.exact(b)).max(0) as u64))
+        }
         ("min", None, false) => (2, Flow::All, lanewise(move |a, b, _, _| int.exact(a).min(int.exact(b)) as u64)),
         ("max", None, false) => (2, Flow::All, lanewise(move |a, b, _, _| int.exact(a).max(int.exact(b)) as u64)),
         _ => return Err(Refusal::Unsupported),
@@ -140,7 +149,7 @@ fn with_carry(
 
     let (destination, sources) = operands.split_first().ok_or_else(|| wrong_count(3, 0))?;
     let mut sources = builder.sources(sources, &[ty; 3][..2 + usize::from(is_product)])?;
-    sources.resize(3, crate::engine::cpu::program::ZERO);
+    sources.resize(3, ZERO);
     sources.extend(opcode.ends_with('c').then_some(Source::Register(CARRY)));
     let result =
         builder.derive(&sources, int.bits, Flow::All, lanewise(move |a, b, c, carry| total(a, b, c, carry) as u64));
@@ -173,4 +182,36 @@ fn dot_product(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, opera
         Flow::All,
         lanewise(move |a, b, c, _| (0..terms).fold(c, |sum, index| sum.wrapping_add(term(a, b, index)))),
     )
+}
+
+fn packed(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, half: Int, operands: &[Operand]) -> Decoded {
+    let (combine, floor): (fn(i128, i128) -> i128, _) = match (spelling.opcode, spelling.take("relu")) {
+        ("add", false) => (|a, b| a + b, i128::MIN),
+        ("min", rectifies) => (i128::min, if rectifies { 0 } else { i128::MIN }),
+        ("max", rectifies) => (i128::max, if rectifies { 0 } else { i128::MIN }),
+        _ => return Err(Refusal::Unsupported),
+    };
+    builder.apply(
+        operands,
+        &[B32; 2],
+        32,
+        Flow::Halves,
+        halfwise(true, move |a, b, _| combine(half.exact(a), half.exact(b)).max(floor) as u64),
+    )
+}
+
+/// The one video instruction that compilers still emit, on all four bytes.
+fn byte_differences(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    (0..3).try_for_each(|_| spelling.ty_of(&[U32]).map(drop))?;
+    if operands.iter().any(|operand| matches!(operand, Operand::Name(name, _) if name.contains('.'))) {
+        return Err(Refusal::Unsupported);
+    }
+    let differences = |a: u64, b: u64| [0, 8, 16, 24].map(|shift| ((a >> shift) as u8).abs_diff((b >> shift) as u8));
+    let evaluate = match spelling.take("add") {
+        true => {
+            lanewise(move |a, b, c, _| differences(a, b).into_iter().fold(c, |sum, byte| sum.wrapping_add(byte.into())))
+        }
+        false => lanewise(move |a, b, _, _| u32::from_le_bytes(differences(a, b)).into()),
+    };
+    builder.apply(operands, &[B32; 3], 32, Flow::All, evaluate)
 }

@@ -10,6 +10,8 @@ use crate::engine::cpu::program::{Action, Address, Atomic, Combine, Flow, Scope,
 use crate::ptx::{Operand, Space, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    // A cache policy is the last operand.
+    let operands = &operands[..operands.len().saturating_sub(spelling.take("L2::cache_hint").into())];
     spelling.drop_cache_hints();
     if spelling.opcode == "cp" {
         return copy(builder, spelling, operands);
@@ -26,6 +28,16 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     };
     match spelling.opcode {
         "prefetch" | "prefetchu" => Ok(()),
+        "createpolicy" => {
+            spelling.require("fractional")?;
+            builder.apply(
+                &operands[..operands.len().min(1)],
+                &[],
+                spelling::bits(spelling.ty()?),
+                Flow::All,
+                lanewise(|_, _, _, _| 0),
+            )
+        }
         "atom" | "red" => atomic(builder, spelling, operands, space, scope.unwrap_or(Scope::Device)),
         opcode => {
             let [first, second] = exactly(operands)?;

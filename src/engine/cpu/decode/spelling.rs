@@ -78,7 +78,8 @@ impl<'a> Spelling<'a> {
     pub fn drop_cache_hints(&mut self) {
         let is_hint = |modifier: &str| {
             ["nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2"].contains(&modifier)
-                || ((modifier.starts_with("L1::") || modifier.starts_with("L2::")) && modifier != "L2::cache_hint")
+                || modifier.starts_with("L1::")
+                || modifier.starts_with("L2::")
         };
         self.modifiers.retain(|modifier| !is_hint(modifier));
     }

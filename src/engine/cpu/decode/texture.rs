@@ -8,7 +8,9 @@ use crate::ptx::{Operand, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     let rank = spelling.choice(&[("1d", 1), ("2d", 2), ("3d", 3)]).ok_or(Refusal::Unsupported)?;
-    // More operands are an offset, a level of detail or a depth to compare with.
+    // An array has one level of detail, so the choice of level is left out. Other operands are an offset or a depth.
+    let level_operands = spelling.choice(&[("level", 1), ("grad", 2)]).unwrap_or(0);
+    let operands = &operands[..operands.len().saturating_sub(level_operands)];
     let [first, second] = exactly(operands).map_err(|_| Refusal::Unsupported)?;
     let (place, values) = if spelling.opcode == "sust" { (first, second) } else { (second, first) };
     let (length, ty) = (spelling.vector_length(), spelling.ty()?);

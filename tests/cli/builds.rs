@@ -1,0 +1,71 @@
+//! Compilers, the cache and toolkits.
+
+use std::fs;
+
+use crate::project::{Project, SAXPY_CASE, SAXPY_SOURCE};
+
+fn with_header(compiler: &str) -> Project {
+    let case = format!("{SAXPY_CASE}compiler = '{compiler}'\ninclude = ['../far']");
+    let project =
+        Project::with_case(&case, "saxpy.cu", &format!("#include \"outer.h\"\n{}", SAXPY_SOURCE.replace("a *", "A *")));
+    project.write("far/outer.h", "#include <inner.h>\n");
+    project.write("far/inner.h", "#define A 2\n");
+    project
+}
+
+#[test]
+fn editing_or_hiding_a_header_rebuilds() {
+    for compiler in ["nvrtc", "nvcc"] {
+        let project = with_header(compiler);
+        assert_eq!(project.test("").exit, 0);
+        project.write("far/inner.h", "#define A 3\n");
+        assert_eq!(project.test("").exit, 1);
+        project.write("cases/outer.h", "#define A 2\n");
+        assert_eq!(project.test("").exit, 0);
+    }
+}
+
+#[test]
+fn a_damaged_build_is_made_again() {
+    let mut project = with_header("nvrtc");
+    assert_eq!(project.test("").exit, 0);
+    let listed = project.run("toolkit list").stdout;
+    let whole = listed.lines().find(|line| line.contains("nvcc")).unwrap();
+    project.set("CUDA_HOME", whole[whole.find('/').unwrap()..].trim_end_matches([' ', '│']));
+    project.set("WARPCHECK_HOME", project.path("home"));
+
+    assert_eq!(project.test("").exit, 0);
+    let builds =
+        fs::read_dir(project.path("home/builds")).unwrap().map(|entry| entry.unwrap().path().join("module.ptx"));
+    let [ptx] = &builds.filter(|ptx| ptx.exists()).collect::<Vec<_>>()[..] else {
+        panic!("four trials share one build")
+    };
+    let sound = fs::read_to_string(ptx).unwrap();
+    fs::write(ptx, sound.replace("st.global", "//")).unwrap();
+    assert_eq!((project.test("").exit, fs::read_to_string(ptx).unwrap()), (0, sound));
+}
+
+#[test]
+fn a_source_with_host_code_goes_to_nvcc() {
+    let run = Project::with_case(SAXPY_CASE, "saxpy.cu", &format!("#include <vector>\n{SAXPY_SOURCE}")).test("");
+    assert_eq!((run.exit, run.trial()["builds"][0]["compiler"].as_str()), (0, Some("nvcc")));
+}
+
+#[test]
+fn files_saved_on_windows_give_the_same_result() {
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(Project::with_case(&saved(SAXPY_CASE), "saxpy.cu", &saved(SAXPY_SOURCE)).test("").exit, 0);
+}
+
+#[test]
+fn a_source_that_does_not_compile_fails_at_its_line() {
+    let run = Project::with_case(SAXPY_CASE, "saxpy.cu", &SAXPY_SOURCE.replace("x[i];", "x[i]")).test("");
+    assert_eq!((run.exit, run.kinds()), (1, vec!["compile-error"]));
+    assert!(run.stdout.contains("--> cases/saxpy.cu:5"));
+}
+
+#[test]
+fn a_version_that_has_no_wheels_gets_the_command_that_works() {
+    let run = Project::new().run("toolkit install 11.2");
+    assert!(run.exit == 2 && run.stderr.contains("-c conda-forge cudatoolkit=11.2"));
+}

@@ -1,0 +1,106 @@
+//! What the CPU engine says, beyond the kinds of its findings.
+
+use crate::project::Project;
+
+fn kernel(body: &str, launch: &str) -> Project {
+    let case = format!("source = 'k.cu'\nrun = 'k<<<{launch}>>>(y)'\nbuffers.y = 'i32[8, 64] = 0'\nexpect = 'none'\n");
+    Project::with_case(&case, "k.cu", &format!("__global__ void k(int *y)\n{{\n{body}\n}}\n"))
+}
+
+#[test]
+fn a_race_names_the_buffer_the_element_the_threads_and_both_lines() {
+    let run = kernel(
+        "if (blockIdx.x == 0 && threadIdx.x == 3) y[70] = 1;\nif (blockIdx.x == 1 && threadIdx.x == 5) y[0] = y[70];",
+        "2, 32",
+    )
+    .test("");
+    let race = &run.trial()["findings"][0];
+    let at = |side: usize| {
+        (race["locations"][side]["line"].as_u64().unwrap(), race["locations"][side]["label"].as_str().unwrap())
+    };
+    assert_eq!(
+        [at(0), at(1)],
+        [(3, "write by thread (3, 0, 0) of block (0, 0, 0)"), (4, "read by thread (5, 0, 0) of block (1, 0, 0)")]
+    );
+    assert_eq!(race["notes"][0], "for example at `y[1, 6]`");
+}
+
+#[test]
+fn the_report_is_the_same_at_any_number_of_jobs() {
+    let body = "__shared__ volatile int s[64]; int t = threadIdx.x;
+        s[t] = blockIdx.x; if (s[63 - t] == 7) y[512 + blockIdx.x] = 1;
+        if (t == 0) printf(\"%d \", blockIdx.x);";
+    for project in [kernel(body, "300, 64"), kernel(&format!("{body} y[atomicAdd(y, 1) % 512] += t;"), "300, 64")] {
+        let [one, two, many] = ["1", "2", "16"].map(|jobs| project.test(&format!("--jobs {jobs}")).report);
+        assert!(one == two && one == many && one["trials"][0]["findings"].as_array().unwrap().len() > 1);
+    }
+}
+
+#[test]
+fn printf_formats_as_c_does() {
+    let run = kernel(
+        r#"printf("%5.2f|%-4d|%#llx|%s|%c|%*u|%g%%\n", 3.14159f, -7, 1ull << 40, "text", 'z', 3, 9u, 1e-5);"#,
+        "1, 1",
+    )
+    .test("");
+    assert_eq!(run.trial()["stdout"], " 3.14|-7  |0x10000000000|text|z|  9|1e-05%\n");
+}
+
+#[test]
+fn an_unsupported_instruction_is_named_with_its_line_and_is_not_the_users_bug() {
+    let body = r#"int a = y[0], b; asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(b) : "r"(a)); y[threadIdx.x] = b;"#;
+    let run = kernel(body, "1, 32").test("");
+    assert_eq!((run.exit, run.verdicts()), (3, vec!["error"]));
+    assert!(
+        run.stdout.contains("does not support `movmatrix.sync.aligned.m8n8.trans.b16`, which `k` uses at cases/k.cu:3")
+    );
+}
+
+#[test]
+fn a_launch_that_is_too_large_ends_at_its_limit_and_the_next_trial_runs() {
+    let project = kernel("if (y[0]) y[1] = 1;", "100000000, 32");
+    project.write(
+        "cases/next.toml",
+        "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y)'\nbuffers.y = 'i32[2] = 0'\nexpect.y = '0'\ntimeout = 600",
+    );
+    let run = project.test("--timeout 0.5 --jobs 1");
+    assert_eq!((run.verdicts(), run.kinds()), (vec!["failed", "passed"], vec!["timeout"]));
+    assert!(run.stdout.contains("use a smaller size or the GPU"));
+}
+
+#[test]
+fn no_address_reaches_the_harness() {
+    let body = "for (int bit = 0; bit < 64; bit++) { volatile int *wild = (int *)(((size_t)y ^ (1ull << bit)) + threadIdx.x * (1ull << 42)); if (threadIdx.x) *wild = *wild + 1; }";
+    let run = kernel(body, "1, 1024").test("");
+    assert_eq!((run.verdicts(), run.kinds()[0]), (vec!["failed"], "out-of-bounds"));
+}
+
+#[test]
+fn an_infinity_that_vanishes_is_mentioned_only_beside_wrong_values() {
+    let source = "__global__ void k(float *y, const float *x) { float e = expf(*x); *y = e / (e + e + e); }";
+    let case = "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y, x)'\nbuffers = { y = 'f32[1]', x = 'f32[1] = 88' }\nexpect.y =";
+    assert_eq!(
+        Project::with_case(&format!("{case} '1 / 3.0'"), "k.cu", source).test("").kinds(),
+        ["mismatch", "non-finite"]
+    );
+    assert_eq!(Project::with_case(&format!("{case} '0'"), "k.cu", source).test("").kinds(), [""; 0]);
+}
+
+#[test]
+fn malformed_ptx_fails_at_its_line() {
+    let ptx = ".version 7.0\n.target sm_80\n.address_size 64\n.entry k()\n{\n.reg .b32 %r<2>;\nadd.s32 %r0, %r1, %r0;\nret;\n}\n";
+    let case = "source = 'k.ptx'\nrun = 'k<<<1, 1>>>()'\nexpect = 'none'";
+    assert_eq!(Project::with_case(case, "k.ptx", ptx).test("").exit, 0);
+    for (damaged, line) in [
+        (ptx.replace("%r1,", "%r9,"), 7),
+        (ptx.replace("%r1,", ""), 7),
+        (ptx.replace("ret;", "bra nowhere;"), 8),
+        (ptx[..90].to_owned(), 7),
+    ] {
+        let run = Project::with_case(case, "k.ptx", &damaged).test("");
+        assert_eq!(
+            (run.kinds(), run.trial()["findings"][0]["locations"][0]["line"].as_u64()),
+            (vec!["compile-error"], Some(line))
+        );
+    }
+}

@@ -1,0 +1,7 @@
+//! The `warpcheck` command, run as its users run it.
+
+mod builds;
+mod cpu_engine;
+mod gate;
+mod gpu_path;
+mod project;
