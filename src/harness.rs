@@ -39,7 +39,7 @@ fn tests(paths: &[PathBuf], arguments: &Arguments) -> Result<Vec<Test>> {
     // nextest takes a test that is ignored at run time for a pass, so that is decided here, once.
     let may_skip = !suite.options.deny.contains(&Denial::Skipped);
     let is_ignored =
-        |trial| may_skip && machine.foreseen_skip(trial, &suite.options).is_some() && runner::bind(trial).is_ok();
+        |trial| may_skip && machine.foreseen_skip(trial, &suite.options).is_some() && !runner::has_mistakes(trial);
     let listed: Vec<_> = suite.trials.iter().map(|trial| (trial.name.clone(), is_ignored(trial))).collect();
     let mut will_run = listed.iter().map(|(name, is_ignored)| {
         let test = Test::test(name, || Ok(())).with_ignored_flag(*is_ignored);

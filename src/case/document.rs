@@ -103,7 +103,6 @@ impl Table {
 
     /// Tables merge and everything else replaces. `"c[i, j]"` is the same key as `c`.
     pub fn merged_with(&self, over: &Table) -> Table {
-        let stem = |key: &Text| key.value.split('[').next().unwrap_or_default().trim().to_owned();
         let mut merged = self.clone();
         for (key, node) in &over.0 {
             let Some((old_key, old)) = merged.0[..self.0.len()].iter_mut().find(|(old, _)| stem(old) == stem(key))
@@ -225,6 +224,11 @@ impl Node {
     pub fn one_or_more(&self) -> &[Node] {
         if let Value::List(items) = &self.value { items } else { std::slice::from_ref(self) }
     }
+}
+
+/// A key without the indices that it names.
+pub fn stem(key: &Text) -> &str {
+    key.value.split('[').next().unwrap_or_default().trim()
 }
 
 pub fn choose<T: strum::VariantArray + ToString + Copy>(text: &Text, what: &str) -> Result<T, Mistake> {

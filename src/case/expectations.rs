@@ -1,8 +1,8 @@
 //! `expect` and `tolerance`, and the findings that a variant declares.
 
-use super::buffers;
-use super::document::{Node, Table, Value};
+use super::document::{self, Node, Table, Value};
 use super::model::{Declared, Expectation, Tolerance, Truth, Values, Waiver};
+use super::{buffers, variant};
 use crate::expr;
 use crate::mistake::{Mistake, Mistakes, Text};
 
@@ -14,7 +14,16 @@ pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expe
     let entries = if expects_nothing(case) { &[] } else { case.entries("expect", mistakes) };
     let mut expectations: Vec<Expectation> = Vec::new();
     let mut names = Vec::new();
+    let is_buffer = |name: &str| {
+        case.get("buffers")
+            .and_then(|buffers| buffers.table().ok())
+            .is_some_and(|buffers| buffers.0.iter().any(|(key, _)| document::stem(key) == name))
+    };
     for (key, node) in entries {
+        if variant::keys().contains(&&*key.value) && !is_buffer(&key.value) {
+            mistakes.push(super::nested_key(key));
+            continue;
+        }
         let Some(target) = mistakes.keep(expr::parse_target(key)) else { continue };
         if names.contains(&target.name.value) {
             mistakes.push(Mistake::new(&key.span, format!("`{}` has two expectations", target.name.value)));

@@ -99,8 +99,8 @@ fn report_nested_keys(case: &Table, mistakes: &mut Mistakes) {
                         && !could_be_a_buffer
                         && inner.table().map_or(true, |table| table.get("type").is_none())
                 }
-                "defines" | "textures" | "tolerance" => keys().contains(&&*key.value),
-                "expect" => is_unmistakable(&key.value) && (key.value != "source" || case.get("source").is_none()),
+                "defines" | "textures" => keys().contains(&&*key.value),
+
                 _ => false,
             };
             if is_stray {

@@ -96,7 +96,8 @@ fn mismatches_by_default(case: &str, kernel: impl Fn(&dyn Fn(usize, usize) -> f3
     let trial =
         crate::case::tests::trials(&format!("source = 's.cu'\nrun = 'k<<<1, 1>>>()'\n{case}")).unwrap().remove(0);
     let Subject::Kernels(kernels) = &trial.variant.subject else { panic!("not a kernel case") };
-    let (data, deadline) = (Data::bind(&trial, kernels).unwrap(), Instant::now() + Duration::from_secs(600));
+    let (data, deadline) =
+        (Data::bind(&trial, kernels, &mut Default::default()).unwrap(), Instant::now() + Duration::from_secs(600));
     let inputs = data.inputs(deadline).unwrap();
     let input = |buffer: usize, index: usize| inputs[buffer].as_ref().unwrap().get(index).as_f64() as f32;
     let results = [Some(array(&data.buffers[0].ty.shape, |index| kernel(&input, index).into()))];

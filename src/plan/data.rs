@@ -34,8 +34,8 @@ pub enum Check {
 }
 
 impl Data {
-    pub fn bind(trial: &Trial, kernels: &Kernels) -> Result<Data, Mistakes> {
-        let mut mistakes = Mistakes::default();
+    /// With mistakes in its formulas there is still enough to check the statements against, though not to run them.
+    pub fn bind(trial: &Trial, kernels: &Kernels, mistakes: &mut Mistakes) -> Option<Data> {
         let (params, definitions) = (&trial.params, &trial.variant.definitions[..]);
         let (mut known, mut buffers) = (Vec::new(), Vec::<Buffer>::new());
         for declared in &kernels.buffers {
@@ -51,8 +51,8 @@ impl Data {
                 buffers.push(buffer);
             }
         }
-        if !mistakes.is_empty() {
-            return Err(mistakes);
+        if buffers.len() < kernels.buffers.len() {
+            return None;
         }
 
         let scope = Scope { params, definitions, buffers: &known };
@@ -64,8 +64,8 @@ impl Data {
             );
         }
         let fills = if mistakes.is_empty() { mistakes.keep(in_dependency_order(fills)) } else { None };
-        let checks = checks(trial, kernels, &scope, &mut mistakes);
-        let textures =
+        let checks = checks(trial, kernels, &scope, mistakes);
+        let textures: Vec<_> =
             kernels.textures.iter().filter_map(|declared| mistakes.keep(texture(&scope, declared))).collect();
         let rounds = kernels.rounds.as_ref().and_then(|rounds| {
             let too_many = Mistake::new(&rounds.span, format!("a trial has at most {ROUND_LIMIT} rounds"));
@@ -73,7 +73,16 @@ impl Data {
             mistakes.keep(count.and_then(|count| if count > ROUND_LIMIT { Err(too_many) } else { Ok(count) }))
         });
         let (rounds, seed) = (rounds.unwrap_or(1), trial.variant.seed);
-        mistakes.or(fills.map(|fills| Data { buffers, textures, checks, rounds, known, fills, seed }))
+        let fills = fills.unwrap_or_default();
+        (textures.len() == kernels.textures.len()).then_some(Data {
+            buffers,
+            textures,
+            checks,
+            rounds,
+            known,
+            fills,
+            seed,
+        })
     }
 
     /// Each buffer's contents before the first statement, the same every time.

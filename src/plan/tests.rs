@@ -18,7 +18,9 @@ fn bind(run: &str, more: &str) -> Result<(Data, Plan), Mistakes> {
     );
     let trial = trials(&text)?.remove(0);
     let Subject::Kernels(kernels) = &trial.variant.subject else { panic!("not a kernel case") };
-    let data = Data::bind(&trial, kernels)?;
+    let mut mistakes = Mistakes::default();
+    let data = Data::bind(&trial, kernels, &mut mistakes);
+    let data = mistakes.or(data)?;
     let (code, interface) =
         (Code { ptx: "s.ptx".into(), cubin: None, is_prebuilt: true }, Interface::of(&crate::ptx::parse(PTX).unwrap()));
     let plan = Plan::bind(&trial, kernels, &data, code, &interface, &[])?;

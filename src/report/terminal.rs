@@ -21,7 +21,8 @@ pub enum Detail {
 }
 
 pub fn render(report: &Report, detail: Detail) -> String {
-    let mut lines = vec![witnesses(report), String::new()];
+    let mut lines = vec![witnesses(report)];
+    lines.extend((!report.trials.is_empty()).then(String::new));
     for trial in &report.trials {
         lines.push(verdict_line(trial));
         let shown = trial

@@ -16,7 +16,7 @@ use std::time::Instant;
 pub use machine::Machine;
 pub use options::Options;
 pub use parallel::Progress;
-pub use prepare::bind;
+pub use prepare::has_mistakes;
 pub use suite::Suite;
 
 use self::kernels::{KernelRun, Workers};
@@ -31,6 +31,7 @@ use crate::finding::Kind;
 use crate::judge::Verdict;
 use crate::mistake::{Mistake, Mistakes};
 use crate::report::{self, MistakeReport, Report, TrialReport};
+use crate::toolkit::Recipe;
 use crate::witness::Witness;
 
 /// Each worker holds a CUDA context, which takes hundreds of MiB of the card.
@@ -48,9 +49,10 @@ fn witnesses_of(engine: Engine, trial: &Trial) -> &'static [Witness] {
 /// Returns the report, and the mistakes in the suite's files with those found on the way.
 pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report, Mistakes) {
     let Suite { options, trials, .. } = suite;
-    if trials.iter().any(|trial| {
-        machine.engines_for(trial, options).is_ok() && bind(trial).is_ok_and(|(recipe, _)| recipe.prebuilt().is_none())
-    }) {
+    let needs_toolkit = |trial| {
+        machine.engines_for(trial, options).is_ok() && Recipe::of(trial).is_ok_and(|recipe| recipe.prebuilt().is_none())
+    };
+    if machine.wanted.is_some() && trials.iter().any(needs_toolkit) {
         machine.install(&|step| eprintln!("{step}"));
     }
     let prepared = prepare::prepare(trials, machine, options, progress);

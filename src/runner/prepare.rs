@@ -75,8 +75,8 @@ pub fn prepare<'a>(
     progress: &Progress,
 ) -> Vec<Result<Ready<'a>, NotReady>> {
     let mut orders: IndexSet<Order<'_>> = IndexSet::new();
-    let mut order = |trial: &'a Trial| {
-        let (recipe, work) = bind(trial)?;
+    let mut order = |(trial, mistakes): (&'a Trial, &mut Mistakes)| {
+        let (recipe, work) = bind(trial, mistakes).ok_or_else(Mistakes::default)?;
         let engines = machine.engines_for(trial, options)?;
         let toolkit = recipe.prebuilt().is_none().then(|| machine.toolkit_for(trial)).transpose()?;
         let placed = engines
@@ -84,7 +84,8 @@ pub fn prepare<'a>(
             .map(|(engine, target)| (engine, orders.insert_full((recipe.clone(), toolkit, target)).0));
         Ok((work, placed.collect::<Vec<_>>()))
     };
-    let ordered: Vec<Result<_, NotReady>> = trials.iter().map(&mut order).collect();
+    let mut mistakes = vec![Mistakes::default(); trials.len()];
+    let ordered: Vec<Result<_, NotReady>> = trials.iter().zip(&mut mistakes).map(&mut order).collect();
 
     let orders: Vec<_> = orders.into_iter().collect();
     let built = progress.map("building", options.jobs, &orders, |(): &mut (), order| build(order));
@@ -118,19 +119,37 @@ pub fn prepare<'a>(
         }
         Ok(ready)
     };
-    trials.iter().zip(ordered).map(|(trial, ordered)| finish(trial, ordered?)).collect()
+    let with_mistakes = |(finished, mut mistakes): (Result<_, NotReady>, Mistakes)| {
+        if let Err(NotReady::Mistaken(more)) = &finished {
+            mistakes.extend(more);
+        }
+        if mistakes.is_empty() { finished } else { Err(mistakes.into()) }
+    };
+    trials
+        .iter()
+        .zip(ordered)
+        .map(|(trial, ordered)| finish(trial, ordered?))
+        .zip(mistakes)
+        .map(with_mistakes)
+        .collect()
 }
 
 /// Everything that can be checked without a compiler, so that a machine that skips a trial still finds its mistakes.
-pub fn bind(trial: &Trial) -> Result<(Recipe, Work<'_>), Mistakes> {
+/// It gives what it can despite them, so that those that need the build are reported with them.
+fn bind<'a>(trial: &'a Trial, mistakes: &mut Mistakes) -> Option<(Recipe, Work<'a>)> {
     let work = match &trial.variant.subject {
-        Subject::Kernels(kernels) => Data::bind(trial, kernels).map(|data| Work::Kernels(data, Vec::new())),
-        Subject::Program { args } => Invocation::bind(trial, args).map(Work::Program),
+        Subject::Kernels(kernels) => Data::bind(trial, kernels, mistakes).map(|data| Work::Kernels(data, Vec::new())),
+        Subject::Program { args } => {
+            Invocation::bind(trial, args).map_err(|more| mistakes.extend(&more)).ok().map(Work::Program)
+        }
     };
+    Recipe::of(trial).map_err(|more| mistakes.extend(&more)).ok().zip(work)
+}
+
+pub fn has_mistakes(trial: &Trial) -> bool {
     let mut mistakes = Mistakes::default();
-    let recipe = Recipe::of(trial).map_err(|more| mistakes.extend(&more)).ok();
-    let work = work.map_err(|more| mistakes.extend(&more)).ok();
-    mistakes.or(recipe.zip(work))
+    bind(trial, &mut mistakes);
+    !mistakes.is_empty()
 }
 
 fn build((recipe, toolkit, target): &Order<'_>) -> Built {

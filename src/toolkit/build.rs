@@ -105,7 +105,7 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
         let lacking = || {
             let (version, remedy) = (&toolkit.version, super::RECOMMENDED);
             Error::could_not_check(format!(
-                "this source needs {compiler}, which the CUDA {version} toolkit here lacks; run `warpcheck toolkit install {remedy}`"
+                "this source needs {compiler}, which the CUDA {version} toolkit lacks; `warpcheck toolkit install {remedy}` gets one that has it"
             ))
         };
         let compiled = match compiler {

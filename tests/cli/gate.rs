@@ -61,7 +61,10 @@ fn checking_nothing_is_exit_3() {
 fn a_broken_case_is_pointed_out_and_the_others_still_run() {
     let project = Project::saxpy();
     project.write("cases/typo.toml", SAXPY_CASE.replace("expect.y", "expcet.y"));
-    project.write("cases/unbound.toml", SAXPY_CASE.replace("2.0, ", "").replace("[1, 255, 256, 1000]", "8"));
+    project.write(
+        "cases/unbound.toml",
+        SAXPY_CASE.replace("2.0, ", "").replace("x + y", "xx + y").replace("[1, 255, 256, 1000]", "8"),
+    );
     project.write("cases/utf16.toml", b"\xff\xfes\0");
     let run = project.test("");
     assert_eq!((run.exit, run.verdicts()), (2, vec!["passed", "passed", "passed", "passed", "error"]));
@@ -69,6 +72,7 @@ fn a_broken_case_is_pointed_out_and_the_others_still_run() {
         "cases/typo.toml:6:1",
         "did you mean `expect`?",
         "the kernel is `saxpy(int, float, float const*, float*)`",
+        "unknown name `xx`",
         "TOML files are UTF-8",
     ] {
         assert!(run.stderr.contains(part), "{part}");

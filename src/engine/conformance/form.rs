@@ -113,9 +113,13 @@ impl Form {
 
     /// Each sample's result, as wide as its type.
     pub fn run(&self, device: &mut dyn Device) -> Result<Vec<u8>, Stop> {
+        self.run_text(&self.ptx(), device)
+    }
+
+    pub fn run_text(&self, ptx: &str, device: &mut dyn Device) -> Result<Vec<u8>, Stop> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, self.ptx()).unwrap();
-        let allowance = Allowance { time: Duration::from_secs(600), steps: u64::MAX, threads: 1 };
+        std::fs::write(&file, ptx).unwrap();
+        let allowance = Allowance { time: Duration::from_secs(600), steps: 200_000, threads: 1 };
         device.load(&Code { ptx: file.path().into(), cubin: None, is_prebuilt: true }, allowance)?;
 
         let ty = ArrayType { element: Element::U64, shape: vec![4 * SAMPLES] };

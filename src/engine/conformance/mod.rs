@@ -68,3 +68,35 @@ fn the_cpu_engine_gives_what_the_gpu_gave() {
     );
     assert!(disagreements.is_empty(), "{} forms disagree:\n{}", disagreements.len(), disagreements.join("\n"));
 }
+
+/// Each mutant has one or two of its words swapped for another form's, which mostly gets past the parser.
+#[test]
+fn no_mutant_of_a_form_panics_the_cpu_engine() {
+    let (forms, mut random) = (forms(), rand_pcg::Pcg64::new(1, 1));
+    let mut below = |limit: usize| (rand::Rng::next_u64(&mut random) % limit as u64) as usize;
+    let words = |text: &str| {
+        text.split_inclusive([' ', '.', ',', ';', '[', ']', '{', '}']).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let mut refused = 0;
+    for _ in 0..6000 {
+        let (form, donor) = (
+            &forms[forms.len() - 1 - below(forms.len()).min(below(forms.len()))],
+            words(&forms[below(forms.len())].ptx()),
+        );
+        let whole = below(4) == 0;
+        let mut mutant = words(&if whole { form.ptx() } else { form.body.clone() });
+        for _ in 0..=below(2) {
+            let position = below(mutant.len());
+            let ending = mutant[position].chars().last();
+            let mut fitting: Vec<_> =
+                donor.iter().chain(&mutant).filter(|word| word.chars().last() == ending).cloned().collect();
+            fitting.sort();
+            fitting.dedup();
+            mutant[position] = fitting.swap_remove(below(fitting.len()));
+        }
+        let text = if whole { mutant.concat() } else { form.ptx().replace(&form.body, &mutant.concat()) };
+        let outcome = std::panic::catch_unwind(|| form.run_text(&text, &mut Cpu::default()).is_err());
+        refused += usize::from(outcome.unwrap_or_else(|_| panic!("this mutant panicked:\n{text}")));
+    }
+    assert!((1000..5500).contains(&refused), "{refused} mutants were refused, so too few reach either side");
+}

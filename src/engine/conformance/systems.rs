@@ -38,7 +38,7 @@ pub fn forms() -> Vec<Form> {
         );
     }
     for (_, _, point) in &SPACES[3..] {
-        add(&format!("{point} isspacep.<global|shared|local> rp, ul;"), "pred", &[]);
+        add(&format!("{point} isspacep.<global|shared|local|const> rp, ul;"), "pred", &[]);
     }
     add(
         "cvt.u64.u32 ul, s; cvta.shared.u64 ul, ul; st.b32 [ul], aw; cvta.to.shared.u64 ul, ul; ld.shared.b32 rw, [ul];",
@@ -66,6 +66,7 @@ pub fn forms() -> Vec<Form> {
         &longs,
     );
     add("mov.u64 ul, table; mad.wide.u32 ul, aw, 4, ul; ld.const.<s8|u16|s16|b32> rw, [ul];", "b32", &[Below(8)]);
+    add("cvta.const.u64 ul, table; isspacep.const rp, ul;", "pred", &[]);
     add("cvta.const.u64 ul, table; mad.wide.u32 ul, aw, 4, ul; ld.b32 rw, [ul];", "b32", &[Below(8)]);
 
     let atomics = "<add.u32|add.s32|add.u64|min.u32|min.s32|min.u64|min.s64|max.u32|max.s32|max.u64|max.s64|inc.u32|dec.u32|and.b32|and.b64|or.b32|or.b64\

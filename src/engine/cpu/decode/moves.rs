@@ -18,22 +18,26 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
                 .map(|destination| builder.emit(Action::Special(destination, Special::ActiveMask)))
         }
         "isspacep" => {
-            let space = spelling
-                .space()
-                .filter(|space| matches!(space, Space::Global | Space::Shared | Space::Local))
-                .ok_or(Refusal::Unsupported)?;
-            let space_of = |pointer| match address::window(pointer) {
+            let space = spelling.space().ok_or(Refusal::Unsupported)?;
+            // Constants and parameters lie among the global allocations, far enough apart to be told by their starts.
+            let (image, parameters) = (builder.linker.image, builder.linker.parameters);
+            let constants = image.module.variables.iter().filter(|variable| variable.space == Space::Const);
+            let mut starts: Vec<_> =
+                constants.filter_map(|variable| Some((*image.addresses.get(&variable.name)?, Space::Const))).collect();
+            starts.extend(parameters.iter().map(|&start| (start, Space::Param)));
+            let space_of = move |pointer: u64| match address::window(pointer) {
                 Window::Shared(_) => Space::Shared,
                 Window::Local(_) => Space::Local,
-                Window::Global => Space::Global,
+                Window::Global => starts
+                    .iter()
+                    .find(|(start, _)| pointer.wrapping_sub(*start) < address::GLOBAL_GAP / 2)
+                    .map_or(Space::Global, |&(_, space)| space),
             };
-            builder.apply(
-                operands,
-                &[Type::U64],
-                1,
-                Flow::All,
-                lanewise(move |pointer, _, _, _| (space_of(pointer) == space).into()),
-            )
+            // The parameters' window is inside the global one.
+            let is_in = move |pointer| {
+                space_of(pointer) == space || (space, space_of(pointer)) == (Space::Global, Space::Param)
+            };
+            builder.apply(operands, &[Type::U64], 1, Flow::All, lanewise(move |pointer, _, _, _| is_in(pointer).into()))
         }
         "cvta" => {
             let (space, ty) = (spelling.space().ok_or(Refusal::Unsupported)?, spelling.ty_of(&[Type::U64])?);
