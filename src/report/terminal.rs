@@ -8,9 +8,9 @@ use strum::VariantArray;
 
 pub use super::outputs::table;
 use super::{Report, TrialReport, findings, outputs};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Finding, Kind, Severity};
 use crate::judge::Verdict;
-use crate::witness::Witness;
+use crate::witness::{Sight, Witness};
 use crate::words;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -178,7 +178,13 @@ fn coverage(report: &Report) -> String {
     let clean = considered.iter().filter(|trial| trial.findings.is_empty());
     let partial: BTreeSet<_> =
         clean.flat_map(|trial| &trial.partly_checked).filter(|kind| !blind.contains(kind)).collect();
-    let in_part =
-        if partial.is_empty() { String::new() } else { format!("; only in part: {}", words::joined(partial)) };
-    format!("not checked: {}{in_part}", if blind.is_empty() { "nothing".into() } else { words::joined(blind) })
+    let is_seen_somewhere = |kind: &&Kind| {
+        considered.iter().flat_map(|trial| &trial.witnesses).any(|witness| witness.sight(**kind) > Sight::Blind)
+    };
+    let (in_some, in_all): (Vec<&Kind>, _) = blind.into_iter().partition(is_seen_somewhere);
+    let mut line = format!("not checked: {}", if in_all.is_empty() { "nothing".into() } else { words::joined(in_all) });
+    for (heading, kinds) in [("not in every trial", words::joined(in_some)), ("only in part", words::joined(partial))] {
+        line.extend((!kinds.is_empty()).then(|| format!("; {heading}: {kinds}")));
+    }
+    line
 }
