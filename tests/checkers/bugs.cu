@@ -54,6 +54,12 @@ KERNEL(race_between_blocks) { y[THREAD] = 0; if (T == 0) work[0] += 1; }
 KERNEL(race_on_one_byte) { y[THREAD] = 0; ((char *)work)[THREAD == 127 ? 1 : THREAD] = THREAD; }
 KERNEL(write_after_many_reads) { y[THREAD] = work[0]; __syncthreads(); if (THREAD == 127) work[0] = 1; }
 KERNEL(plain_read_of_atomic) { atomicAdd(work, 1); __syncthreads(); y[THREAD] = THREAD == 127 ? work[0] * 0.0f : 0; }
+KERNEL(maximum_read_too_early) {
+    if (work[0] < THREAD) atomicMax(work, THREAD);
+    __syncthreads();
+    y[THREAD] = work[0];
+}
+KERNEL(checked_and_then_added) { y[THREAD] = 0; if (work[0] < 100) atomicAdd(work, 1); }
 KERNEL(atomic_of_block_scope) { y[THREAD] = 0; atomicAdd_block(work, 1); }
 KERNEL(lock_without_fence) {
     y[THREAD] = 0;

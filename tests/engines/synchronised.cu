@@ -113,3 +113,14 @@ __global__ void shuffles_in_branches(int *y, const int *x, int *work)
     for (int step = 16; step > 0; step /= 2) other += __shfl_down_sync(~0u, other, step);
     if (threadIdx.x % 32 == 0) atomicAdd(y, other);
 }
+
+// The programming guide's way of building an atomic: the first read is only a guess.
+__global__ void compare_and_swap_loop(int *y, const int *x, int *work)
+{
+    int seen = *y, guess;
+    do {
+        guess = seen;
+        seen = atomicCAS(y, guess, guess + x[THREAD]);
+    } while (seen != guess);
+    if (work[0] < x[THREAD]) atomicMax(work, x[THREAD]);
+}

@@ -210,6 +210,8 @@ pub struct Atomic {
     /// Nothing when no instruction reads the result, so that the thread learns nothing.
     pub destination: Option<Register>,
     pub is_exchange: bool,
+    /// A compare-and-swap, a minimum or a maximum, which is right even if its thread's earlier look was stale.
+    pub checks_a_guess: bool,
     /// For a float addition, its format and whether it is packed.
     pub float_sum: Option<(Format, bool)>,
 }

@@ -70,6 +70,7 @@ pub enum Mode {
     /// An atomic. It is observed when its thread uses the old value.
     Update {
         is_observed: bool,
+        checks_a_guess: bool,
     },
 }
 

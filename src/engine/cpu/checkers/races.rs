@@ -7,6 +7,10 @@
 //! furthest away (another block, else another warp, else another lane). Where threads synchronise only through
 //! barriers of whole blocks or warps, a write that races with any read races with one of those two. With flags
 //! or locks, a race with a third reader can be missed. Atomic and volatile writes are kept in the same way.
+//!
+//! One race is forgiven: the plain read with which a compare-and-swap loop makes its first guess, as in the
+//! programming guide's own `atomicAdd` for doubles. A line counts as guessing once a warp follows its read with
+//! such an atomic on the same cell, which may be after the race was seen, so the log decides at the end.
 
 use rustc_hash::FxHashMap;
 
@@ -143,6 +147,10 @@ impl Check<'_, '_> {
     }
 
     fn compare_as_write(&mut self, read: Record, repeats: bool) {
+        let is_own_warps = read.stamp.thread / WARP as u32 == self.record.stamp.thread / WARP as u32;
+        if self.record.checks_a_guess() && read.is_present() && is_own_warps {
+            self.log.note_guess(read.line());
+        }
         if !self.is_safe_beside(read) && self.is_unordered(read) {
             self.report(read, repeats);
         }
@@ -173,8 +181,12 @@ impl Check<'_, '_> {
             Window::Shared(_) => Kind::SharedRace,
             _ => Kind::GlobalRace,
         };
-        let key =
-            (kind, [earlier.line().min(later.line()), earlier.line().max(later.line())], scene.object_number(address));
+        let guess = [(earlier, later), (later, earlier)]
+            .into_iter()
+            .find(|(read, write)| !read.writes() && write.checks_a_guess());
+        let lines = [earlier.line().min(later.line()), earlier.line().max(later.line())];
+        let key = (kind, lines, 2 * scene.object_number(address) + u64::from(guess.is_some()));
+        guess.into_iter().for_each(|(read, _)| self.log.forgive_if_guess(key, read.line()));
         self.log.report(scene, key, 1, || describe(scene, kind, [earlier, later], address, self.access.element_bytes));
     }
 }

@@ -20,14 +20,19 @@ impl Record {
     const WRITES: u32 = 2;
     const REPEATS: u32 = 4;
     const OBSERVED: u32 = 8;
-    const SCOPE_SHIFT: u32 = 4;
-    const LINE_SHIFT: u32 = 6;
+    const CHECKS_A_GUESS: u32 = 16;
+    const SCOPE_SHIFT: u32 = 5;
+    const LINE_SHIFT: u32 = 7;
 
     pub fn new(stamp: Stamp, line: Line, mode: Mode, scope: Option<Scope>) -> Record {
         let mode = match mode {
             Mode::Read => 0,
-            Mode::Update { is_observed: true } => Self::WRITES | Self::OBSERVED,
-            _ => Self::WRITES,
+            Mode::Write => Self::WRITES,
+            Mode::Update { is_observed, checks_a_guess } => {
+                Self::WRITES
+                    | (u32::from(is_observed) * Self::OBSERVED)
+                    | (u32::from(checks_a_guess) * Self::CHECKS_A_GUESS)
+            }
         };
         let scope = scope.map_or(0, |scope| scope as u32 + 1) << Self::SCOPE_SHIFT;
         Record { stamp, details: Self::PRESENT | mode | scope | line.0 << Self::LINE_SHIFT }
@@ -52,6 +57,10 @@ impl Record {
 
     pub fn is_observed(self) -> bool {
         self.details & Self::OBSERVED != 0
+    }
+
+    pub fn checks_a_guess(self) -> bool {
+        self.details & Self::CHECKS_A_GUESS != 0
     }
 
     pub fn repeats(self) -> bool {

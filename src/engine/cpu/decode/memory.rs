@@ -116,6 +116,7 @@ fn atomic(
         combine,
         destination: operands[..results].first().map(|result| builder.destination(result)).transpose()?,
         is_exchange: operation == "exch",
+        checks_a_guess: matches!(operation, "cas" | "min" | "max"),
         float_sum: float.filter(|_| operation == "add"),
     };
     builder.emit(Action::Atomic(atomic.into()));

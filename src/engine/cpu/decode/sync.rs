@@ -128,6 +128,7 @@ fn arrive(
         combine,
         destination,
         is_exchange: false,
+        checks_a_guess: false,
         float_sum: None,
     };
     builder.emit(Action::Atomic(atomic.into()));

@@ -193,7 +193,7 @@ impl Step<'_> {
             // A lane acquires before its access is judged, and publishes after the lanes before it have.
             for (lane, scope) in synchronizing {
                 let (order, address) = (&mut self.warp.order, access.addresses[lane]);
-                if matches!(access.mode, Mode::Read | Mode::Update { is_observed: true }) {
+                if matches!(access.mode, Mode::Read | Mode::Update { is_observed: true, .. }) {
                     order.acquire(&self.block.order, &self.runner.published, lane, address, scope);
                 }
                 if access.mode != Mode::Read {

@@ -11,7 +11,7 @@ use crate::engine::cpu::taint::Taint;
 impl Step<'_> {
     pub(super) fn atomic(&mut self, atomic: &Atomic, mask: u32) -> Flowing {
         let (addresses, width) = (self.addresses(&atomic.address, mask), atomic.bytes);
-        let mode = Mode::Update { is_observed: atomic.destination.is_some() };
+        let mode = Mode::Update { is_observed: atomic.destination.is_some(), checks_a_guess: atomic.checks_a_guess };
         let access =
             Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
         let targets = self.targets(&access, atomic.address.space)?;
