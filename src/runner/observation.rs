@@ -88,6 +88,13 @@ impl Observation {
             self.evidence.obstacles.push("the program ran no kernel".into());
         }
         let declared = &trial.variant.declared;
+        // A waiver forgives a finding, but the values that it kept from being computed are still unchecked.
+        let ended_early = self.engines.is_empty()
+            || self.was_cut_short
+            || self.evidence.findings.iter().any(|finding| finding.kind == Kind::Deadlock);
+        if ended_early && declared.fails.is_empty() && self.evidence.obstacles.is_empty() {
+            self.evidence.obstacles.push("a waived finding ended it before its results could be checked".into());
+        }
         let (verdict, reason) = match self.skipped {
             Some(reason) => (Verdict::Skipped, Some(reason)),
             None => judge::decide(declared, &options.deny, &mut self.evidence),

@@ -58,6 +58,18 @@ fn checking_nothing_is_exit_3() {
 }
 
 #[test]
+fn waiving_a_fault_that_ends_the_trial_does_not_make_it_pass() {
+    for (kind, statement) in
+        [("crash", "__trap();"), ("compile-error", "+;"), ("deadlock", "while (*(volatile float *)y < 9) {}")]
+    {
+        let case = format!("{SAXPY_CASE}allow = [{{ kind = '{kind}', reason = 'known' }}]");
+        let project = Project::with_case(&case, "saxpy.cu", &SAXPY_SOURCE.replace("y[i] += a * x[i];", statement));
+        let run = project.test("--filter n=255");
+        assert_eq!((run.exit, run.verdicts(), run.kinds()), (3, vec!["error"], vec![kind]));
+    }
+}
+
+#[test]
 fn a_broken_case_is_pointed_out_and_the_others_still_run() {
     let project = Project::saxpy();
     project.write("cases/typo.toml", SAXPY_CASE.replace("expect.y", "expcet.y"));
