@@ -60,6 +60,11 @@ impl Kind {
         if self >= Kind::OversizedAllocation { Severity::Warning } else { Severity::Error }
     }
 
+    /// Whether it only shows that something is wrong, and not what.
+    pub fn is_symptom(self) -> bool {
+        matches!(self, Kind::Mismatch | Kind::ExitStatus | Kind::Crash)
+    }
+
     /// Whether the kind is about a case's buffers, which a program case has none of.
     pub fn needs_buffers(self) -> bool {
         matches!(self, Kind::ModifiedInput | Kind::UnwrittenOutput | Kind::UncheckedOutput)
@@ -97,7 +102,7 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,
     pub line: u32,
@@ -106,6 +111,9 @@ pub struct Location {
     pub text: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// It is background, such as where a buffer was allocated, and not where the fault happens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub context: bool,
 }
 
 impl Location {
@@ -116,16 +124,33 @@ impl Location {
     pub fn in_text(file: &Path, line: u32, text: &str) -> Self {
         let text =
             line.checked_sub(1).and_then(|index| text.trim_start_matches('\u{feff}').lines().nth(index as usize));
-        Location { file: paths::relative(file), line, text: text.map(|text| words::clipped(text, 400)), label: None }
+        Location {
+            file: paths::relative(file),
+            line,
+            text: text.map(|text| words::clipped(text, 400)),
+            label: None,
+            context: false,
+        }
     }
 
     pub fn labelled(self, label: impl Into<String>) -> Self {
         Location { label: Some(label.into()), ..self }
     }
 
+    pub fn as_context(self, label: impl Into<String>) -> Self {
+        Location { context: true, ..self.labelled(label) }
+    }
+
     pub fn same_line(&self, other: &Location) -> bool {
         self.line == other.line && self.file == other.file
     }
+}
+
+/// Something worth knowing that is no fault, such as an obsolete call's replacement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub message: String,
+    pub location: Option<Location>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +172,9 @@ pub struct Finding {
     /// The reason given in `allow`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived: Option<String>,
+    /// An address in or near the memory that it is about, for as long as the engine that saw it lives.
+    #[serde(skip)]
+    pub subject: Option<u64>,
 }
 
 impl Finding {
@@ -162,6 +190,7 @@ impl Finding {
             help: usual_fix(kind).map(str::to_owned),
             consequence: false,
             waived: None,
+            subject: None,
         }
     }
 
@@ -178,6 +207,23 @@ impl Finding {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Finding { help: Some(help.into()), ..self }
+    }
+
+    pub fn about(self, address: u64) -> Self {
+        Finding { subject: Some(address), ..self }
+    }
+
+    pub fn as_warning(self) -> Self {
+        Finding { severity: Severity::Warning, ..self }
+    }
+
+    pub fn as_consequence(self) -> Self {
+        Finding { consequence: true, ..self }
+    }
+
+    /// Those where it happens.
+    pub fn own_lines(&self) -> impl Iterator<Item = &Location> {
+        self.locations.iter().filter(|at| !at.context)
     }
 
     pub fn counts_for_verdict(&self) -> bool {

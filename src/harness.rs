@@ -38,8 +38,9 @@ fn tests(paths: &[PathBuf], arguments: &Arguments) -> Result<Vec<Test>> {
 
     // nextest takes a test that is ignored at run time for a pass, so that is decided here, once.
     let may_skip = !suite.options.deny.contains(&Denial::Skipped);
-    let is_ignored =
-        |trial| may_skip && machine.foreseen_skip(trial, &suite.options).is_some() && !runner::has_mistakes(trial);
+    let is_ignored = |trial| {
+        may_skip && machine.foreseen_skip(trial, &suite.options).is_some() && runner::mistakes_of(trial).is_empty()
+    };
     let listed: Vec<_> = suite.trials.iter().map(|trial| (trial.name.clone(), is_ignored(trial))).collect();
     let mut will_run = listed.iter().map(|(name, is_ignored)| {
         let test = Test::test(name, || Ok(())).with_ignored_flag(*is_ignored);

@@ -19,6 +19,7 @@ mod process;
 mod ptx;
 mod report;
 mod runner;
+mod runtime;
 mod sanitizer;
 mod toolkit;
 mod witness;
@@ -57,6 +58,7 @@ pub fn command_line() -> ExitCode {
 fn as_child() -> Option<ExitCode> {
     let result = match Role::of_this_process()? {
         Role::Worker => worker::serve().map_err(Into::into),
+        Role::Runtime => runtime::serve(),
         Role::Nvrtc => toolkit::nvrtc::serve(),
     };
     Some(result.map_or_else(

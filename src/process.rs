@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 /// A child that prints more than this on one stream is stopped.
 pub const OUTPUT_LIMIT: u64 = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Ending {
     Exited(i32),
     Signalled(i32),
@@ -161,7 +161,11 @@ pub struct Finished {
 }
 
 pub fn run(command: Command, limit: Duration) -> io::Result<Finished> {
-    let mut child = Child::spawn(command, Stdio::null())?;
+    run_with(command, Stdio::null(), limit)
+}
+
+pub fn run_with(command: Command, stdin: Stdio, limit: Duration) -> io::Result<Finished> {
+    let mut child = Child::spawn(command, stdin)?;
     let ending = child.wait(limit)?;
     Ok(Finished { ending, stdout: child.stdout.take()?, stderr: child.stderr.take()? })
 }
@@ -173,6 +177,8 @@ pub enum Role {
     Worker,
     #[strum(serialize = "--warpcheck-nvrtc")]
     Nvrtc,
+    #[strum(serialize = "--warpcheck-runtime")]
+    Runtime,
 }
 
 impl Role {

@@ -24,6 +24,10 @@ pub enum Witness {
     Initcheck,
     /// The CPU engine's checkers.
     Cpu,
+    /// The rules for a program's host code, in the CPU engine's runtime.
+    Host,
+    /// A program's second run on the CPU engine, built with `-G`.
+    Unoptimized,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +49,29 @@ impl Witness {
             Witness::Memcheck => {
                 (&[OutOfBounds, Misaligned, InvalidFree, Leak, ApiError, LaunchFailed], &[UseAfterFree, HostPointer])
             }
+            Witness::Host => (
+                &[
+                    HostOverrun,
+                    CopyDirection,
+                    PitchMismatch,
+                    LaunchFailed,
+                    HostPointer,
+                    DevicePointer,
+                    UseAfterFree,
+                    InvalidFree,
+                    ApiError,
+                    StreamRace,
+                    OversizedAllocation,
+                    MemsetValue,
+                    TextureSetup,
+                    TexelOffset,
+                    LostResult,
+                    Leak,
+                ],
+                &[],
+            ),
+            // It only adds to what the optimised run is sure of.
+            Witness::Unoptimized => (&[], &[]),
             Witness::Racecheck => (&[SharedRace], &[]),
             Witness::Synccheck => (&[], &[DivergentBarrier]),
             Witness::Initcheck => (&[], &[UninitializedRead]),

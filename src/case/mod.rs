@@ -61,6 +61,12 @@ impl Trial {
 
 pub fn load(name: &str, path: &Path, settings: &Settings) -> Result<Vec<Trial>, Mistakes> {
     let (case, whole) = document::load(path)?;
+    expand(name, settings.case_defaults.merged_with(&case), &whole, settings)
+}
+
+/// A case that is in no file. The project's waivers hold for it, and its defaults for case files do not.
+pub fn from_text(name: &str, path: &Path, text: String, settings: &Settings) -> Result<Vec<Trial>, Mistakes> {
+    let (case, whole) = document::parse(path, text)?;
     expand(name, case, &whole, settings)
 }
 
@@ -68,7 +74,6 @@ fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settin
     let mut mistakes = Mistakes::default();
     let named = case.entries("variants", &mut mistakes).to_vec();
     case.remove("variants");
-    let case = settings.case_defaults.merged_with(&case);
 
     let mut variants = Vec::new();
     if named.is_empty() {

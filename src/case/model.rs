@@ -34,6 +34,8 @@ pub struct BuildKeys {
     pub include: Vec<Text>,
     pub flags: Vec<Text>,
     pub link: Vec<Text>,
+    /// Supply what an old or pasted program lacks: renamed calls, sample headers, flags and libraries.
+    pub bridge: bool,
     pub compiler: Option<Compiler>,
     pub toolkit: Option<Version>,
 }
@@ -49,7 +51,15 @@ pub enum Compiler {
 #[derive(Debug)]
 pub enum Subject {
     Kernels(Box<Kernels>),
-    Program { args: Vec<Text> },
+    Program(Box<Program>),
+}
+
+#[derive(Debug)]
+pub struct Program {
+    pub args: Vec<Text>,
+    pub stdin: Option<Text>,
+    /// Copied into the folder that it runs in.
+    pub files: Vec<Text>,
 }
 
 #[derive(Debug)]

@@ -29,7 +29,7 @@ const COMMON_KEYS: &[&str] = &[
     "may",
 ];
 const KERNEL_KEYS: &[&str] = &["source", "buffers", "textures", "run", "rounds"];
-const PROGRAM_KEYS: &[&str] = &["program", "args", "link"];
+const PROGRAM_KEYS: &[&str] = &["program", "args", "stdin", "files", "link", "bridge"];
 
 pub fn keys() -> Vec<&'static str> {
     [KERNEL_KEYS, PROGRAM_KEYS, COMMON_KEYS].concat()
@@ -54,7 +54,11 @@ pub fn read(name: Option<&Text>, case: &Table, file: &Span, mistakes: &mut Mista
     let sweep = case.get("params").map(|node| Sweep::read(node, mistakes)).unwrap_or_default();
     let definitions = definitions(case, mistakes);
     let subject = match is_program {
-        true => Subject::Program { args: case.read_each("args", mistakes, Node::spelled) },
+        true => Subject::Program(Box::new(Program {
+            args: case.read_each("args", mistakes, Node::spelled),
+            stdin: case.read("stdin", mistakes, Node::text),
+            files: case.read_each("files", mistakes, Node::text),
+        })),
         false => Subject::Kernels(kernels(case, mistakes).into()),
     };
     let variant = Variant {
@@ -99,8 +103,9 @@ fn report_nested_keys(case: &Table, mistakes: &mut Mistakes) {
                         && !could_be_a_buffer
                         && inner.table().map_or(true, |table| table.get("type").is_none())
                 }
-                "defines" | "textures" => keys().contains(&&*key.value),
-
+                "defines" | "textures" => {
+                    keys().contains(&&*key.value) && !["stdin", "files", "bridge"].contains(&&*key.value)
+                }
                 _ => false,
             };
             if is_stray {
@@ -134,6 +139,7 @@ fn build_keys(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> BuildK
         include: case.read_each("include", mistakes, Node::text),
         flags: case.read_each("flags", mistakes, Node::text),
         link: case.read_each("link", mistakes, Node::text),
+        bridge: case.read("bridge", mistakes, Node::truth).unwrap_or_default(),
         compiler,
         toolkit: case.read("toolkit", mistakes, Node::parsed),
     }

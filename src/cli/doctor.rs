@@ -20,10 +20,7 @@ pub fn run() -> Result<u8> {
                 card.name, card.arch, card.cuda.0, card.cuda.1
             ))
         }
-        Probe::NoDriver => {
-            Err("there is no NVIDIA driver; kernel cases run on the CPU engine, and program cases are skipped"
-                .to_owned())
-        }
+        Probe::NoDriver => Err("there is no NVIDIA driver; everything runs on the CPU engine".to_owned()),
         Probe::Broken(reason) => {
             Err(format!("the driver does not work: {reason}; check nvidia-smi and CUDA_VISIBLE_DEVICES"))
         }
@@ -50,7 +47,7 @@ pub fn run() -> Result<u8> {
         ("sanitizer", machine.sanitizer().map(|sanitizer| format!("compute-sanitizer {}", sanitizer.version))),
         (
             "C++ compiler",
-            toolkit::host_compiler().map(str::to_owned).ok_or("program cases need one; install g++".to_owned()),
+            toolkit::host_compiler().map(str::to_owned).ok_or("whole programs need one; install g++".to_owned()),
         ),
         ("pip", toolkit::pip_version().ok_or("`toolkit install` needs it; install python3 and its pip".to_owned())),
         (

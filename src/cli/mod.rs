@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod diagnose;
 mod doctor;
 mod test;
 mod toolkit;
@@ -20,7 +21,7 @@ struct Cli {
 
 const EXIT_CODES: &str = "Exit codes:
   0  something was checked, and all of it was as expected
-  1  a trial failed
+  1  a trial failed, or an error was found
   2  bad input
   3  could not check";
 
@@ -28,6 +29,10 @@ const EXIT_CODES: &str = "Exit codes:
 enum Command {
     /// Run the cases under PATH
     Test(test::Args),
+    /// Build a whole program, run it under every witness, and explain what is wrong
+    ///
+    /// The program runs several times, in the current folder and with your rights. This is no sandbox.
+    Diagnose(diagnose::Args),
     /// Install or list CUDA toolkits
     #[command(subcommand)]
     Toolkit(toolkit::Command),
@@ -38,6 +43,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Test(args) => test::run(args),
+        Command::Diagnose(args) => diagnose::run(args),
         Command::Toolkit(command) => toolkit::run(command),
         Command::Doctor => doctor::run(),
     };

@@ -15,6 +15,9 @@ pub enum Command {
         /// Add cuBLAS, for programs that link it
         #[arg(long)]
         cublas: bool,
+        /// Add cuRAND, whose `curand_kernel.h` also works on the CPU engine
+        #[arg(long)]
+        curand: bool,
     },
     /// List the toolkits that warpcheck can find
     List,
@@ -22,8 +25,8 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<u8> {
     let toolkits = match command {
-        Command::Install { version, cublas } => {
-            vec![toolkit::install(&version, Extras { cublas }, &|step| eprintln!("{step}"))?]
+        Command::Install { version, cublas, curand } => {
+            vec![toolkit::install(&version, Extras { cublas, curand }, &|step| eprintln!("{step}"))?]
         }
         Command::List => toolkit::search(),
     };

@@ -4,7 +4,7 @@
 mod conformance;
 pub mod cpu;
 pub mod gpu;
-mod limits;
+pub mod limits;
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ pub struct Allowance {
 }
 
 /// A finding that lets the trial go on.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
     pub finding: Finding,
     /// It would explain wrong values, and is no fault beside right ones.

@@ -53,7 +53,13 @@ impl Evidence {
         for finding in &mut settled {
             finding.consequence |= causes.iter().any(|cause| follows(finding, cause));
         }
-        settled.sort_by_key(|finding| (!finding.counts_for_verdict(), finding.severity));
+        // A warning that would explain wrong values comes before them.
+        let rank = |finding: &Finding| match finding.kind {
+            Kind::Mismatch | Kind::ExitStatus => 2,
+            Kind::SameValueRace | Kind::AtomicOrder | Kind::Leak | Kind::WeakCheck | Kind::UncheckedOutput => 3,
+            _ => u8::from(finding.severity == Severity::Warning),
+        };
+        settled.sort_by_key(|finding| (!finding.counts_for_verdict(), rank(finding)));
         self.findings = settled;
     }
 }
@@ -77,15 +83,29 @@ fn waives(waiver: &Waiver, finding: &Finding) -> bool {
 
 fn follows(finding: &Finding, cause: &Finding) -> bool {
     use Kind::*;
-    let shares_a_line = finding.locations.iter().any(|line| cause.locations.iter().any(|other| other.same_line(line)));
-    let cause = cause.kind;
+    let shares_a_line = finding.own_lines().any(|line| cause.own_lines().any(|other| other.same_line(line)));
+    let is_of_host_code = cause.witnesses.contains(&Witness::Host) && cause.severity == Severity::Error;
+    let is_its_launch = cause.own_lines().any(|line| finding.locations.iter().any(|other| other.same_line(line)));
+    let (cause, is_from_a_gpu) =
+        (cause.kind, finding.witnesses.iter().all(|&witness| (Witness::Driver..Witness::Cpu).contains(&witness)));
     let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
     match finding.kind {
         // A race comes out differently with each order of its threads.
+        UninitializedRead if cause == PitchMismatch => is_its_launch,
         SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
         ModifiedInput => cause == OutOfBounds,
         // A program's own error check ends it early.
-        ExitStatus | Leak => is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash),
+        ExitStatus | Leak => {
+            is_memory_fault
+                || matches!(cause, Assertion | LaunchFailed | ApiError | Crash | CopyDirection | PitchMismatch)
+                || (is_of_host_code && finding.kind == ExitStatus && cause != StreamRace)
+        }
+        // The sanitizer tells what happened, where the CPU engine tells why.
+        ApiError if is_from_a_gpu => is_of_host_code && cause != ApiError && shares_a_line,
+        OutOfBounds if is_from_a_gpu => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,
+        Crash if is_of_host_code && (is_memory_fault || matches!(cause, HostOverrun | DevicePointer | InvalidFree)) => {
+            shares_a_line || finding.locations.is_empty()
+        }
         // The driver reports some memory faults only as a failed kernel.
         Crash => is_memory_fault && finding.witnesses == [Witness::Driver],
         _ => false,

@@ -1,17 +1,20 @@
 //! A program trial's arguments, and what it must print and write.
 
 use std::fs;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use super::source::{self, Source};
 use crate::array::{Array, ArrayType, Element};
-use crate::case::{Expectation, Tolerance, Trial, Truth, Values};
+use crate::case::{Expectation, Program, Tolerance, Trial, Truth, Values};
 use crate::expr::{Context, Leeway, Purpose, Scope, Target};
 use crate::finding::Location;
 use crate::mistake::{Mistake, Mistakes, Text};
 
 pub struct Invocation<'a> {
     pub args: Vec<String>,
+    pub stdin: Option<PathBuf>,
+    /// The files to put in its folder, each after its name there.
+    pub inputs: Vec<(String, PathBuf)>,
     pub stdout: Option<(String, Option<Tolerance>)>,
     pub files: Vec<FileCheck<'a>>,
 }
@@ -27,10 +30,14 @@ pub struct FileCheck<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    pub fn bind(trial: &'a Trial, args: &[Text]) -> Result<Self, Mistakes> {
+    pub fn bind(trial: &'a Trial, program: &Program) -> Result<Self, Mistakes> {
         let mut mistakes = Mistakes::default();
-        let args = args.iter().filter_map(|arg| mistakes.keep(trial.substitute(arg))).map(|arg| arg.value).collect();
-        let mut invocation = Invocation { args, stdout: None, files: Vec::new() };
+        let args =
+            program.args.iter().filter_map(|arg| mistakes.keep(trial.substitute(arg))).map(|arg| arg.value).collect();
+        let mut file = |text: &Text| mistakes.keep(trial.substitute(text).and_then(|text| input(&text)));
+        let stdin = program.stdin.as_ref().and_then(&mut file).map(|(_, path)| path);
+        let inputs = program.files.iter().filter_map(file).collect();
+        let mut invocation = Invocation { args, stdin, inputs, stdout: None, files: Vec::new() };
         for Expectation { target, truth, tolerance } in &trial.variant.expectations {
             match truth {
                 Truth::Printed(text) => invocation.stdout = Some((text.value.clone(), *tolerance)),
@@ -48,6 +55,24 @@ impl<'a> Invocation<'a> {
     }
 }
 
+/// A file from outside the case's folder goes by its last part.
+fn input(text: &Text) -> Result<(String, PathBuf), Mistake> {
+    let path = text.path();
+    fs::File::open(&path)
+        .and_then(|mut file| std::io::Read::read(&mut file, &mut [0]))
+        .map_err(|cause| Mistake::new(&text.span, format!("cannot read `{}`: {cause}", text.value)))?;
+    let name = if stays_inside(&text.value) {
+        text.value.clone()
+    } else {
+        path.file_name().unwrap_or_default().display().to_string()
+    };
+    Ok((name, path))
+}
+
+fn stays_inside(name: &str) -> bool {
+    Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+}
+
 fn read_text(path: &Text) -> Result<String, Mistake> {
     let text = fs::read_to_string(path.path())
         .map_err(|cause| Mistake::new(&path.span, format!("cannot read `{}`: {cause}", path.value)))?;
@@ -62,8 +87,7 @@ impl<'a> FileCheck<'a> {
         tolerance: Option<Tolerance>,
     ) -> Result<Self, Mistake> {
         let name = trial.substitute(&target.name)?.value;
-        let stays_inside = Path::new(&name).components().all(|part| matches!(part, Component::Normal(_)));
-        if !(stays_inside && name.ends_with(".npy")) {
+        if !(stays_inside(&name) && name.ends_with(".npy")) {
             return Err(crate::case::stray(&target.name, "output", ["stdout"])
                 .help("expect `stdout`, or an .npy file in the program's own folder"));
         }

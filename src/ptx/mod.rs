@@ -1,6 +1,7 @@
 //! PTX text to a syntax tree. The grammar is generic: what an instruction means is the CPU engine's business.
 
 mod lexer;
+mod link;
 mod operands;
 mod parser;
 mod syntax;
@@ -9,6 +10,7 @@ mod tests;
 
 use std::fmt;
 
+pub use link::link;
 pub use parser::parse;
 pub use syntax::*;
 

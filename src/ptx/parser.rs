@@ -32,14 +32,15 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn top_level(&mut self) -> Result<(), SyntaxError> {
-        let mut is_extern = false;
+        let (mut is_extern, mut is_private) = (false, true);
         while let Token::Directive(linkage @ ("visible" | "extern" | "weak" | "common")) = self.tokens.peek() {
-            is_extern |= linkage == "extern";
+            (is_extern, is_private) = (is_extern || linkage == "extern", false);
             self.tokens.advance();
         }
         let Token::Directive(directive) = self.tokens.peek() else { return Err(self.tokens.expected("a directive")) };
         if directive.parse::<Space>().is_ok() {
             let variables = self.declaration(is_extern)?;
+            self.module.private.extend(variables.iter().filter(|_| is_private).map(|variable| variable.name.clone()));
             self.module.variables.extend(variables);
             return Ok(());
         }
@@ -53,7 +54,7 @@ impl Parser<'_> {
             "file" => self.file(),
             "section" => self.tokens.skip_past("}"),
             "pragma" | "alias" => self.tokens.skip_past(";"),
-            "entry" | "func" => self.function(directive == "entry"),
+            "entry" | "func" => self.function(directive == "entry", is_private),
             _ => Err(unknown),
         }
     }
@@ -82,7 +83,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn function(&mut self, is_kernel: bool) -> Result<(), SyntaxError> {
+    fn function(&mut self, is_kernel: bool, is_private: bool) -> Result<(), SyntaxError> {
         let results = self.parameters()?;
         let name = self.tokens.word()?.to_owned();
         let params = self.parameters()?;
@@ -101,6 +102,7 @@ impl Parser<'_> {
             tuning.insert(directive.to_owned(), numbers);
         }
         let body = if self.tokens.eat(";") { None } else { Some(self.body()?) };
+        self.module.private.extend(is_private.then(|| name.clone()));
         self.module.functions.push(Function { name, is_kernel, results, params, body, tuning });
         Ok(())
     }

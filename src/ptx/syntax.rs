@@ -1,6 +1,6 @@
 //! The syntax tree of a PTX module.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use strum::{Display, EnumString};
@@ -13,6 +13,8 @@ pub struct Module {
     pub functions: Vec<Function>,
     /// The source files that line information refers to, by number.
     pub files: BTreeMap<u32, String>,
+    /// The variables and functions that no other module can name.
+    pub private: BTreeSet<String>,
 }
 
 impl Module {

@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
-use crate::finding::{Finding, Location, Severity};
+use crate::finding::{Finding, Location, Note, Severity};
 use crate::words;
 
 /// One line: `error[mismatch]: ...`.
@@ -28,12 +28,21 @@ pub fn render(finding: &Finding) -> String {
     Renderer::styled().term_width(200).render(&[group])
 }
 
+pub fn render_note(note: &Note) -> String {
+    let group = Level::NOTE.primary_title(&note.message).elements(note.location.as_slice().chunks(1).map(source_line));
+    Renderer::styled().term_width(200).render(&[group])
+}
+
 /// One line, with the label of each location that is on it.
 fn source_line(locations: &[Location]) -> Element<'_> {
     let at = &locations[0];
     let Some(text) = &at.text else { return Origin::path(&at.file).line(at.line as usize).into() };
     let start = text.len() - text.trim_start().len();
     let span = start..text.trim_end().len().max(start);
-    let annotations = locations.iter().map(|at| AnnotationKind::Primary.span(span.clone()).label(at.label.as_deref()));
+    let annotations = locations.iter().map(|at| {
+        if at.context { AnnotationKind::Context } else { AnnotationKind::Primary }
+            .span(span.clone())
+            .label(at.label.as_deref())
+    });
     Snippet::source(text).path(&at.file).line_start(at.line as usize).annotations(annotations).into()
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::case::Compiler;
 use crate::engine::Engine;
 use crate::exit::{Error, Result};
-use crate::finding::{Finding, Kind, Location};
+use crate::finding::{Finding, Kind, Location, Note};
 use crate::judge::{Diff, Verdict};
 use crate::witness::Witness;
 
@@ -62,6 +62,8 @@ pub struct TrialReport {
     pub not_checked: Vec<Kind>,
     pub partly_checked: Vec<Kind>,
     pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
     pub outputs: Vec<Diff>,
     pub stdout: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -46,6 +46,25 @@ pub fn render(report: &Report, detail: Detail) -> String {
     lines.join("\n")
 }
 
+/// One program: what it printed, then what is wrong with it.
+pub fn render_diagnosis(report: &Report) -> String {
+    let mut parts = vec![witnesses(report)];
+    let mut lines = shortfalls(report);
+    for trial in &report.trials {
+        parts.extend(printed(trial, 40).chain(explanation(trial)));
+        let count = |severity| {
+            trial.findings.iter().filter(|each| each.counts_for_verdict() && each.severity == severity).count()
+        };
+        let (errors, warnings) =
+            (words::count(count(Severity::Error), "error"), words::count(count(Severity::Warning), "warning"));
+        let style = style(trial.verdict);
+        lines.push(format!("{style}{}{style:#}  {}: {errors}, {warnings}", trial.verdict, trial.name));
+    }
+    lines.push(coverage(report));
+    parts.push(lines.join("\n"));
+    parts.join("\n\n")
+}
+
 fn witnesses(report: &Report) -> String {
     let present: BTreeSet<_> = report
         .trials
@@ -102,29 +121,38 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
     );
     let mut parts = vec![heading.join("\n")];
 
-    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
-    parts.extend(causes.into_iter().map(findings::render));
-    if !consequences.is_empty() {
-        parts.push(
-            consequences
-                .into_iter()
-                .fold("and as a consequence:".into(), |text, each| format!("{text}\n  {}", findings::headline(each))),
-        );
-    }
+    parts.extend(explanation(trial));
     parts.extend(
         trial.outputs.iter().filter(|diff| diff.mismatches > 0 || detail == Detail::Everything).map(outputs::render),
     );
-    for (stream, text) in [("standard output", &trial.stdout), ("standard error", &trial.stderr)] {
-        if !text.trim().is_empty() {
-            let harmless =
-                text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}");
-            parts.push(format!(
-                "the end of its {stream}:\n  {}",
-                words::last_lines(&harmless, 10).replace('\n', "\n  ")
-            ));
-        }
-    }
+    parts.extend(printed(trial, 10));
     parts.join("\n\n")
+}
+
+/// Each cause, with what follows from it folded under it, and then the notes.
+fn explanation(trial: &TrialReport) -> Vec<String> {
+    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
+    let mut parts: Vec<_> = causes.iter().map(|cause| findings::render(cause)).collect();
+    parts.resize(parts.len().max(usize::from(!consequences.is_empty())), String::new());
+    for consequence in consequences {
+        let shares_a_line = |cause: &&Finding| {
+            cause.locations.iter().any(|at| consequence.locations.iter().any(|other| other.same_line(at)))
+        };
+        let part = &mut parts[causes.iter().position(shares_a_line).unwrap_or(0)];
+        *part += &format!("\n   = consequence: {}", findings::headline(consequence));
+    }
+    parts.extend(trial.notes.iter().map(findings::render_note));
+    parts
+}
+
+fn printed(trial: &TrialReport, most_lines: usize) -> impl Iterator<Item = String> {
+    let streams = [("standard output", &trial.stdout), ("standard error", &trial.stderr)];
+    streams.into_iter().filter(|(_, text)| !text.trim().is_empty()).map(move |(stream, text)| {
+        let harmless =
+            text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}");
+        let part = if text.trim_end().lines().count() > most_lines { "the end of its" } else { "its" };
+        format!("{part} {stream}:\n  {}", words::last_lines(&harmless, most_lines).replace('\n', "\n  "))
+    })
 }
 
 /// Why trials were skipped, could not run or went without a witness, each reason once.

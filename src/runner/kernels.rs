@@ -25,7 +25,7 @@ const STEP_BUDGET: u64 = 20_000_000;
 const BYTE_BUDGET: usize = 256 << 20;
 
 /// The CPU engine stops itself at the time limit, and gets this long to say what it found.
-const GRACE: Duration = Duration::from_secs(20);
+pub(super) const GRACE: Duration = Duration::from_secs(20);
 
 /// One thread's workers, each kept for as long as it is sound.
 pub type Workers = HashMap<Engine, Worker>;
@@ -159,14 +159,7 @@ impl KernelRun<'_> {
                 }
             }
         }
-        for notice in notices {
-            let list = if notice.only_if_values_are_wrong {
-                &mut observation.suspicions
-            } else {
-                &mut observation.evidence.findings
-            };
-            list.push(notice.finding);
-        }
+        notices.into_iter().for_each(|notice| observation.note(notice));
     }
 
     fn timed_out(&self) -> Finding {

@@ -106,10 +106,9 @@ impl Machine {
     /// The engines that will run a trial, each with what to compile for it. The first gives the values.
     pub fn engines_for(&self, trial: &Trial, options: &Options) -> std::result::Result<Vec<(Engine, Target)>, Refusal> {
         let requires = &trial.variant.requires;
-        let cpu = match (trial.is_program(), requires.gpu) {
-            (true, _) => Err("a whole program needs a GPU"),
-            (_, true) => Err("it requires a GPU"),
-            _ => Ok((Engine::Cpu, Target::Virtual(requires.arch.unwrap_or(cpu::ARCH).max(cpu::ARCH)))),
+        let cpu = match requires.gpu {
+            true => Err("it requires a GPU"),
+            false => Ok((Engine::Cpu, Target::Virtual(requires.arch.unwrap_or(cpu::ARCH).max(cpu::ARCH)))),
         };
         let needs_gpu = options.engine == EngineChoice::Gpu
             || options.requires(Requirement::Gpu)

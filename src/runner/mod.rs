@@ -1,5 +1,9 @@
 //! Takes trials through their builds, their engines and the sanitizer to a report.
 
+mod diagnosis;
+mod hosted;
+mod input;
+mod keep;
 mod kernels;
 mod machine;
 mod observation;
@@ -9,20 +13,25 @@ mod prepare;
 mod program;
 mod sanitize;
 mod session;
+mod stage;
 mod suite;
 
 use std::time::Instant;
 
+pub use diagnosis::Subject;
+pub use input::{INPUT_LIMIT, Input};
+pub use keep::Keeper;
 pub use machine::Machine;
 pub use options::Options;
 pub use parallel::Progress;
-pub use prepare::has_mistakes;
+pub use prepare::mistakes_of;
 pub use suite::Suite;
 
 use self::kernels::{KernelRun, Workers};
 use self::machine::Refusal;
 use self::observation::Observation;
 use self::prepare::{NotReady, Ready, Work};
+use self::program::ProgramRun;
 use self::sanitize::Candidate;
 use crate::case::{Denial, Trial};
 use crate::engine::Engine;
@@ -41,6 +50,7 @@ const MOST_GPU_WORKERS: usize = 8;
 fn witnesses_of(engine: Engine, trial: &Trial) -> &'static [Witness] {
     match engine {
         Engine::Gpu if trial.is_program() => &[Witness::Process, Witness::Values],
+        Engine::Cpu if trial.is_program() => &[Witness::Process, Witness::Values, Witness::Cpu, Witness::Host],
         Engine::Gpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Driver],
         Engine::Cpu => &[Witness::Process, Witness::Values, Witness::Guards, Witness::Cpu],
     }
@@ -111,6 +121,7 @@ fn observe(
         Ok(ready) => {
             observation.evidence.coverage.watched([Witness::Compiler]);
             observation.builds = ready.build_reports();
+            observation.notes = ready.builds[0].1.program.as_ref().map(|program| program.notes()).unwrap_or_default();
             if let Err(mistake) = run_ready(trial, ready, options, workers, &mut observation) {
                 observation.note_mistakes(&mistake.into());
             }
@@ -126,24 +137,26 @@ fn run_ready(
     workers: &mut Workers,
     observation: &mut Observation,
 ) -> Result<(), Mistake> {
-    let limit = options.time_limit(trial);
-    match &ready.work {
-        Work::Program(invocation) => {
-            program::observe(trial, invocation, &ready.builds[0].1.product, limit, observation)
-        }
-        Work::Kernels(data, plans) => {
-            let inputs = &data.inputs(Instant::now() + limit)?;
-            ready.cpu_setback.iter().for_each(|reason| observation.miss(Witness::Cpu, reason));
-            // The CPU engine goes first, which spares the GPU a kernel that is proved to hang.
-            for (position, (&(engine, _), plan)) in ready.builds.iter().zip(plans).enumerate().rev() {
-                if !observation.has_found(Kind::Deadlock) {
-                    KernelRun { trial, data, inputs, plan, engine, options, gives_values: position == 0 }
-                        .observe(workers, observation)?;
-                }
+    let inputs = match &ready.work {
+        Work::Kernels(data, _) => data.inputs(Instant::now() + options.time_limit(trial))?,
+        Work::Program(_) => Vec::new(),
+    };
+    ready.cpu_setback.iter().for_each(|reason| observation.miss(Witness::Cpu, reason));
+    // The CPU engine goes first, which spares the GPU a kernel that is proved to hang.
+    for (position, &(engine, ref build)) in ready.builds.iter().enumerate().rev() {
+        let gives_values = position == 0;
+        match &ready.work {
+            _ if observation.has_found(Kind::Deadlock) => {}
+            Work::Program(invocation) => {
+                ProgramRun { trial, invocation, build, options, gives_values }.observe(engine, observation)?
             }
-            Ok(())
+            Work::Kernels(data, plans) => {
+                KernelRun { trial, data, inputs: &inputs, plan: &plans[position], engine, options, gives_values }
+                    .observe(workers, observation)?
+            }
         }
     }
+    Ok(())
 }
 
 fn exit(trials: &[TrialReport], options: &Options) -> Exit {

@@ -4,13 +4,13 @@ use strum::VariantArray;
 
 use super::Options;
 use crate::case::{Requirement, Trial};
-use crate::engine::Engine;
-use crate::finding::{Finding, Kind};
+use crate::engine::{Engine, Notice};
+use crate::finding::{Finding, Kind, Note};
 use crate::judge::{self, Diff, Evidence, Verdict};
 use crate::mistake::Mistakes;
 use crate::report::{Absence, BuildReport, TrialReport};
 use crate::witness::{Sight, Witness};
-use crate::{paths, words};
+use crate::{paths, sanitizer, words};
 
 /// A report keeps this much of each output stream.
 const KEPT_CHARACTERS: usize = 64 << 10;
@@ -19,11 +19,12 @@ const KEPT_CHARACTERS: usize = 64 << 10;
 pub struct Observation {
     pub evidence: Evidence,
     /// Findings that count only if they could explain wrong values.
-    pub suspicions: Vec<Finding>,
+    suspicions: Vec<Finding>,
     pub engines: Vec<Engine>,
     pub builds: Vec<BuildReport>,
     pub outputs: Vec<Diff>,
     pub absent: Vec<Absence>,
+    pub notes: Vec<Note>,
     pub stdout: String,
     pub stderr: String,
     pub skipped: Option<String>,
@@ -43,6 +44,10 @@ impl Observation {
         self.absent.push(Absence { witness, reason: paths::relative_in(reason) });
     }
 
+    pub fn note(&mut self, Notice { finding, only_if_values_are_wrong }: Notice) {
+        if only_if_values_are_wrong { &mut self.suspicions } else { &mut self.evidence.findings }.push(finding);
+    }
+
     pub fn note_mistakes(&mut self, mistakes: &Mistakes) {
         self.hinder("its case file has a mistake");
         self.mistakes.extend(mistakes);
@@ -59,7 +64,8 @@ impl Observation {
 
     fn hold_to_requirements(&mut self, options: &Options) {
         let ran = |engine| self.engines.contains(&engine);
-        let tools = self.absent.iter().map(|absence| absence.witness).filter(|&witness| witness != Witness::Cpu);
+        let tools =
+            self.absent.iter().map(|absence| absence.witness).filter(|witness| sanitizer::TOOLS.contains(witness));
         let shortfall = |requirement| match requirement {
             Requirement::Gpu | Requirement::Sanitizer if !ran(Engine::Gpu) => Some("did not run on the GPU".into()),
             Requirement::Cpu if !ran(Engine::Cpu) => Some("did not run on the CPU engine".into()),
@@ -80,7 +86,12 @@ impl Observation {
         self.hold_to_requirements(options);
         self.engines.sort();
         let is_declared = |finding: &Finding| trial.variant.declared.fails.contains(&finding.kind);
-        let are_values_right = self.evidence.coverage.is_sure_to_see(Kind::Mismatch) && !self.has_found(Kind::Mismatch);
+        // A program that nobody has compared with anything is its own judge.
+        let are_values_right = !self.has_found(Kind::Mismatch)
+            && match trial.is_program() {
+                true => !(self.has_found(Kind::ExitStatus) || self.has_found(Kind::Assertion)),
+                false => self.evidence.coverage.is_sure_to_see(Kind::Mismatch),
+            };
         self.evidence
             .findings
             .extend(self.suspicions.into_iter().filter(|finding| !are_values_right || is_declared(finding)));
@@ -129,6 +140,7 @@ impl Observation {
             builds: self.builds,
             witnesses: coverage.witnesses(),
             absent: self.absent,
+            notes: self.notes,
             not_checked: open_with(Sight::Blind),
             partly_checked: open_with(Sight::Partial),
             findings,

@@ -22,6 +22,8 @@ pub struct Options {
     pub deny: Vec<Denial>,
     timeout: Duration,
     pub jobs: usize,
+    /// For `diagnose`, whose program runs in the current folder, on this input.
+    pub console: Option<super::Input>,
 }
 
 impl Options {
@@ -51,6 +53,7 @@ impl Options {
             deny: choices.deny.unwrap_or_default(),
             timeout: choices.timeout.unwrap_or(DEFAULT_TIMEOUT),
             jobs: choices.jobs.map_or_else(cores, |jobs| jobs.get().into()),
+            console: None,
         })
     }
 

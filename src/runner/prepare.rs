@@ -110,6 +110,7 @@ pub fn prepare<'a>(
             match plan(trial, &mut ready.work, order) {
                 Ok(build) => ready.builds.push((engine, build)),
                 Err(not_ready) if ready.builds.is_empty() => return Err(not_ready),
+                Err(NotReady::Refused(Refusal::Error(reason))) => ready.cpu_setback = Some(reason),
                 // The source builds for the GPU, so it only needs a newer architecture than it says.
                 Err(_) => {
                     ready.cpu_setback =
@@ -139,17 +140,17 @@ pub fn prepare<'a>(
 fn bind<'a>(trial: &'a Trial, mistakes: &mut Mistakes) -> Option<(Recipe, Work<'a>)> {
     let work = match &trial.variant.subject {
         Subject::Kernels(kernels) => Data::bind(trial, kernels, mistakes).map(|data| Work::Kernels(data, Vec::new())),
-        Subject::Program { args } => {
-            Invocation::bind(trial, args).map_err(|more| mistakes.extend(&more)).ok().map(Work::Program)
+        Subject::Program(program) => {
+            Invocation::bind(trial, program).map_err(|more| mistakes.extend(&more)).ok().map(Work::Program)
         }
     };
     Recipe::of(trial).map_err(|more| mistakes.extend(&more)).ok().zip(work)
 }
 
-pub fn has_mistakes(trial: &Trial) -> bool {
+pub fn mistakes_of(trial: &Trial) -> Mistakes {
     let mut mistakes = Mistakes::default();
     bind(trial, &mut mistakes);
-    !mistakes.is_empty()
+    mistakes
 }
 
 fn build((recipe, toolkit, target): &Order<'_>) -> Built {

@@ -1,4 +1,4 @@
-//! Runs a program trial on the GPU.
+//! Runs a program trial on the GPU, and judges what a program leaves on either engine.
 
 use std::io;
 use std::path::Path;
@@ -6,80 +6,98 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::SIGABRT;
-use tempfile::TempDir;
 
+use super::Options;
 use super::observation::Observation;
+use super::stage::Stage;
 use crate::array::npy;
 use crate::case::Trial;
 use crate::engine::Engine;
 use crate::finding::{Finding, Kind, Location};
 use crate::mistake::Mistake;
 use crate::plan::Invocation;
-use crate::process::{self, Ending, Finished};
+use crate::process::{Ending, Finished};
+use crate::toolkit::Build;
 use crate::witness::Witness;
 use crate::{judge, toolkit};
 
+pub struct ProgramRun<'a> {
+    pub trial: &'a Trial,
+    pub invocation: &'a Invocation<'a>,
+    pub build: &'a Build,
+    pub options: &'a Options,
+    /// Otherwise this is the CPU engine beside a GPU, and only its checkers and rules count.
+    pub gives_values: bool,
+}
+
 pub struct Ran {
     pub finished: Finished,
-    pub has_launched: bool,
-    /// The folder that the program ran in.
-    scratch: TempDir,
+    /// A library's launches are not seen, so with one there is no telling.
+    pub ran_no_kernel: bool,
+    stage: Stage,
 }
 
-/// `wrapper` is a command that runs the one given after it.
-pub fn run(executable: &Path, args: &[String], wrapper: Option<Command>, limit: Duration) -> io::Result<Ran> {
-    let scratch = TempDir::with_prefix("warpcheck")?;
-    let mark = scratch.path().join(".launched");
-    let mut command = wrapper.map_or_else(
-        || Command::new(executable),
-        |mut wrapper| {
-            wrapper.arg(executable);
-            wrapper
-        },
-    );
-    command.args(args).current_dir(&scratch).env(toolkit::LAUNCH_MARK_VARIABLE, &mark);
-    Ok(Ran { finished: process::run(command, limit)?, has_launched: mark.exists(), scratch })
-}
+impl ProgramRun<'_> {
+    /// `wrapper` is a command that runs the one given after it.
+    pub fn run_on_gpu(&self, wrapper: Option<Command>, limit: Duration) -> io::Result<Ran> {
+        let mut stage = Stage::set(self.invocation, self.options)?;
+        let (mark, executable) = (stage.scratch.path().join("launched"), &self.build.product);
+        let mut command = wrapper.map_or_else(
+            || Command::new(executable),
+            |mut wrapper| {
+                wrapper.arg(executable);
+                wrapper
+            },
+        );
+        command.args(&self.invocation.args).current_dir(&stage.folder).env(toolkit::LAUNCH_MARK_VARIABLE, &mark);
+        let uses_libraries = self.build.program.as_ref().is_some_and(|program| program.uses_libraries);
+        Ok(Ran { finished: stage.run(command, limit)?, ran_no_kernel: !mark.exists() && !uses_libraries, stage })
+    }
 
-pub fn observe(
-    trial: &Trial,
-    invocation: &Invocation<'_>,
-    executable: &Path,
-    limit: Duration,
-    observation: &mut Observation,
-) -> Result<(), Mistake> {
-    let Ok(Ran { finished, has_launched, scratch }) = run(executable, &invocation.args, None, limit)
-        .map_err(|cause| observation.hinder(format!("cannot run the program: {cause}")))
-    else {
-        return Ok(());
-    };
-    observation.engines.push(Engine::Gpu);
-    observation.keep_output(&finished.stdout, &finished.stderr);
-    observation.evidence.coverage.watched([Witness::Process]);
-    // A library's launches are not seen, so with one there is no telling.
-    observation.ran_no_kernel = !has_launched && trial.variant.build.link.is_empty();
+    pub fn observe(&self, engine: Engine, observation: &mut Observation) -> Result<(), Mistake> {
+        if engine == Engine::Cpu {
+            return self.observe_on_cpu(observation);
+        }
+        let Ran { finished, ran_no_kernel, stage } = match self.run_on_gpu(None, self.options.time_limit(self.trial)) {
+            Ok(ran) => ran,
+            Err(cause) => return Ok(observation.hinder(format!("cannot run the program: {cause}"))),
+        };
+        observation.engines.push(Engine::Gpu);
+        observation.keep_output(&finished.stdout, &finished.stderr);
+        observation.ran_no_kernel = ran_no_kernel;
+        self.judge(engine, &finished, None, &stage, observation)
+    }
 
-    // What a program leaves when it ends badly is no result, right or wrong.
-    if let Some(finding) = bad_ending(&finished, limit) {
-        observation.was_cut_short = true;
-        observation.evidence.findings.push(finding);
-        return Ok(());
+    /// `at` is where the program was when it ended, if that is known.
+    pub(super) fn judge(
+        &self,
+        engine: Engine,
+        finished: &Finished,
+        at: Option<Location>,
+        stage: &Stage,
+        observation: &mut Observation,
+    ) -> Result<(), Mistake> {
+        let limit = self.options.time_limit(self.trial);
+        observation.evidence.coverage.watched([Witness::Process]);
+        // What a program leaves when it ends badly is no result, right or wrong.
+        if let Some(finding) = bad_ending(finished, limit) {
+            let at = at.filter(|_| finding.locations.is_empty());
+            observation.was_cut_short = true;
+            observation.evidence.findings.push(finding.at(at));
+            return Ok(());
+        }
+        if let Some((expected, tolerance)) = &self.invocation.stdout {
+            observation.evidence.findings.extend(judge::compare_printed(&finished.stdout, expected, *tolerance));
+        }
+        for check in &self.invocation.files {
+            let (diff, findings) =
+                judge::compare_file(check, engine, npy::read(&stage.folder.join(&check.name)), Instant::now() + limit)?;
+            observation.outputs.extend(diff);
+            observation.evidence.findings.extend(findings);
+        }
+        observation.evidence.coverage.watched((!self.trial.variant.expectations.is_empty()).then_some(Witness::Values));
+        Ok(())
     }
-    if let Some((expected, tolerance)) = &invocation.stdout {
-        observation.evidence.findings.extend(judge::compare_printed(&finished.stdout, expected, *tolerance));
-    }
-    for check in &invocation.files {
-        let (diff, findings) = judge::compare_file(
-            check,
-            Engine::Gpu,
-            npy::read(&scratch.path().join(&check.name)),
-            Instant::now() + limit,
-        )?;
-        observation.outputs.extend(diff);
-        observation.evidence.findings.extend(findings);
-    }
-    observation.evidence.coverage.watched((!trial.variant.expectations.is_empty()).then_some(Witness::Values));
-    Ok(())
 }
 
 fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {

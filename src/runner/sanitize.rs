@@ -5,11 +5,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::Options;
 use super::observation::Observation;
 use super::parallel::Progress;
 use super::prepare::{Ready, Work};
+use super::program::ProgramRun;
 use super::session::{self, Transcript};
-use super::{Options, program};
 use crate::case::Trial;
 use crate::engine::{Allowance, Engine};
 use crate::finding::{Finding, Kind};
@@ -65,11 +66,12 @@ pub fn sanitize(
 
     if let Ok(sanitizer) = sanitizer {
         let shared = &*candidates;
-        let results =
-            progress.map("sanitizing", options.jobs.min(MOST_AT_ONCE), &batches, |(): &mut (), (tool, batch)| {
-                let members = |batch: &[usize]| batch.iter().map(|&index| &shared[index]).collect::<Vec<_>>();
-                attribute(batch, &mut |batch| watch(sanitizer, *tool, &members(batch), options))
-            });
+        // Runs that share a folder could write over each other's files.
+        let jobs = if options.console.is_some() { 1 } else { options.jobs.min(MOST_AT_ONCE) };
+        let results = progress.map("sanitizing", jobs, &batches, |(): &mut (), (tool, batch)| {
+            let members = |batch: &[usize]| batch.iter().map(|&index| &shared[index]).collect::<Vec<_>>();
+            attribute(batch, &mut |batch| watch(sanitizer, *tool, &members(batch), options))
+        });
         for ((tool, batch), results) in batches.iter().zip(results) {
             attempts.extend(batch.iter().zip(results).map(|(&index, attempt)| (*tool, index, attempt)));
         }
@@ -131,12 +133,13 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     if let [only] = batch
         && let Work::Program(invocation) = &only.ready.work
     {
-        let (command, watch) = sanitizer.watch(tool, Target::Program).map_err(not_started)?;
-        let ran = program::run(&only.ready.builds[0].1.product, &invocation.args, Some(command), limit(only))
-            .map_err(not_started)?;
+        let are_copies_checked = only.observation.evidence.coverage.is_sure_to_see(Kind::HostOverrun);
+        let (command, watch) = sanitizer.watch(tool, Target::Program { are_copies_checked }).map_err(not_started)?;
+        let run =
+            ProgramRun { trial: only.trial, invocation, build: &only.ready.builds[0].1, options, gives_values: false };
+        let ran = run.run_on_gpu(Some(command), limit(only)).map_err(not_started)?;
         let findings = watch.findings(ran.finished.ending, &(ran.finished.stdout + &ran.finished.stderr), &[])?;
-        let lost_its_kernels =
-            !ran.has_launched && !only.observation.ran_no_kernel && only.trial.variant.build.link.is_empty();
+        let lost_its_kernels = ran.ran_no_kernel && !only.observation.ran_no_kernel;
         return Ok(Watched { findings, was_cut_short: ran.finished.ending != Ending::SUCCESS || lost_its_kernels });
     }
 

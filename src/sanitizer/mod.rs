@@ -44,7 +44,10 @@ pub struct Sanitizer {
 pub enum Target {
     /// A worker, whose own calls and allocations are not under test.
     Worker,
-    Program,
+    Program {
+        /// The host rules have seen what became of each unwritten byte that was copied, so the copy alone is no finding.
+        are_copies_checked: bool,
+    },
 }
 
 impl Sanitizer {
@@ -78,11 +81,12 @@ impl Sanitizer {
             command.args(["--padding", "512"]);
         }
         command.args(match (tool, target) {
-            (Witness::Memcheck, Target::Program) => {
+            (Witness::Memcheck, Target::Program { .. }) => {
                 &["--leak-check", "full", "--track-stream-ordered-races", "all"][..]
             }
             (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"],
             (Witness::Initcheck, Target::Worker) => &["--check-api-memory-access", "no", "--show-backtrace", "device"],
+            (Witness::Initcheck, Target::Program { are_copies_checked: true }) => &["--check-api-memory-access", "no"],
             _ => &[],
         });
         Ok((command, watch))

@@ -8,7 +8,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 use super::cache::Cache;
-use super::{Recipe, Target, Toolkit, includes, nvcc, nvrtc};
+use super::{Program, Recipe, Target, Toolkit, includes, nvcc, nvrtc, old_apis, program, shim};
 use crate::case::{Arch, Compiler, Version};
 use crate::exit::{Doing, Error};
 use crate::finding::{Finding, Kind, Location};
@@ -25,6 +25,7 @@ pub struct Build {
     /// The executable of a program, or the PTX of kernels.
     pub product: PathBuf,
     pub cubin: Option<PathBuf>,
+    pub program: Option<Program>,
     /// Nothing for a source that is PTX already.
     pub made_by: Option<(Compiler, Version, Arch)>,
     _uncached: Option<Arc<TempDir>>,
@@ -67,7 +68,7 @@ pub(super) enum Compiled {
 
 impl Build {
     pub fn prebuilt(ptx: &Path) -> Build {
-        Build { product: ptx.to_owned(), cubin: None, made_by: None, _uncached: None }
+        Build { product: ptx.to_owned(), cubin: None, program: None, made_by: None, _uncached: None }
     }
 }
 
@@ -75,6 +76,7 @@ pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Result<Build
     let found = |folder: &Path, (compiler, arch), uncached| Build {
         product: folder.join(if recipe.is_program { EXECUTABLE } else { PTX }),
         cubin: Some(folder.join(CUBIN)).filter(|cubin| cubin.exists()),
+        program: Program::read(folder),
         made_by: Some((compiler, toolkit.version.clone(), arch)),
         _uncached: uncached,
     };
@@ -110,6 +112,9 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
         };
         let compiled = match compiler {
             Compiler::Nvrtc => nvrtc::compile(toolkit.nvrtc.as_ref().ok_or_else(lacking)?, compilation)?,
+            Compiler::Nvcc if recipe.is_program => {
+                program::compile(toolkit.nvcc.as_ref().ok_or_else(lacking)?, compilation)?
+            }
             Compiler::Nvcc => nvcc::compile(toolkit.nvcc.as_ref().ok_or_else(lacking)?, compilation)?,
         };
         match compiled {
@@ -129,29 +134,45 @@ fn key(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Option<blake3::Has
     let compilers = [&toolkit.nvrtc, &toolkit.nvcc].map(|file| file.as_ref().and_then(stamp));
     let variables =
         ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
-    let own = (env!("CARGO_PKG_VERSION"), nvcc::LAUNCH_MARK_SOURCE);
+    let own = (
+        env!("CARGO_PKG_VERSION"),
+        recipe.is_program.then(|| (program::LAUNCH_MARK_SOURCE, shim::SOURCES, old_apis::fingerprint())),
+    );
     let inputs = (own, recipe, toolkit, target, files, compilers, variables, nvcc::host_compiler());
     Some(blake3::hash(format!("{inputs:?}").as_bytes()))
 }
 
 fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Finding {
     let log = log.replace(&format!("{}/", compilation.scratch.display()), "");
-    let first = log.lines().find_map(|line| line.split_once("error: ").or_else(|| line.split_once("error   : ")));
-    let reason = first.map_or_else(|| log.lines().next().unwrap_or_default(), |(_, reason)| reason);
-    let place = first.and_then(|(place, _)| {
-        // The device compilers write `file(line):`, and the host's writes `file:line:column:`.
-        let (file, line) = place.rsplit_once("):").and_then(|(place, _)| place.rsplit_once('(')).or_else(|| {
-            let mut parts = place.split(':');
-            parts.next().zip(parts.next())
-        })?;
-        Some(Location::new(Path::new(file), line.parse().ok()?)).filter(|location| location.text.is_some())
-    });
-    let shown = log.trim().lines().take(40).map(|line| words::clipped(line, 400)).collect::<Vec<_>>().join("\n");
+    // The figures that ptxas is asked for are no part of a complaint.
+    let lines =
+        || log.trim().lines().filter(|line| !(line.starts_with("ptxas info") || line.contains("bytes spill loads")));
+    let is_complaint = |sign: &&str| lines().find_map(|line| Some((line, line.split_once(sign)?.1)));
+    let first = ["error: ", "error   : ", "fatal   : "].iter().filter_map(|sign| is_complaint(&sign)).next();
+    let undefined = lines().find_map(|line| Some((line, &line[line.find("undefined reference")?..])));
+    let (complaint, reason) = undefined.or(first).unwrap_or(("", lines().next().unwrap_or_default()));
+    let place = place_in(complaint).map(|(file, line)| Location::new(&file, line));
+    let shown = lines().take(40).map(|line| words::clipped(line, 400)).collect::<Vec<_>>().join("\n");
     let message =
         format!("{compiler} {} rejects the source: {}", compilation.toolkit.version, words::clipped(reason, 400));
-    Finding::new(Witness::Compiler, Kind::CompileError, paths::relative_in(&message))
-        .at(place)
-        .note(paths::relative_in(&shown))
+    let mut advice: Vec<_> = old_apis::named_in(&log).into_iter().map(|(old, _)| old.advice()).collect();
+    if place.iter().flat_map(|at| &at.text).any(|text| text.contains(['\u{a0}', '\u{200b}', '“', '”', '‘', '’', '–']))
+    {
+        advice.push("the line has typographic quotes, dashes or spaces, as text copied from a web page does".into());
+    }
+    let finding = Finding::new(Witness::Compiler, Kind::CompileError, paths::relative_in(&message));
+    Finding {
+        help: (!advice.is_empty()).then(|| advice.join("\n")),
+        ..finding.at(place).note(paths::relative_in(&shown))
+    }
+}
+
+/// The device compilers write `file(line):`, and the host's writes `file:line:`.
+pub(super) fn place_in(complaint: &str) -> Option<(PathBuf, u32)> {
+    let place = |(file, line): (&str, &str)| Some((PathBuf::from(file), line.parse().ok()?));
+    let of_device = complaint.split_once("): ").and_then(|(place, _)| place.rsplit_once('(')).and_then(place);
+    let mut parts = complaint.split(':');
+    of_device.or_else(|| place(parts.next().zip(parts.next())?)).filter(|(file, _)| file.is_file())
 }
 
 /// Reads "Cuda compilation tools, release 11.2, V11.2.152".

@@ -39,6 +39,11 @@ pub fn scan(recipe: &Recipe) -> Option<BTreeMap<PathBuf, blake3::Hash>> {
     Some(files)
 }
 
+/// The sources, and those of the user's headers that can be known.
+pub fn users_files(recipe: &Recipe) -> Vec<PathBuf> {
+    scan(recipe).map_or_else(|| recipe.sources.clone(), |files| files.into_keys().collect())
+}
+
 /// The values of options written as `-Ia`, `-I=a,b` or `-I a`.
 fn flag_values<'a>(recipe: &'a Recipe, options: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let values = recipe.flags.iter().enumerate().filter_map(|(at, flag)| {

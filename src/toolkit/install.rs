@@ -17,9 +17,18 @@ use crate::words;
 
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Extras {
     pub cublas: bool,
+    pub curand: bool,
+}
+
+impl Extras {
+    /// Installing again keeps the extras that a toolkit has.
+    fn or_those_of(self, root: &Path) -> Extras {
+        let has = |header| root.join("include").join(header).exists();
+        Extras { cublas: self.cublas || has("cublas_v2.h"), curand: self.curand || has("curand_kernel.h") }
+    }
 }
 
 pub(super) fn has_wheels(version: &Version) -> bool {
@@ -40,7 +49,8 @@ pub fn install(wanted: &Version, extras: Extras, progress: &dyn Fn(&str)) -> Res
     let lock = File::create(toolkits.join(".lock")).doing(&writing)?;
     lock.lock().doing(&writing)?;
 
-    let is_enough = |toolkit: &Toolkit| !extras.cublas || toolkit.root.join("include/cublas_v2.h").exists();
+    let is_enough =
+        |toolkit: &Toolkit| extras.or_those_of(&toolkit.root) == Extras::default().or_those_of(&toolkit.root);
     if let Some(present) = Toolkit::at(&toolkits.join(wanted.to_string())).filter(is_enough) {
         return Ok(present);
     }
@@ -53,7 +63,7 @@ pub fn install(wanted: &Version, extras: Extras, progress: &dyn Fn(&str)) -> Res
         format!("nvidia-cuda-nvrtc{}=={wanted}{}", suffix(wanted), if wanted.is_complete() { "" } else { ".*" });
     progress(&format!("fetching {nvrtc}"));
     let version = fetch(&nvrtc, &staging, &root)?;
-    let companions = companions(&version, extras);
+    let companions = companions(&version, extras.or_those_of(&toolkits.join(version.to_string())));
     for (done, requirement) in companions.iter().enumerate() {
         progress(&format!("fetching {requirement} ({} of {})", done + 2, companions.len() + 1));
         fetch(requirement, &staging, &root)?;
@@ -99,6 +109,10 @@ fn companions(version: &Version, extras: Extras) -> Vec<String> {
     }
     if extras.cublas {
         wheels.push(if major == 11 { "nvidia-cublas-cu11".into() } else { of_this_release("nvidia-cublas") });
+    }
+    if extras.curand {
+        // cuRAND is numbered apart from the toolkits.
+        wheels.push(if major < 13 { format!("nvidia-curand{suffix}") } else { "nvidia-curand==10.4.*".into() });
     }
     wheels
 }

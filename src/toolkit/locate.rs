@@ -45,17 +45,25 @@ fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
+/// The first file whose name starts with `name`.
+fn library(root: &Path, name: &str) -> Option<PathBuf> {
+    let (target, debian) =
+        (format!("targets/{}-linux/lib", env::consts::ARCH), format!("lib/{}-linux-gnu", env::consts::ARCH));
+    ["lib64", "lib", &target, &debian]
+        .iter()
+        .flat_map(|folder| entries(&root.join(folder), name))
+        .find_map(|file| file.canonicalize().ok())
+}
+
 impl Toolkit {
+    pub(super) fn library(&self, name: &str) -> Option<PathBuf> {
+        library(&self.root, name)
+    }
+
     /// The toolkit in this folder, if it holds a compiler.
     pub fn at(root: &Path) -> Option<Toolkit> {
         let root = root.canonicalize().ok()?;
-        let (target, debian) =
-            (format!("targets/{}-linux", env::consts::ARCH), format!("lib/{}-linux-gnu", env::consts::ARCH));
-        let library_folders = ["lib64", "lib", &format!("{target}/lib"), &debian].map(|folder| root.join(folder));
-        let nvrtc = library_folders
-            .iter()
-            .flat_map(|folder| entries(folder, "libnvrtc.so"))
-            .find_map(|file| file.canonicalize().ok());
+        let (target, nvrtc) = (format!("targets/{}-linux", env::consts::ARCH), library(&root, "libnvrtc.so"));
         let nvcc = Some(root.join("bin/nvcc")).filter(|nvcc| nvcc.is_file());
         if nvrtc.is_none() && nvcc.is_none() {
             return None;

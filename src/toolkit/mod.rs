@@ -4,20 +4,27 @@ mod build;
 mod cache;
 mod includes;
 mod install;
+pub mod libraries;
 mod locate;
 mod nvcc;
 pub mod nvrtc;
+mod old_apis;
+mod program;
 mod recipe;
+mod shim;
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 pub use build::{Build, BuildFailure, build};
 pub use cache::check_cache;
+pub use includes::users_files;
 pub use install::{Extras, install, pip_version};
 pub use locate::search;
-pub use nvcc::{LAUNCH_MARK_VARIABLE, host_compiler};
+pub use nvcc::host_compiler;
+pub use program::{LAUNCH_MARK_VARIABLE, Optimization, Program};
 pub use recipe::{Recipe, Target, instance_variable};
+pub use shim::SOCKET_VARIABLE;
 
 use crate::case::Version;
 use crate::exit::{Error, Result};

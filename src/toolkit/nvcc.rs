@@ -1,4 +1,4 @@
-//! Compiles with nvcc: whole programs, and kernels that need host headers.
+//! Runs nvcc, and compiles with it the kernels that need host headers.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,15 +6,11 @@ use std::sync::OnceLock;
 use std::{env, fs};
 
 use super::Target;
-use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, EXECUTABLE, PTX, choose_arch};
+use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, PTX, choose_arch};
 use crate::case::Arch;
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending};
 use crate::words;
-
-/// A program creates the file that this variable names when it first launches a kernel.
-pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";
-pub(super) const LAUNCH_MARK_SOURCE: &str = include_str!("launch_mark.cpp");
 
 /// The first line of `g++ --version`.
 pub fn host_compiler() -> Option<&'static str> {
@@ -28,88 +24,113 @@ pub fn host_compiler() -> Option<&'static str> {
     banner.as_deref()
 }
 
-pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
-    let Compilation { recipe, toolkit, scratch, products, .. } = compilation;
-    if host_compiler().is_none() && !recipe.has_flag(&["-ccbin", "--compiler-bindir"]) {
-        return Err(Error::could_not_check("nvcc needs a C++ compiler, and there is no g++ on PATH"));
+/// nvcc, set up for one compilation.
+pub(super) struct Nvcc<'a> {
+    pub path: &'a Path,
+    pub compilation: Compilation<'a>,
+    pub arch: u32,
+    pub wants_machine_code: bool,
+}
+
+pub(super) struct Log {
+    pub text: String,
+    pub is_success: bool,
+}
+
+/// nvcc splits its options at commas and passes them through a shell, so only plain macros go there.
+fn is_plain((name, value): &&(String, String)) -> bool {
+    name.chars().chain(value.chars()).all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c))
+}
+
+impl<'a> Nvcc<'a> {
+    pub fn new(path: &'a Path, compilation: Compilation<'a>) -> Result<Self> {
+        if host_compiler().is_none() && !compilation.recipe.has_flag(&["-ccbin", "--compiler-bindir"]) {
+            return Err(Error::could_not_check("nvcc needs a C++ compiler, and there is no g++ on PATH"));
+        }
+        let (arch, wants_machine_code) = arch(path, compilation.target)?;
+        Ok(Nvcc { path, compilation, arch, wants_machine_code })
     }
-    let (arch, wants_machine_code) = arch(nvcc, compilation.target)?;
-    let step = |arch_family: &str| -> Result<Command> {
-        let mut command = Command::new(nvcc);
-        let inherited =
-            env::var_os("CPATH").map(|paths| env::split_paths(&paths).collect::<Vec<_>>()).unwrap_or_default();
-        let folders =
-            env::join_paths(recipe.include.iter().chain(&inherited)).doing("pass the include folders to nvcc")?;
+
+    pub fn command(&self, makes_machine_code: bool) -> Result<Command> {
+        let Compilation { recipe, scratch, .. } = self.compilation;
+        let mut command = Command::new(self.path);
+        let inherited = env::var_os("CPATH").map(|paths| env::split_paths(&paths).collect::<Vec<_>>());
+        let folders = recipe.include.iter().cloned().chain(inherited.unwrap_or_default()).chain([scratch.to_owned()]);
+        let folders = env::join_paths(folders).doing("pass the include folders to nvcc")?;
         command.current_dir(&recipe.folder).env("TMPDIR", scratch).env("CPATH", folders).env("LC_ALL", "C");
         command.args(recipe.common_flags()).arg("-Wno-deprecated-gpu-targets");
+        command.args(recipe.defines.iter().filter(is_plain).map(|(name, value)| format!("-D{name}={value}")));
         if !recipe.names_its_arch() {
-            command.arg(format!("-arch={arch_family}_{arch}"));
+            command.arg(format!("-arch={}_{}", if makes_machine_code { "sm" } else { "compute" }, self.arch));
         }
         Ok(command)
-    };
-    let real_or_virtual = if wants_machine_code { "sm" } else { "compute" };
-
-    // nvcc splits its options at commas and passes them through a shell, so only plain macros go there.
-    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
-    let (plain, other): (Vec<_>, Vec<_>) =
-        recipe.defines.iter().partition(|(name, value)| is_plain(name) && is_plain(value));
-    let prelude: String =
-        other.iter().map(|(name, value)| format!("#define {name} {}\n", value.replace('\n', "\\\n"))).collect();
-
-    let mut steps = Vec::new();
-    let (mut objects, mut header_lists) = (Vec::new(), Vec::new());
-    for (index, source) in recipe.sources.iter().enumerate() {
-        let is_host_only = source.extension().is_some_and(|ending| ending != "cu" && ending != "cuh");
-        let entry = scratch.join(format!("entry{index}.{}", if is_host_only { "cpp" } else { "cu" }));
-        fs::write(&entry, prelude.clone() + &recipe.entry_text(source)).doing("write to the build cache")?;
-        let mut command = step(real_or_virtual)?;
-        command.args(plain.iter().map(|(name, value)| format!("-D{name}={value}")));
-        command.args(["-MD", "-MF"]).arg(entry.with_extension("d")).arg(&entry);
-        if recipe.is_program {
-            command.args(["-g", "-c", "-o"]).arg(entry.with_extension("o"));
-        } else {
-            command.args(["-ptx", "-o"]).arg(products.join(PTX));
-        }
-        steps.push(command);
-        objects.push(entry.with_extension("o"));
-        header_lists.push(entry.with_extension("d"));
     }
-    if recipe.is_program {
-        let mark = scratch.join("launch_mark.cpp");
-        fs::write(&mark, LAUNCH_MARK_SOURCE).doing("write to the build cache")?;
-        let wrapped = LAUNCH_MARK_SOURCE.lines().filter_map(|line| line.strip_prefix("MARK(")?.split(',').next());
-        let libraries = toolkit.root.join("lib");
-        let mut link = step(real_or_virtual)?;
-        link.args(objects).arg(mark).arg("-o").arg(products.join(EXECUTABLE)).arg("-L").arg(&libraries);
-        link.args(wrapped.flat_map(|name| [format!("-Xlinker=--wrap={name}"), format!("-Xlinker=--wrap={name}_ptsz")]));
-        link.args(
-            recipe.link.iter().map(|name| if name.contains(['/', '.']) { name.clone() } else { format!("-l{name}") }),
-        );
-        link.env("LD_RUN_PATH", libraries);
-        steps.push(link);
-    } else if wants_machine_code {
-        let mut assemble = step("sm")?;
+
+    /// The file that nvcc is given in place of a source. Its list of headers goes beside it, ending in `.d`.
+    pub fn write_entry(&self, source: usize, prelude: &str) -> Result<PathBuf> {
+        let recipe = self.compilation.recipe;
+        let defines = recipe.defines.iter().filter(|define| !is_plain(define));
+        let defines: String =
+            defines.map(|(name, value)| format!("#define {name} {}\n", value.replace('\n', "\\\n"))).collect();
+        let entry = self.entry(source);
+        fs::write(&entry, defines + prelude + &recipe.entry_text(&recipe.sources[source]))
+            .doing("write to the build cache")?;
+        Ok(entry)
+    }
+
+    fn entry(&self, source: usize) -> PathBuf {
+        let Compilation { recipe, scratch, .. } = self.compilation;
+        let is_host_only = recipe.sources[source].extension().is_some_and(|ending| ending != "cu" && ending != "cuh");
+        scratch.join(format!("entry{source}.{}", if is_host_only { "cpp" } else { "cu" }))
+    }
+
+    /// Stops at the first command that fails.
+    pub fn run(commands: impl IntoIterator<Item = Command>) -> Result<Log> {
+        const SIGNS_OF_THE_MACHINE: [&str; 4] =
+            ["unsupported GNU version", "No space left on device", "cannot find -lasan", "cannot find libasan"];
+        let mut text = String::new();
+        for command in commands {
+            let finished = process::run(command, COMPILE_LIMIT).doing("run nvcc")?;
+            let printed = finished.stdout + &finished.stderr;
+            match finished.ending {
+                Ending::SUCCESS => text += &printed,
+                Ending::Exited(_) if !SIGNS_OF_THE_MACHINE.iter().any(|sign| printed.contains(sign)) => {
+                    return Ok(Log { text: printed, is_success: false });
+                }
+                ending => {
+                    return Err(Error::could_not_check(format!("nvcc {ending}:\n{}", words::last_lines(&printed, 6))));
+                }
+            }
+        }
+        Ok(Log { text, is_success: true })
+    }
+
+    pub fn headers(&self) -> Result<Vec<PathBuf>> {
+        let recipe = self.compilation.recipe;
+        let lists = (0..recipe.sources.len()).map(|source| fs::read_to_string(self.entry(source).with_extension("d")));
+        Ok(headers(&lists.collect::<std::io::Result<String>>().doing("read nvcc's list of headers")?, &recipe.folder))
+    }
+}
+
+pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
+    let (nvcc, products) = (Nvcc::new(nvcc, compilation)?, compilation.products);
+    let entry = nvcc.write_entry(0, "")?;
+    let mut steps = vec![nvcc.command(nvcc.wants_machine_code)?];
+    steps[0]
+        .args(["-MD", "-MF"])
+        .arg(entry.with_extension("d"))
+        .arg(&entry)
+        .args(["-ptx", "-o"])
+        .arg(products.join(PTX));
+    if nvcc.wants_machine_code {
+        let mut assemble = nvcc.command(true)?;
         assemble.arg("-cubin").arg(products.join(PTX)).arg("-o").arg(products.join(CUBIN));
         steps.push(assemble);
     }
-
-    for command in steps {
-        let finished = process::run(command, COMPILE_LIMIT).doing("run nvcc")?;
-        let log = finished.stdout + &finished.stderr;
-        let blames_the_machine =
-            ["unsupported GNU version", "No space left on device"].iter().any(|sign| log.contains(sign));
-        match finished.ending {
-            Ending::SUCCESS => {}
-            Ending::Exited(_) if !blames_the_machine => return Ok(Compiled::Rejected { log, needs_nvcc: false }),
-            ending => return Err(Error::could_not_check(format!("nvcc {ending}:\n{}", words::last_lines(&log, 6)))),
-        }
-    }
-    let lists = header_lists
-        .iter()
-        .map(fs::read_to_string)
-        .collect::<std::io::Result<String>>()
-        .doing("read nvcc's list of headers")?;
-    Ok(Compiled::Done { arch: Arch(arch), headers: headers(&lists, &recipe.folder) })
+    Ok(match Nvcc::run(steps)? {
+        Log { is_success: true, .. } => Compiled::Done { arch: Arch(nvcc.arch), headers: nvcc.headers()? },
+        Log { text, .. } => Compiled::Rejected { log: text, needs_nvcc: false },
+    })
 }
 
 fn arch(nvcc: &Path, target: Target) -> Result<(u32, bool)> {

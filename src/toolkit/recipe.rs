@@ -24,6 +24,7 @@ pub struct Recipe {
     pub(super) include: Vec<PathBuf>,
     pub(super) flags: Vec<String>,
     pub(super) link: Vec<String>,
+    pub(super) bridge: bool,
     /// The templates that `run` names.
     pub instances: Vec<String>,
 }
@@ -59,7 +60,18 @@ impl Recipe {
         }
         let folder = keys.sources.first().map(|source| source.span.folder().to_owned()).unwrap_or_default();
         let (is_program, compiler) = (trial.is_program(), keys.compiler);
-        mistakes.or(Some(Recipe { sources, is_program, compiler, folder, defines, include, flags, link, instances }))
+        mistakes.or(Some(Recipe {
+            sources,
+            is_program,
+            compiler,
+            folder,
+            defines,
+            include,
+            flags,
+            link,
+            bridge: keys.bridge,
+            instances,
+        }))
     }
 
     /// The source, when it is PTX and needs no toolkit.

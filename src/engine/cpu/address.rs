@@ -14,8 +14,22 @@ pub const LOCAL: u64 = SHARED + 2 * WINDOW;
 pub const CODE: u64 = SHARED + 4 * WINDOW;
 /// Global memory, constant memory and kernel parameters.
 pub const GLOBAL: u64 = SHARED + 16 * WINDOW;
-pub const GLOBAL_GAP: u64 = 1 << 30;
+/// The room before an allocation, by its number. It shrinks so that millions of them fit below the host's heap.
+pub fn global_gap(number: usize) -> u64 {
+    match number {
+        ..8192 => 1 << 30,
+        8192..262_144 => 1 << 25,
+        _ => 1 << 16,
+    }
+}
 
+/// Whether an address is in the engine's ranges, and so not the host's.
+pub fn is_the_engines(address: u64) -> bool {
+    (SHARED..0x5000_0000_0000).contains(&address)
+}
+
+/// An address below this is taken to be an offset from a null pointer.
+pub const NULL_REACH: u64 = 1 << 20;
 /// Reads as zero and ignores writes: where a surface access outside the surface goes.
 pub const NOWHERE: u64 = SHARED + 6 * WINDOW;
 

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
+use super::bytes::Bytes;
 use super::checkers::{BarrierEvent, Scene};
 use super::execute::{self, Flowing, Runner, Step};
 use super::lanes::{self, WARP, low_bits};
 use super::launch::Launch;
-use super::memory::Bytes;
 use super::order::{BlockOrder, Knowledge, WarpOrder};
 use super::program::{Action, Function, Line, Reduction};
 use super::warp::{Frame, Group, State, Warp};

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::address::CODE;
+use super::bytes::Tagged;
 use super::float::{Format, Round};
-use super::memory::{Label, Memory, Tagged};
+use super::memory::{Label, Memory};
 use crate::plan::readable_name;
 use crate::ptx::{self, Operand, Space, Statement, Type, Variable};
 
@@ -53,7 +54,7 @@ impl Image {
         }
 
         for (index, variable) in placed {
-            let (bytes, width) = (&memory.allocations[index].bytes, variable.ty.bytes());
+            let (bytes, width) = (memory.allocations[index].edit(), variable.ty.bytes());
             bytes.write(0, &vec![0; variable.bytes().next_multiple_of(4) as usize]);
             for (position, operand) in variable.initial.iter().enumerate() {
                 let unknown = || Malformed {

@@ -4,11 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::address::{self, Window};
+use super::footprint::Recorder;
 use super::heap::Heap;
 use super::lanes::WARP;
 use super::memory::{Label, Memory};
 use super::program::{Line, Program};
 use super::taint::Origins;
+use super::texture::Sampler;
 use crate::finding::{Finding, Location};
 use crate::{plan, words};
 
@@ -16,13 +18,16 @@ pub struct Launch<'a> {
     pub program: &'a Program,
     pub shape: &'a plan::Launch,
     pub memory: &'a Memory,
-    /// Each with the index of the allocation that holds its texels.
-    pub textures: &'a [(plan::Texture, usize)],
+    /// By handle. One that has been destroyed leaves a hole.
+    pub samplers: &'a [Option<Sampler>],
     pub origins: &'a Origins,
     /// How many launches came before it in the trial.
     pub number: u64,
     /// For each allocation. Those that the launch has not been seen to write have none, and need no watching.
     pub watched: Vec<Option<Owners>>,
+    pub recorder: Option<Recorder>,
+    /// The address of a cooperative launch's barrier, or 0.
+    pub grid_barrier: u64,
     /// Blocks run side by side, on the assumption that they share nothing that they write.
     pub is_parallel: bool,
     pub deadline: Instant,
@@ -33,7 +38,7 @@ pub struct Launch<'a> {
 
 /// Why a run of the launch stops before its end.
 pub enum Interrupt {
-    /// A write to an allocation that was not being watched.
+    /// An allocation is written, or has tags, and was not being watched; or it must be fetched from the host.
     Watch(usize),
     /// Blocks have met, so they must run in one fixed order.
     Serialize,
@@ -80,6 +85,13 @@ pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
 }
 
 impl Launch<'_> {
+    /// Whether even a read of the allocation has to start the launch again.
+    #[inline]
+    pub fn must_prepare(&self, index: usize) -> bool {
+        let allocation = &self.memory.allocations[index];
+        self.watched[index].is_none() && (allocation.is_stale || allocation.has_tags())
+    }
+
     pub fn threads_per_block(&self) -> u32 {
         self.shape.block.iter().product()
     }
@@ -111,6 +123,7 @@ impl Launch<'_> {
             }
             (Window::Local(_), _) => "its local variables".into(),
             (_, Some(Label::Buffer(plan::Buffer { name, .. }) | Label::Variable(name))) => format!("`{name}`"),
+            (_, Some(Label::Object(name))) => name.clone(),
             (_, Some(Label::Parameters)) => "its parameters".into(),
             (_, Some(Label::Heap)) => "memory from malloc".into(),
             (_, None) => "any allocation".into(),
@@ -136,7 +149,7 @@ impl Launch<'_> {
                 (Label::Heap, Some(object)) => within(allocation.start + object.offset, object.length),
                 _ => within(allocation.start, allocation.length),
             },
-            _ if address < 1 << 20 => format!("byte {address} from a null pointer"),
+            _ if address < address::NULL_REACH => format!("byte {address} from a null pointer"),
             _ => format!("the address {address:#x}"),
         }
     }

@@ -2,17 +2,22 @@
 
 mod address;
 mod block;
+mod bytes;
 mod checkers;
 mod decode;
 mod execute;
 mod float;
+mod footprint;
 mod heap;
+mod hosted;
 mod image;
+mod kernel;
 mod lanes;
 mod launch;
 mod memory;
 mod order;
 mod program;
+mod ranges;
 mod results;
 mod run;
 mod schedule;
@@ -22,13 +27,24 @@ mod warp;
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
+use std::path::PathBuf;
 use std::rc::Rc;
 
+pub use self::address::{NULL_REACH, is_the_engines};
+pub use self::bytes::Contents;
+pub use self::footprint::{Footprint, Touch};
+pub use self::heap::DEFAULT_LIMIT as DEFAULT_HEAP_LIMIT;
 use self::heap::Heap;
+pub use self::hosted::{Host, Trace};
 use self::image::Image;
+pub use self::image::variable_name;
+pub use self::kernel::{Kernel, SHARED_LIMIT, words as argument_words};
 use self::memory::{Allocation, Label, Memory};
-use self::run::Kernel;
+pub use self::ranges::Ranges;
+use self::run::Order;
 use self::taint::Origins;
+pub use self::taint::{Cause, Tag};
+pub use self::texture::{Layout, Reach, Sampler};
 use super::{Allowance, Device, Notice, Rows, Stop};
 use crate::array::ArrayType;
 use crate::case::{self, Arch};
@@ -41,8 +57,8 @@ use crate::witness::Witness;
 pub const ARCH: Arch = Arch(80);
 
 /// The size of the GPU that it stands in for, which decides how many blocks can wait for each other.
-const PROCESSORS: u32 = 132;
-const WARPS_PER_PROCESSOR: u32 = 64;
+pub const PROCESSORS: u32 = 132;
+pub const WARPS_PER_PROCESSOR: u32 = 64;
 
 /// What a trial's kernels print beyond this is dropped, as it is when a GPU's buffer fills.
 const PRINT_LIMIT: usize = 1 << 20;
@@ -52,16 +68,19 @@ type Lines = Vec<(String, u32)>;
 /// One trial's state.
 #[derive(Default)]
 pub struct Cpu {
-    image: Option<Rc<Image>>,
+    images: Vec<Rc<Image>>,
     is_prebuilt: bool,
-    kernels: HashMap<String, Rc<Kernel>>,
+    /// By module and name.
+    kernels: HashMap<(usize, String), Rc<Kernel>>,
     memory: Memory,
     heap: Heap,
-    textures: Vec<(Texture, usize)>,
+    samplers: Vec<Option<Sampler>>,
+    repeats: hosted::Repeats,
     origins: Origins,
     /// What is left of it.
     allowance: Allowance,
     launches: u64,
+    printed: String,
     printed_bytes: usize,
     notices: Vec<Notice>,
     /// Rounds and launches repeat their faults, and only the first is told.
@@ -69,11 +88,43 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    fn allocation(&self, address: u64) -> Result<(&Allocation, usize), Stop> {
-        let allocation = self.memory.near(address).map(|index| &self.memory.allocations[index]);
-        allocation
-            .map(|allocation| (allocation, (address - allocation.start) as usize))
-            .ok_or_else(|| Stop::Unable("a buffer has gone missing".into()))
+    fn allocation(&mut self, address: u64) -> Result<(&mut Allocation, usize), Stop> {
+        let index = self.memory.near(address).ok_or_else(|| Stop::Unable("a buffer has gone missing".into()))?;
+        let allocation = &mut self.memory.allocations[index];
+        let offset = (address - allocation.start) as usize;
+        Ok((allocation, offset))
+    }
+
+    fn texels(&self, texture: usize) -> Rows {
+        Rows::contiguous(self.samplers[texture].as_ref().map_or(0, |sampler| sampler.address))
+    }
+
+    /// Adds one module, made of these files of PTX.
+    pub fn load_module(&mut self, files: &[PathBuf]) -> Result<(), Stop> {
+        let mut modules = Vec::new();
+        for file in files {
+            let text =
+                std::fs::read(file).map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
+            let module = ptx::parse(&String::from_utf8_lossy(&text));
+            modules.push(module.map_err(|error| self.malformed(&error.message, Location::new(file, error.line)))?);
+        }
+        let module = if modules.len() == 1 { modules.remove(0) } else { ptx::link(modules) };
+        let path = files.first().cloned().unwrap_or_default();
+        let image = Image::load(module, path.clone(), &mut self.memory);
+        self.images
+            .push(image.map_err(|error| self.malformed(&error.message, Location::new(&path, error.line)))?.into());
+        Ok(())
+    }
+
+    /// What the kernels have printed since the last call.
+    pub fn take_printed(&mut self) -> String {
+        std::mem::take(&mut self.printed)
+    }
+
+    /// A program empties a GPU's print buffer each time that it waits for it.
+    pub fn empty_print_buffer(&mut self) -> String {
+        self.printed_bytes = 0;
+        self.take_printed()
     }
 
     fn tell(&mut self, notice: Notice) {
@@ -87,8 +138,7 @@ impl Cpu {
     fn print(&mut self, text: &str) {
         let kept = &text[..text.floor_char_boundary(PRINT_LIMIT - self.printed_bytes)];
         self.printed_bytes = if kept.len() < text.len() { PRINT_LIMIT } else { self.printed_bytes + kept.len() };
-        let _the_parent_may_be_gone =
-            std::io::stdout().write_all(kept.as_bytes()).and_then(|()| std::io::stdout().flush());
+        self.printed += kept;
     }
 
     /// A compiler's own PTX is valid, so with it the fault is the engine's.
@@ -107,13 +157,7 @@ impl Cpu {
 impl Device for Cpu {
     fn load(&mut self, code: &Code, allowance: Allowance) -> Result<(), Stop> {
         *self = Cpu { allowance, is_prebuilt: code.is_prebuilt, ..Cpu::default() };
-        let text = std::fs::read(&code.ptx)
-            .map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
-        let image = ptx::parse(&String::from_utf8_lossy(&text))
-            .and_then(|module| Image::load(module, code.ptx.clone(), &mut self.memory));
-        self.image =
-            Some(image.map_err(|error| self.malformed(&error.message, Location::new(&code.ptx, error.line)))?.into());
-        Ok(())
+        self.load_module(std::slice::from_ref(&code.ptx))
     }
 
     fn checks_bounds(&self) -> bool {
@@ -121,8 +165,7 @@ impl Device for Cpu {
     }
 
     fn allocate(&mut self, buffer: &Buffer, _margin: usize) -> Result<u64, Stop> {
-        let variable =
-            buffer.symbol.as_ref().and_then(|symbol| self.memory.near(*self.image.as_ref()?.addresses.get(symbol)?));
+        let variable = buffer.symbol.as_ref().and_then(|symbol| self.variable(0, symbol));
         let label = || Label::Buffer(buffer.clone());
         let index = variable.unwrap_or_else(|| self.memory.allocate(buffer.allocated_bytes() as u64, label()));
         self.memory.allocations[index].label = label();
@@ -130,7 +173,7 @@ impl Device for Cpu {
     }
 
     fn poison(&mut self, address: u64, length: usize, byte: u8) -> Result<(), Stop> {
-        self.allocation(address).map(|(allocation, offset)| allocation.bytes.forget(offset, length, Some(byte)))
+        self.allocation(address).map(|(allocation, offset)| allocation.edit().forget(offset, length, Some(byte)))
     }
 
     fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {
@@ -139,7 +182,7 @@ impl Device for Cpu {
         bytes
             .chunks(row_bytes)
             .enumerate()
-            .for_each(|(row, bytes)| allocation.bytes.write(offset + row * rows.pitch, bytes));
+            .for_each(|(row, bytes)| allocation.edit().write(offset + row * rows.pitch, bytes));
         Ok(())
     }
 
@@ -166,25 +209,42 @@ impl Device for Cpu {
             pitch,
             is_scratch: false,
         };
-        self.textures
-            .push((texture.clone(), self.memory.allocate(texels.allocated_bytes() as u64, Label::Buffer(texels))));
-        Ok(texture::FIRST_HANDLE + self.textures.len() as u64 - 1)
+        let index = self.memory.allocate(texels.allocated_bytes() as u64, Label::Buffer(texels));
+        Ok(self.add_sampler(Sampler {
+            name: format!("`{}`", texture.name),
+            address: self.memory.allocations[index].start,
+            pitch: (texture.extent[0] * texture.channels * texture.element.size()) as u64,
+            element: texture.element,
+            channels: texture.channels,
+            extent: texture.extent.iter().map(|&extent| extent as u64).collect(),
+            layout: Layout::Plain,
+            filter: texture.sampling.filter,
+            modes: [texture.sampling.address; 3],
+            is_normalized: texture.sampling.normalized,
+            reads_as_float: false,
+            border: [0; 4],
+            is_surface: texture.is_surface,
+        }))
     }
 
     fn write_texture(&mut self, texture: usize, bytes: &[u8]) -> Result<(), Stop> {
-        self.write(Rows::contiguous(self.memory.allocations[self.textures[texture].1].start), bytes)
+        self.write(self.texels(texture), bytes)
     }
 
     fn read_texture(&mut self, texture: usize, bytes: &mut [u8]) -> Result<(), Stop> {
-        self.read(Rows::contiguous(self.memory.allocations[self.textures[texture].1].start), bytes)
+        self.read(self.texels(texture), bytes)
     }
 
     fn launch(&mut self, launch: &Launch, arguments: &mut [Vec<u8>]) -> Result<(), Stop> {
-        self.run(launch, arguments)
+        let kernel = self.kernel(0, &launch.entry)?;
+        let (_, result) = self.run(Order { kernel: &kernel, shape: launch, arguments, grid_barrier: 0, host: None });
+        let _the_parent_may_be_gone =
+            std::io::stdout().write_all(self.take_printed().as_bytes()).and_then(|()| std::io::stdout().flush());
+        result
     }
 
     fn inspect_results(&mut self) {
-        results::inspect(&self.memory, &self.origins).into_iter().for_each(|notice| self.tell(notice));
+        results::inspect(self).into_iter().for_each(|notice| self.tell(notice));
     }
 
     fn take_notices(&mut self) -> Vec<Notice> {

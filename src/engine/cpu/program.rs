@@ -18,6 +18,8 @@ pub struct Program {
     pub shared: Vec<SharedVariable>,
     pub lines: Vec<(PathBuf, u32)>,
     pub uses_heap: bool,
+    /// It has a volatile store to global memory, or an instruction of system scope.
+    pub speaks_to_host: bool,
 }
 
 pub struct SharedVariable {
@@ -164,6 +166,10 @@ pub enum Special {
     Clock,
     DynamicSharedBytes,
     Processor,
+    /// Half of the address that a cooperative launch synchronises through.
+    GridBarrier {
+        shift: u32,
+    },
     /// The local address of the function's frame, plus an offset.
     Frame(u32),
 }
@@ -216,17 +222,25 @@ pub struct Atomic {
     pub float_sum: Option<(Format, bool)>,
 }
 
-pub struct Fetch {
-    pub texture: Source,
+/// A point in a texture or a surface.
+pub struct Place {
+    pub handle: Source,
     pub coordinates: Vec<Source>,
+    pub layer: Source,
+    /// The coordinates are a direction.
+    pub is_cube: bool,
+}
+
+pub struct Fetch {
+    pub place: Place,
+    pub wants_floats: bool,
     pub has_integer_coordinates: bool,
     pub destinations: Vec<Register>,
 }
 
 /// Turns a surface's coordinates into a generic address.
 pub struct Texel {
-    pub surface: Source,
-    pub coordinates: Vec<Source>,
+    pub place: Place,
     pub bytes: u32,
     pub outside: Outside,
     pub destination: Register,

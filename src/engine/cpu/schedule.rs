@@ -7,6 +7,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::block::Block;
 use super::checkers;
@@ -20,6 +21,8 @@ pub struct Attempt {
     pub runners: Vec<Harvest>,
     pub interrupt: Option<Interrupt>,
     pub blocks_finished: u32,
+    /// When it stopped, how long ago a block had last finished.
+    pub since_last_block: Option<Duration>,
 }
 
 pub fn attempt(launch: &Launch<'_>, blocks: u32, heap: &Heap, threads: usize) -> Attempt {
@@ -42,6 +45,7 @@ pub fn attempt(launch: &Launch<'_>, blocks: u32, heap: &Heap, threads: usize) ->
     });
 
     let (runners, interrupts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    let since_last_block = runners.iter().filter_map(|runner| runner.last_block_at).max().map(|at| at.elapsed());
     let urgency = |interrupt: &Interrupt| match interrupt {
         Interrupt::Watch(_) => 0,
         Interrupt::Serialize | Interrupt::Fault(_) | Interrupt::Unavailable(_) => 1,
@@ -53,7 +57,7 @@ pub fn attempt(launch: &Launch<'_>, blocks: u32, heap: &Heap, threads: usize) ->
         Interrupt::Fault(_) | Interrupt::Unavailable(_) if launch.is_parallel => Interrupt::Serialize,
         other => other,
     });
-    Attempt { runners, interrupt, blocks_finished: finished.into_inner() }
+    Attempt { runners, interrupt, blocks_finished: finished.into_inner(), since_last_block }
 }
 
 /// One block at a time, and another beside it whenever one waits on global memory, up to what a large GPU holds.
@@ -87,6 +91,7 @@ fn run_blocks(
         for block in resident.extract_if(.., |block| block.is_done()) {
             runner.checkers.announce(|observer, _| observer.block_ended(block.index(), launch.is_parallel));
             finished.fetch_add(1, Relaxed);
+            runner.last_block_at = Some(Instant::now());
         }
         is_stuck = runner.changes == changes && resident.iter().all(Block::is_stuck);
         let line = resident.first().and_then(|block| block.waiting(launch).next()).map(|(line, ..)| line);

@@ -107,6 +107,8 @@ pub struct Origin {
     /// The launch and the block of the example. The lowest is kept, whichever ran first.
     pub rank: (u64, u32),
     pub is_deliberate: bool,
+    /// The address of the unwritten memory.
+    pub subject: Option<u64>,
 }
 
 impl Origin {

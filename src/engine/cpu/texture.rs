@@ -1,122 +1,220 @@
 //! Texture sampling, as measured on hardware.
 //!
-//! It departs from the programming guide's formulas in three ways: a normalized coordinate keeps 21 to 23 bits
-//! of fraction; the corners' weights are themselves multiples of 1/256; and a 1D texture is a 2D one read at y = 0.
+//! It departs from the programming guide's formulas in four ways: a normalized coordinate keeps 21 to 23 bits
+//! of fraction; the corners' weights are themselves multiples of 1/256; a 1D texture is a 2D one read at y = 0;
+//! and integers that are read as floats are filtered with 16 bits.
 
 use super::float::{Format, Round};
-use super::lanes::sign_extend;
-use super::memory::Bytes;
+use super::lanes::{low_bits, sign_extend};
 use crate::array::{Element, Number};
 use crate::case::{AddressMode, Filter};
-use crate::plan::Texture;
 
 /// The handle of the first texture or surface. It is a valid address of nothing.
 pub const FIRST_HANDLE: u64 = 0x7e00;
-
 const ONE: i64 = 256;
+const FACES: u64 = 6;
 
-pub struct Sampled<'a> {
-    pub texture: &'a Texture,
-    pub texels: &'a Bytes,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    /// Linear memory, which only `tex1Dfetch` reads.
+    Flat,
+    Plain,
+    /// With the number of layers.
+    Layered(u64),
+    /// With the number of cubes.
+    Cubes(u64),
 }
 
-impl Sampled<'_> {
-    fn extent(&self, axis: usize) -> i64 {
-        self.texture.extent.get(axis).map_or(1, |&extent| extent as i64)
+/// A texture or a surface.
+#[derive(Clone, Debug)]
+pub struct Sampler {
+    /// As a message names it.
+    pub name: String,
+    pub address: u64,
+    pub pitch: u64,
+    pub element: Element,
+    pub channels: usize,
+    /// The width, then the height and the depth if it has them. Layers and faces are not among them.
+    pub extent: Vec<u64>,
+    pub layout: Layout,
+    pub filter: Filter,
+    pub modes: [AddressMode; 3],
+    pub is_normalized: bool,
+    /// Integers are scaled to [0, 1] or [-1, 1].
+    pub reads_as_float: bool,
+    pub border: [u32; 4],
+    pub is_surface: bool,
+}
+
+/// A texel's address, unless it is the border, and its weight in 256ths.
+pub type Tap = (Option<u64>, i64);
+
+/// Where a launch's fetches at one line fell in one texture, in texels.
+#[derive(Clone, Copy, Debug)]
+pub struct Reach {
+    pub low: [f64; 3],
+    pub high: [f64; 3],
+    /// Every coordinate was a whole number, which is halfway between two texels' centres.
+    pub is_on_edges: bool,
+    pub has_integer_coordinates: bool,
+    pub wants_floats: bool,
+}
+
+impl Reach {
+    pub fn join(&mut self, other: &Reach) {
+        for axis in 0..3 {
+            self.low[axis] = self.low[axis].min(other.low[axis]);
+            self.high[axis] = self.high[axis].max(other.high[axis]);
+        }
+        self.is_on_edges &= other.is_on_edges;
+    }
+}
+
+impl Sampler {
+    pub fn extent(&self, axis: usize) -> i64 {
+        self.extent.get(axis).map_or(1, |&extent| extent as i64)
     }
 
-    /// Integers are extended to 32 bits, and floats are f32. Outside the texture it is 0.
-    fn channel(&self, texel: Option<[i64; 3]>, channel: usize) -> u64 {
-        let Some([x, y, z]) = texel else { return 0 };
-        let (element, index) = (self.texture.element, ((z * self.extent(1) + y) * self.extent(0) + x) as usize);
-        let bits = self.texels.value((index * self.texture.channels + channel) * element.size(), element.size() as u32);
-        match element {
-            Element::F16 => Format::F32.narrow(Format::F16.widen(bits), Round::Nearest),
-            Element::I8 | Element::I16 => sign_extend(bits, 8 * element.size() as u32) as u64,
-            _ => bits,
+    pub fn texel_bytes(&self) -> u64 {
+        (self.channels * self.element.size()) as u64
+    }
+
+    pub fn gives_floats(&self) -> bool {
+        self.element.is_float() || self.reads_as_float
+    }
+
+    /// Wrapping and mirroring need normalized coordinates, and without them a GPU clamps.
+    pub fn mode(&self, axis: usize) -> AddressMode {
+        match self.modes[axis] {
+            _ if self.layout == Layout::Flat => AddressMode::Border,
+            AddressMode::Wrap | AddressMode::Mirror if !self.is_normalized => AddressMode::Clamp,
+            mode => mode,
         }
     }
 
-    fn address(&self, texel: [i64; 3], mode: AddressMode) -> Option<[i64; 3]> {
+    /// The layers and faces together.
+    pub fn planes(&self) -> u64 {
+        match self.layout {
+            Layout::Flat | Layout::Plain => 1,
+            Layout::Layered(layers) => layers,
+            Layout::Cubes(cubes) => FACES * cubes,
+        }
+    }
+
+    pub fn row_address(&self, y: i64, z: i64, plane: u64) -> u64 {
+        self.address + ((plane as i64 * self.extent(2) + z) * self.extent(1) + y) as u64 * self.pitch
+    }
+
+    /// A layer past the last is the last.
+    pub fn tap(&self, texel: [i64; 3], plane: u64, weight: i64) -> Tap {
         let along = |axis: usize| {
             let (at, extent) = (texel[axis], self.extent(axis));
-            match mode {
+            match self.mode(axis) {
+                _ if (0..extent).contains(&at) => Some(at),
                 AddressMode::Clamp => Some(at.clamp(0, extent - 1)),
                 AddressMode::Wrap => Some(at.rem_euclid(extent)),
                 AddressMode::Mirror => Some(at.rem_euclid(2 * extent).min(2 * extent - 1 - at.rem_euclid(2 * extent))),
-                AddressMode::Border => Some(at).filter(|at| (0..extent).contains(at)),
+                AddressMode::Border => None,
             }
         };
-        Some([along(0)?, along(1)?, along(2)?])
+        let row = || Some(self.row_address(along(1)?, along(2)?, plane.min(self.planes() - 1)));
+        (row().zip(along(0)).map(|(row, x)| row + x as u64 * self.texel_bytes()), weight)
     }
 
-    /// The channels that the texture lacks are 0, except that a missing fourth is 1.
-    fn channels(&self, present: impl Fn(usize) -> u64) -> [u64; 4] {
-        let one = if self.texture.element.is_float() { Element::F32 } else { Element::U32 }.encode(Number::Int(1));
-        [0, 1, 2, 3].map(|channel| {
-            if channel < self.texture.channels {
-                present(channel)
-            } else if channel == 3 {
-                one
-            } else {
-                0
+    /// Those with no weight take no part.
+    pub fn taps(&self, position: [f64; 3], plane: u64) -> [Tap; 8] {
+        let mut taps = [(None, 0); 8];
+        if self.filter == Filter::Point {
+            taps[0] = self.tap(position.map(|at| at.floor() as i64), plane, ONE);
+            return taps;
+        }
+        let fixed = [0, 1, 2].map(|axis| match ((position[axis] - 0.5) * ONE as f64 + 0.5).floor() as i64 {
+            _ if axis == 2 && self.extent.len() < 3 => 0,
+            at if self.mode(axis) == AddressMode::Clamp => at.clamp(0, (self.extent(axis) - 1) * ONE),
+            at => at,
+        });
+        let weights = corner_weights(fixed.map(|at| at.rem_euclid(ONE)));
+        for (corner, weight) in weights.into_iter().enumerate().filter(|&(_, weight)| weight != 0) {
+            let texel = [0, 1, 2].map(|axis| fixed[axis].div_euclid(ONE) + (corner >> axis & 1) as i64);
+            taps[corner] = self.tap(texel, plane, weight);
+        }
+        taps
+    }
+
+    /// Integers are extended to 32 bits, and floats are f32. The channels that the texture lacks are 0, except
+    /// that a missing fourth is 1. `load` gives the bits of the element at an address.
+    pub fn blend(&self, taps: &[Tap], is_filtered: bool, load: impl Fn(u64) -> u64) -> [u64; 4] {
+        let one = if self.gives_floats() { Element::F32 } else { Element::U32 }.encode(Number::Int(1));
+        let value = |address: Option<u64>, channel: usize| match address {
+            Some(address) => self.widen(load(address + (channel * self.element.size()) as u64)),
+            None => self.border[channel].into(),
+        };
+        [0, 1, 2, 3].map(|channel| match channel {
+            3 if self.channels < 4 => one,
+            _ if channel >= self.channels => 0,
+            _ if !is_filtered => value(taps[0].0, channel),
+            _ => {
+                let weighted = taps.iter().filter(|(_, weight)| *weight != 0).map(|&(address, weight)| {
+                    Format::F32.widen(Format::F32.flush(value(address, channel))) * weight as f64
+                });
+                Format::F32.narrow(self.as_filtered(weighted.sum::<f64>() / ONE as f64), Round::Nearest)
             }
         })
     }
 
-    pub fn fetch(&self, texel: [i64; 3]) -> [u64; 4] {
-        let texel = self.address(texel, self.texture.sampling.address);
-        self.channels(|channel| self.channel(texel, channel))
+    fn is_signed(&self) -> bool {
+        matches!(self.element, Element::I8 | Element::I16)
     }
 
-    pub fn sample(&self, coordinates: [u64; 3]) -> [u64; 4] {
-        let position = [0, 1, 2].map(|axis| self.in_texels(coordinates[axis], axis));
-        if self.texture.sampling.filter == Filter::Point {
-            return self.fetch(position.map(|at| at.floor() as i64));
+    fn widen(&self, bits: u64) -> u64 {
+        let width = 8 * self.element.size() as u32;
+        let integer = if self.is_signed() { sign_extend(bits, width) } else { bits as i64 };
+        match self.element {
+            Element::F16 => Format::F32.narrow(Format::F16.widen(bits), Round::Nearest),
+            _ if self.reads_as_float => {
+                let largest = low_bits(width - u32::from(self.is_signed())) as f64;
+                Format::F32.narrow((integer as f64 / largest).max(-1.0), Round::Nearest)
+            }
+            _ => integer as u64,
         }
-        let mut fixed = position.map(|at| ((at - 0.5) * ONE as f64 + 0.5).floor() as i64);
-        if self.texture.sampling.address == AddressMode::Clamp {
-            fixed = [0, 1, 2].map(|axis| fixed[axis].clamp(0, (self.extent(axis) - 1) * ONE));
-        }
-        if self.texture.extent.len() < 3 {
-            fixed[2] = 0;
-        }
-        let corners = corner_weights(fixed.map(|at| at.rem_euclid(ONE)))
-            .into_iter()
-            .enumerate()
-            .filter(|&(_, weight)| weight != 0);
-        let texel = |corner: usize| [0, 1, 2].map(|axis| fixed[axis].div_euclid(ONE) + (corner >> axis & 1) as i64);
-        self.channels(|channel| {
-            let value = |corner| {
-                Format::F32.widen(
-                    Format::F32
-                        .flush(self.channel(self.address(texel(corner), self.texture.sampling.address), channel)),
-                )
-            };
-            let sum = corners.clone().map(|(corner, weight)| value(corner) * weight as f64).sum::<f64>() / ONE as f64;
-            let kept = if self.texture.element == Element::F16 {
-                Format::F16.widen(Format::F16.narrow(sum, Round::Nearest))
-            } else {
-                sum
-            };
-            Format::F32.narrow(kept, Round::Nearest)
-        })
     }
 
-    fn in_texels(&self, coordinate: u64, axis: usize) -> f64 {
+    fn as_filtered(&self, sum: f64) -> f64 {
+        let steps = if self.is_signed() { 32_767.0 } else { 65_535.0 };
+        match self.element {
+            Element::F16 => Format::F16.widen(Format::F16.narrow(sum, Round::Nearest)),
+            _ if self.reads_as_float => (sum * steps).round() / steps,
+            _ => sum,
+        }
+    }
+
+    pub fn in_texels(&self, coordinate: u64, axis: usize) -> f64 {
         const FAR: f64 = (1u64 << 40) as f64;
         let value = Format::F32.widen(Format::F32.flush(coordinate));
         let value = if value.is_nan() { 0.0 } else { value };
-        if !self.texture.sampling.normalized {
+        if !self.is_normalized {
             return value.clamp(-FAR, FAR);
         }
-        let steps = f64::from(match self.texture.extent.iter().max() {
+        let steps = f64::from(match self.extent.iter().max() {
             Some(65_537..) => 1 << 23,
             Some(8193..) => 1 << 22,
             _ => 1 << 21,
         });
         // From this far out every f32 is an even number, so the clamp changes no wrapped position.
         (value.clamp(-f64::from(1 << 24), f64::from(1 << 24)) * steps).floor() / steps * self.extent(axis) as f64
+    }
+
+    /// Where a direction meets a cube, and on which plane.
+    pub fn on_cube(&self, direction: [u64; 3], cube: u64) -> ([f64; 3], u64) {
+        let [x, y, z] = direction.map(|bits| Format::F32.widen(bits));
+        let (face, major, s, t) = match [x, y, z].map(f64::abs) {
+            [a, b, c] if c >= a && c >= b => (4, z, x * z.signum(), -y),
+            [a, b, _] if b >= a => (2, y, x, z * y.signum()),
+            _ => (0, x, -z * x.signum(), -y),
+        };
+        let side = self.extent(0) as f64;
+        let along = |minor: f64| ((minor / major.abs() + 1.0) / 2.0 * side).max(0.0).min(side.next_down());
+        ([along(s), along(t), 0.0], FACES * cube.min(self.planes().div_ceil(FACES) - 1) + face + u64::from(major < 0.0))
     }
 }
 

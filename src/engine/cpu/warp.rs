@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::bytes::{Bytes, Tagged};
 use super::lanes::{self, ALL, Lanes, WARP};
-use super::memory::{Bytes, Tagged};
 use super::order::WarpOrder;
 use super::program::Line;
 use super::taint::Taint;

@@ -3,8 +3,8 @@
 use super::{Access, Log, Observer, Scene, Violation};
 use crate::engine::cpu::address::{self, Window};
 use crate::engine::cpu::lanes;
+use crate::engine::cpu::texture::Sampler;
 use crate::finding::Kind;
-use crate::plan::Texture;
 use crate::words;
 
 #[derive(Default)]
@@ -24,17 +24,18 @@ impl Observer for Bounds {
         log.report(scene, key, access.mask.count_ones(), || {
             let (bytes, object) = (words::count(access.bytes as usize, "byte"), scene.launch.name_object(address));
             let deed = match violation {
+                Violation::Outside if address < address::NULL_REACH => format!("{verb} {bytes} through a null pointer"),
                 Violation::Outside => format!("{verb} {bytes} outside {object}"),
                 Violation::Misaligned => {
                     format!("{verb} {bytes} of {object} at an address that is no multiple of {}", access.bytes)
                 }
-                Violation::Freed => format!("{verb} {bytes} of memory that has been freed"),
+                Violation::Freed => format!("{verb} {bytes} of {object}, which has been freed"),
                 Violation::ReadOnly => format!("{verb} {object}, which kernels can only read"),
                 Violation::InvalidFree => "frees a pointer that is not from malloc, or is freed already".into(),
             };
             let example =
                 format!("for example {}, at {}", scene.thread(lane), scene.element(address, access.element_bytes));
-            let finding = scene.finding(kind, &deed).note(example);
+            let finding = scene.finding(kind, &deed).note(example).about(address);
             match address::window(address) {
                 Window::Shared(0) if violation == Violation::Outside => {
                     finding.help("the launch's third size, in bytes, is all the dynamic shared memory there is")
@@ -44,7 +45,7 @@ impl Observer for Bounds {
         });
     }
 
-    fn missed_surface(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, surface: &Texture, at: &[i64]) {
+    fn missed_surface(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, surface: &Sampler, at: &[i64]) {
         log.report(scene, (Kind::OutOfBounds, [scene.line; 2], u64::MAX), 1, || {
             let example = format!(
                 "for example {}, at {at:?} with x in bytes; it has {:?} texels",
@@ -52,7 +53,8 @@ impl Observer for Bounds {
                 surface.extent
             );
             scene
-                .finding(Kind::OutOfBounds, &format!("touches the surface `{}` outside its extent", surface.name))
+                .finding(Kind::OutOfBounds, &format!("touches the surface {} outside its extent", surface.name))
+                .about(surface.address)
                 .note(example)
         });
     }

@@ -20,8 +20,8 @@ use super::launch::Launch;
 use super::order::{BlockOrder, WarpOrder};
 use super::program::{Line, Scope};
 use super::taint::{Origin, Taint};
+use crate::engine::cpu::texture::Sampler;
 use crate::finding::{Finding, Kind};
-use crate::plan::Texture;
 use crate::witness::Witness;
 
 /// Where and when an event happens.
@@ -53,7 +53,7 @@ impl Scene<'_> {
 
     fn origin(&self, deed: String, example: String) -> Origin {
         let rank = (self.launch.number, self.block.index);
-        Origin { at: self.launch.location(self.line), deed, example, rank, is_deliberate: false }
+        Origin { at: self.launch.location(self.line), deed, example, rank, is_deliberate: false, subject: None }
     }
 
     /// A finding at the current line, in which `deed` follows the kernel's name.
@@ -132,7 +132,7 @@ pub trait Observer {
     /// An access that the engine has dropped.
     fn violated(&mut self, scene: &mut Scene<'_>, log: &mut Log, access: &Access<'_>, violation: Violation) {}
 
-    fn missed_surface(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, surface: &Texture, at: &[i64]) {}
+    fn missed_surface(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, surface: &Sampler, at: &[i64]) {}
 
     fn used_undefined(&mut self, scene: &mut Scene<'_>, log: &mut Log, lane: usize, taint: Taint, purpose: Use) {}
 

@@ -228,7 +228,8 @@ fn describe(scene: &Scene<'_>, kind: Kind, pair: [Record; 2], address: u64, elem
     });
     let finding = Finding::new(Witness::Cpu, kind, message)
         .at(lines)
-        .note(format!("for example at {}", scene.element(address, element_bytes)));
+        .note(format!("for example at {}", scene.element(address, element_bytes)))
+        .about(address);
     match kind {
         Kind::SameValueRace => {
             finding.help("it is harmless while the values are equal; let one thread write, or waive it")

@@ -34,8 +34,8 @@ impl Observer for Uninitialized {
 }
 
 fn finding(origin: &Origin, fate: &str) -> Finding {
-    Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.deed))
-        .at([origin.at.clone()])
+    let finding = Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.deed));
+    Finding { subject: origin.subject, ..finding.at([origin.at.clone()]) }
 }
 
 /// The origin of a value that a load found unwritten.
@@ -45,7 +45,8 @@ pub fn origin(scene: &Scene<'_>, lane: usize, address: u64, element_bytes: u32) 
         scene.launch.program.name,
         scene.launch.name_object(address)
     );
-    scene.origin(deed, format!("{} reads {}", scene.thread(lane), scene.element(address, element_bytes)))
+    let example = format!("{} reads {}", scene.thread(lane), scene.element(address, element_bytes));
+    Origin { subject: Some(address), ..scene.origin(deed, example) }
 }
 
 /// The origin of what a shuffle gives from a lane that takes no part in it.

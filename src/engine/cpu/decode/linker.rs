@@ -80,6 +80,16 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
         shared: linker.shared,
         lines: linker.lines.into_iter().collect(),
         uses_heap: linker.uses_heap,
+        speaks_to_host: linker.called.iter().any(|&number| speaks_to_host(&image.module.functions[number])),
+    })
+}
+
+fn speaks_to_host(function: &ptx::Function) -> bool {
+    function.body.iter().flatten().any(|statement| match statement {
+        ptx::Statement::Instruction(ptx::Instruction { spelling, .. }) => {
+            spelling.contains(".sys") || (spelling.starts_with("st.volatile") && !spelling.contains(".shared"))
+        }
+        _ => false,
     })
 }
 

@@ -5,7 +5,7 @@ use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, exactly, malformed};
 use crate::engine::cpu::address::{self, Window};
 use crate::engine::cpu::lanes::low_bits;
-use crate::engine::cpu::program::{Action, Flow, Source, Special, ZERO, lanewise};
+use crate::engine::cpu::program::{Action, Flow, Source, Special, lanewise};
 use crate::engine::cpu::{PROCESSORS, WARPS_PER_PROCESSOR};
 use crate::ptx::{Operand, Space, Type};
 
@@ -30,7 +30,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
                 Window::Local(_) => Space::Local,
                 Window::Global => starts
                     .iter()
-                    .find(|(start, _)| pointer.wrapping_sub(*start) < address::GLOBAL_GAP / 2)
+                    .find(|(start, _)| pointer.wrapping_sub(*start) < address::global_gap(usize::MAX))
                     .map_or(Space::Global, |&(_, space)| space),
             };
             // The parameters' window is inside the global one.
@@ -119,10 +119,8 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
         ("%reserved_smem_offset_1", None) => {
             return builder.linker.reserved_shared_memory().map(|address| builder.linker.constant(address));
         }
-        _ if stem.starts_with("%envreg") => {
-            builder.emit(Action::Unavailable("synchronising a whole grid, which needs a cooperative launch".into()));
-            return Ok(ZERO);
-        }
+        ("%envreg1", None) => Special::GridBarrier { shift: 32 },
+        ("%envreg2", None) => Special::GridBarrier { shift: 0 },
         _ if is_ordinary_name(stem) => return Err(malformed(format!("`{name}` is not declared"))),
         _ => return Err(Refusal::Unsupported),
     };

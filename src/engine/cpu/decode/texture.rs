@@ -3,11 +3,34 @@
 use super::builder::Builder;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, exactly, malformed, memory};
-use crate::engine::cpu::program::{Action, Address, Fetch, Outside, Source, Strength, Texel};
+use crate::engine::cpu::program::{Action, Address, Fetch, Outside, Place, Source, Strength, Texel, ZERO};
 use crate::ptx::{Operand, Type};
 
+#[derive(Clone, Copy)]
+struct Geometry {
+    rank: usize,
+    /// A layer's number comes before the coordinates.
+    is_layered: bool,
+    is_cube: bool,
+}
+
+const GEOMETRIES: [(&str, Geometry); 7] = {
+    const fn of(rank: usize, is_layered: bool, is_cube: bool) -> Geometry {
+        Geometry { rank, is_layered, is_cube }
+    }
+    [
+        ("1d", of(1, false, false)),
+        ("2d", of(2, false, false)),
+        ("3d", of(3, false, false)),
+        ("a1d", of(1, true, false)),
+        ("a2d", of(2, true, false)),
+        ("cube", of(3, false, true)),
+        ("acube", of(3, true, true)),
+    ]
+};
+
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    let rank = spelling.choice(&[("1d", 1), ("2d", 2), ("3d", 3)]).ok_or(Refusal::Unsupported)?;
+    let geometry = spelling.choice(&GEOMETRIES).ok_or(Refusal::Unsupported)?;
     // An array has one level of detail, so the choice of level is left out. Other operands are an offset or a depth.
     let level_operands = spelling.choice(&[("level", 1), ("grad", 2)]).unwrap_or(0);
     let operands = &operands[..operands.len().saturating_sub(level_operands)];
@@ -21,10 +44,16 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         if length != 4 || !matches!(ty, Type::F32 | Type::S32 | Type::U32) {
             return Err(Refusal::Unsupported);
         }
-        let (texture, coordinates) = handle_and_coordinates(builder, place, rank, coordinate_type)?;
+        let place = self::place(builder, place, geometry, coordinate_type)?;
         let destinations = values.iter().map(|value| builder.destination(value)).collect::<Decoded<_>>()?;
         builder.emit(Action::Fetch(
-            Fetch { texture, coordinates, has_integer_coordinates: coordinate_type == Type::S32, destinations }.into(),
+            Fetch {
+                place,
+                wants_floats: ty == Type::F32,
+                has_integer_coordinates: coordinate_type == Type::S32,
+                destinations,
+            }
+            .into(),
         ));
         return Ok(());
     }
@@ -34,24 +63,23 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let outside = spelling
         .choice(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)])
         .unwrap_or(Outside::Trap);
-    let ((surface, coordinates), destination) =
-        (handle_and_coordinates(builder, place, rank, Type::S32)?, builder.temporary());
-    builder.emit(Action::LocateTexel(
-        Texel { surface, coordinates, bytes: ty.bytes() * length as u32, outside, destination }.into(),
-    ));
+    let (place, destination) = (self::place(builder, place, geometry, Type::S32)?, builder.temporary());
+    builder.emit(Action::LocateTexel(Texel { place, bytes: ty.bytes() * length as u32, outside, destination }.into()));
     let address = Address { space: None, base: Source::Register(destination), offset: 0 };
     memory::transfer(builder, address, values, ty, Strength::Weak, spelling.opcode == "sust")
 }
 
-fn handle_and_coordinates(
-    builder: &mut Builder<'_, '_>,
-    place: &Operand,
-    rank: usize,
-    ty: Type,
-) -> Decoded<(Source, Vec<Source>)> {
+fn place(builder: &mut Builder<'_, '_>, place: &Operand, geometry: Geometry, ty: Type) -> Decoded<Place> {
+    let Geometry { rank, is_layered, is_cube } = geometry;
     let Operand::Address(parts) = place else { return Err(malformed("a handle and coordinates are needed")) };
-    let [handle, coordinates] = exactly(parts).map_err(|_| Refusal::Unsupported)?;
-    // Three coordinates come as a vector of four.
-    let coordinates = &Builder::vector(coordinates, rank.next_power_of_two())?[..rank];
-    Ok((builder.source(handle, Type::U64)?, builder.sources(coordinates, &[ty; 3][..rank])?))
+    let [handle, vector] = exactly(parts).map_err(|_| Refusal::Unsupported)?;
+    // Three values come as a vector of four.
+    let first = usize::from(is_layered);
+    let vector = Builder::vector(vector, (first + rank).next_power_of_two())?;
+    Ok(Place {
+        handle: builder.source(handle, Type::U64)?,
+        coordinates: builder.sources(&vector[first..first + rank], &[ty; 3][..rank])?,
+        layer: if is_layered { builder.source(&vector[0], Type::U32)? } else { ZERO },
+        is_cube,
+    })
 }

@@ -2,10 +2,12 @@
 
 use super::{Flowing, Step};
 use crate::engine::cpu::address::{self, NOWHERE, Window};
+use crate::engine::cpu::bytes::Bytes;
 use crate::engine::cpu::checkers::{Access, Mode, Use, Violation, uninitialized};
+use crate::engine::cpu::footprint::Touch;
 use crate::engine::cpu::lanes::{self, ALL, Lanes};
 use crate::engine::cpu::launch::Interrupt;
-use crate::engine::cpu::memory::{Bytes, Label};
+use crate::engine::cpu::memory::Label;
 use crate::engine::cpu::program::{Address, Scope, Strength};
 use crate::engine::cpu::taint::{Cause, Taint};
 use crate::ptx::Space;
@@ -152,6 +154,7 @@ impl Step<'_> {
         let region =
             if self.launch.watched[index].is_some() { Region::Global(index) } else { Region::Unwatched(index) };
         let (offset, length) = match allocation.label {
+            _ if allocation.is_freed => return Err(Violation::Freed),
             _ if allocation.is_read_only && mode != Mode::Read => return Err(Violation::ReadOnly),
             Label::Heap => {
                 match self.runner.heap.near(address.wrapping_sub(allocation.start)).ok_or(Violation::Outside)? {
@@ -168,7 +171,9 @@ impl Step<'_> {
     fn claim(&self, target: &Target, access: &Access<'_>) -> Flowing {
         let writes = access.mode != Mode::Read;
         let owners = match target.region {
-            Region::Unwatched(index) if writes => return Err(Interrupt::Watch(index)),
+            Region::Unwatched(index) if writes || self.launch.must_prepare(index) => {
+                return Err(Interrupt::Watch(index));
+            }
             Region::Global(index) if self.launch.is_parallel => self.launch.watched[index].as_ref(),
             _ => None,
         };
@@ -185,6 +190,7 @@ impl Step<'_> {
     /// Tells the checkers of an access that has been made, and lets a strong one synchronise.
     #[inline]
     pub(super) fn accessed(&mut self, mut targets: Vec<Target>, access: &Access<'_>, strength: Strength) {
+        targets.iter().for_each(|target| self.record(target, access, strength));
         for target in targets.drain(..).filter(|target| matches!(target.region, Region::Global(_) | Region::Shared(_)))
         {
             let part = Access { mask: target.mask, scope: target.scope(strength), ..*access };
@@ -203,6 +209,26 @@ impl Step<'_> {
             self.announce(|observer, scene, log| observer.accessed(scene, log, &part));
         }
         self.runner.targets = targets;
+    }
+
+    #[inline]
+    fn record(&self, target: &Target, access: &Access<'_>, strength: Strength) {
+        if let (Some(recorder), Region::Global(index) | Region::Unwatched(index)) =
+            (&self.launch.recorder, target.region)
+        {
+            let touch = match (access.mode, strength) {
+                (Mode::Read, Strength::Weak) => Touch::Read,
+                (Mode::Read, _) => Touch::StrongRead,
+                (_, Strength::Weak) => Touch::Write,
+                _ => Touch::StrongWrite,
+            };
+            let starts = lanes::each(target.mask).map(|lane| target.offset(access.addresses[lane]));
+            recorder.mark(
+                (index, self.launch.memory.allocations[index].length),
+                (touch, self.line, access.element_bytes),
+                starts.map(|start| start..start + access.bytes as usize),
+            );
+        }
     }
 
     /// The taint of a value whose bytes had these tags.

@@ -2,9 +2,9 @@
 
 use super::access::Region;
 use super::{Flowing, Step};
+use crate::engine::cpu::bytes::Tagged;
 use crate::engine::cpu::checkers::{Access, FloatSum, Mode};
 use crate::engine::cpu::lanes::{self, WARP, low_bits};
-use crate::engine::cpu::memory::Tagged;
 use crate::engine::cpu::program::{Atomic, Strength};
 use crate::engine::cpu::taint::Taint;
 

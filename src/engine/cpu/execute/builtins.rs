@@ -3,10 +3,12 @@
 use super::printf::{self, Arguments};
 use super::{Flowing, Step};
 use crate::engine::cpu::PRINT_LIMIT;
+use crate::engine::cpu::bytes::Tagged;
 use crate::engine::cpu::checkers::{Access, Mode, Use, Violation};
+use crate::engine::cpu::heap::Full;
 use crate::engine::cpu::lanes::{self, WARP};
 use crate::engine::cpu::launch::Interrupt;
-use crate::engine::cpu::memory::{Label, Tagged};
+use crate::engine::cpu::memory::Label;
 use crate::engine::cpu::program::{Builtin, Call, Strength};
 use crate::finding::Kind;
 
@@ -24,7 +26,12 @@ impl Step<'_> {
                 }
                 // Blocks share the heap, so the addresses that they get depend on their order.
                 Builtin::Malloc | Builtin::Free if self.launch.is_parallel => return Err(Interrupt::Serialize),
-                Builtin::Malloc => self.runner.heap.allocate(first).map_or(0, |offset| self.heap_start() + offset),
+                Builtin::Malloc => match self.runner.heap.allocate(first) {
+Ok(offset) => self.heap_start() + offset,
+Err(Full::OverLimit) => 0,
+Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
+"the kernels call malloc more often than the CPU engine's heap allows, since it uses no byte twice".into())),
+},
                 Builtin::Free => self.free(lane, first),
             };
             if let Some(slot) =

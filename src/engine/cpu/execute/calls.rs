@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::{Flowing, Step};
 use crate::engine::cpu::address::{self, CODE};
+use crate::engine::cpu::bytes::Bytes;
 use crate::engine::cpu::checkers::Use;
 use crate::engine::cpu::lanes::{self, WARP};
-use crate::engine::cpu::memory::Bytes;
 use crate::engine::cpu::program::{Action, Call, Callee, Function, Slot};
 use crate::engine::cpu::warp::{Frame, Group, Warp};
 use crate::finding::Kind;

@@ -121,6 +121,7 @@ impl Step<'_> {
             Special::ActiveMask => same(active & mask),
             Special::Clock => [self.warp.steps; WARP],
             Special::DynamicSharedBytes => same(shape.shared_bytes),
+            Special::GridBarrier { shift } => same((self.launch.grid_barrier >> shift) as u32),
             Special::Processor => same(block % PROCESSORS),
             Special::Frame(offset) => [address::slot_start(self.frame.depth) + u64::from(offset); WARP],
         };

@@ -2,9 +2,9 @@
 //! so a missing wait shows as a read of unwritten memory.
 
 use super::{Flowing, Step};
+use crate::engine::cpu::bytes::Tagged;
 use crate::engine::cpu::checkers::{Access, Mode};
 use crate::engine::cpu::lanes::{self, Lanes, WARP};
-use crate::engine::cpu::memory::Tagged;
 use crate::engine::cpu::program::{Address, Source, Strength};
 use crate::engine::cpu::warp::PendingCopy;
 use crate::ptx::Space;

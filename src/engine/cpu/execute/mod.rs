@@ -26,6 +26,7 @@ use super::launch::{Interrupt, Launch};
 use super::order::Published;
 use super::program::{Action, Line, Op, Register, Source};
 use super::taint::{Cause, Origin, Tag, Taint};
+use super::texture::Reach;
 use super::warp::{Frame, Group, Polling, State, Warp};
 use crate::finding::Kind;
 
@@ -33,6 +34,9 @@ use crate::finding::Kind;
 const SLICE: u64 = 20_000;
 
 pub type Flowing<T = ()> = Result<T, Interrupt>;
+
+/// By texture handle and line.
+type Reaches = FxHashMap<(u64, Line), Reach>;
 
 /// What one host thread keeps while it runs blocks.
 #[derive(Default)]
@@ -46,10 +50,12 @@ pub struct Runner {
     pub changes: u64,
     /// A thread has been seen to wait on global memory, which another block may have to write.
     pub waits_on_global: bool,
+    pub last_block_at: Option<Instant>,
     published: Published,
     tags: FxHashMap<(Cause, Line, u64), Tag>,
     steps_unreported: u64,
     targets: Vec<access::Target>,
+    reaches: Reaches,
 }
 
 /// What is kept of a `Runner`.
@@ -57,6 +63,8 @@ pub struct Harvest {
     pub log: Log,
     pub heap: Heap,
     pub printed: Vec<(u32, String)>,
+    pub reaches: Reaches,
+    pub last_block_at: Option<Instant>,
 }
 
 impl Runner {
@@ -65,7 +73,13 @@ impl Runner {
     }
 
     pub fn finish(self) -> Harvest {
-        Harvest { log: self.checkers.log, heap: self.heap, printed: self.printed }
+        Harvest {
+            log: self.checkers.log,
+            heap: self.heap,
+            printed: self.printed,
+            reaches: self.reaches,
+            last_block_at: self.last_block_at,
+        }
     }
 
     pub fn check_limits(&mut self, launch: &Launch<'_>, line: Line) -> Flowing {

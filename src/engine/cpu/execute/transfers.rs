@@ -2,9 +2,9 @@
 
 use super::access::Region;
 use super::{Flowing, Step};
+use crate::engine::cpu::bytes::Tagged;
 use crate::engine::cpu::checkers::{Access, Mode};
 use crate::engine::cpu::lanes::{self, ALL, Lanes, WARP, low_bits, sign_extend};
-use crate::engine::cpu::memory::Tagged;
 use crate::engine::cpu::program::{Register, Source, Strength, Transfer};
 
 fn access<'a>(transfer: &Transfer, addresses: &'a Lanes, mask: u32, elements: usize, mode: Mode) -> Access<'a> {

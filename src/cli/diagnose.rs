@@ -1,0 +1,43 @@
+//! `warpcheck diagnose`
+
+use std::path::PathBuf;
+
+use crate::case::Choices;
+use crate::exit::{Error, Exit, Result};
+use crate::finding::Kind;
+use crate::report::terminal;
+use crate::runner::{self, INPUT_LIMIT, Keeper, Machine, Progress, Subject};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    /// Keep the program in DIR as a regression case
+    #[arg(long, value_name = "DIR")]
+    save_case: Option<PathBuf>,
+    /// Write the report to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let suite = args.subject.suite(args.choices.clone())?;
+    let keeper = args.save_case.as_ref().map(|folder| Keeper::new(&args.subject, folder)).transpose()?;
+    let mut machine = Machine::survey(&suite.options)?;
+    let (mut report, _) = runner::run(&suite, &mut machine, &Progress { is_visible: true });
+    if suite.options.console.as_ref().is_some_and(|input| input.is_too_long()) {
+        return Err(Error::bad_input(format!("standard input is longer than {} MiB", INPUT_LIMIT >> 20)));
+    }
+    let trial = &report.trials[0];
+    let is_rejected = trial.findings.iter().any(|finding| finding.kind == Kind::CompileError);
+    if is_rejected {
+        report.exit = Exit::BadInput.code();
+    }
+    let saved = keeper.filter(|_| !is_rejected).map(|keeper| keeper.save(&suite, trial, args.choices, &mut machine));
+    super::print(terminal::render_diagnosis(&report));
+    args.json.map_or(Ok(()), |path| report.save(&path))?;
+    saved.transpose()?.into_iter().for_each(|sentence| eprintln!("{sentence}"));
+    Ok(report.exit)
+}

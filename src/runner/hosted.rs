@@ -1,0 +1,148 @@
+//! Runs a program trial on the CPU engine: with `-G` for the bugs that the optimiser erases, then optimised.
+
+use std::io;
+use std::time::Duration;
+
+use super::kernels::GRACE;
+use super::observation::Observation;
+use super::program::ProgramRun;
+use super::stage::Stage;
+use crate::case::Requirement;
+use crate::engine::{Allowance, Engine, Notice};
+use crate::finding::{Finding, Kind, Severity};
+use crate::mistake::Mistake;
+use crate::process::{Ending, Finished};
+use crate::runtime::{Conclusion, Job, Transcript};
+use crate::toolkit::Optimization;
+use crate::witness::Witness;
+use crate::words;
+
+/// In instructions of a whole warp. `--require cpu` lifts both.
+const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
+const UNOPTIMIZED_BUDGET: u64 = 20_000_000;
+
+struct Hosted {
+    stage: Stage,
+    finished: Finished,
+    notices: Vec<Notice>,
+    has_launched: bool,
+    conclusion: Conclusion,
+}
+
+impl ProgramRun<'_> {
+    fn host(&self, optimization: Optimization, time: Duration) -> io::Result<Hosted> {
+        let mut stage = Stage::set(self.invocation, self.options)?;
+        let program = self.build.program.clone().unwrap_or_default();
+        let steps = match optimization {
+            _ if self.options.requires(Requirement::Cpu) => u64::MAX,
+            Optimization::None => UNOPTIMIZED_BUDGET,
+            Optimization::Full if self.gives_values => u64::MAX,
+            Optimization::Full => BUDGET_BESIDE_A_GPU,
+        };
+        let job = Job {
+            executable: self.build.product.clone(),
+            args: self.invocation.args.iter().map(Into::into).collect(),
+            folder: stage.folder.clone(),
+            modules: program.modules(&self.build.product, optimization),
+            registers: if self.gives_values { program.registers } else { Default::default() },
+            allowance: Allowance { time, steps, threads: self.options.jobs },
+            outlives_faults: optimization == Optimization::None,
+        };
+        let job_file = stage.scratch.path().join("job.json");
+        let finished = stage.run(job.command(&job_file)?, time + GRACE)?;
+        let Transcript { notices, has_launched, conclusion } = Transcript::read(&job_file);
+        let conclusion = conclusion.unwrap_or_else(|| match finished.ending {
+            Ending::Flooded => Conclusion::Ended(Ending::Flooded, None),
+            ending => {
+                Conclusion::Unable(format!("the CPU engine {ending}: {}", words::last_lines(&finished.stderr, 3)))
+            }
+        });
+        Ok(Hosted { stage, finished, notices, has_launched, conclusion })
+    }
+
+    pub(super) fn observe_on_cpu(&self, observation: &mut Observation) -> Result<(), Mistake> {
+        let limit = self.options.time_limit(self.trial);
+        // It goes first, so that the files which the program leaves are those of its whole run.
+        let unoptimized =
+            self.host(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 });
+        let (mut run, unoptimized) = match self.host(Optimization::Full, limit).and_then(|run| Ok((run, unoptimized?)))
+        {
+            Ok(runs) => runs,
+            Err(cause) => return Ok(observation.hinder(format!("cannot run the program: {cause}"))),
+        };
+        // Beside a GPU, that says whether the program finishes in time.
+        let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
+            || run.notices.iter().any(|notice| notice.finding.kind == Kind::Timeout);
+        if is_out_of_time && !self.gives_values {
+            run.notices.retain(|notice| notice.finding.kind != Kind::Timeout);
+            run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
+        }
+        if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {
+            observation.miss(Witness::Unoptimized, &reason);
+        }
+        for notice in merged(run.notices, unoptimized) {
+            observation.note(notice);
+        }
+        if self.gives_values {
+            observation.keep_output(&run.finished.stdout, &run.finished.stderr);
+        }
+        let (ending, at) = match run.conclusion {
+            Conclusion::Unable(reason) if self.gives_values => return Ok(observation.hinder(reason)),
+            Conclusion::Unable(reason) => return Ok(observation.miss(Witness::Cpu, &reason)),
+            Conclusion::Ended(ending, at) => (Some(ending), at),
+            Conclusion::Stopped => (None, None),
+        };
+        observation.engines.push(Engine::Cpu);
+        for witness in [Witness::Cpu, Witness::Host] {
+            match ending {
+                Some(Ending::SUCCESS) => observation.evidence.coverage.watched([witness]),
+                _ => observation.evidence.coverage.watched_until_a_fault(witness),
+            }
+        }
+        match ending.filter(|_| self.gives_values) {
+            Some(ending) => {
+                observation.ran_no_kernel = !run.has_launched;
+                self.judge(Engine::Cpu, &Finished { ending, ..run.finished }, at, &run.stage, observation)
+            }
+            None => Ok(observation.was_cut_short |= ending.is_none()),
+        }
+    }
+}
+
+/// Why the `-G` run did not see the whole program.
+fn shortfall(unoptimized: &Hosted) -> Option<String> {
+    match &unoptimized.conclusion {
+        Conclusion::Ended(Ending::Exited(_), _) => None,
+        Conclusion::Ended(ending, _) => Some(format!("the -G build {ending}")),
+        Conclusion::Stopped => Some("the -G build did not finish".into()),
+        Conclusion::Unable(reason) => Some(format!("the -G build was stopped early: {reason}")),
+    }
+}
+
+/// The optimised run's notices, and those of the other that tell of something else.
+fn merged(mut notices: Vec<Notice>, unoptimized: Hosted) -> Vec<Notice> {
+    let is_whole = shortfall(&unoptimized).is_none();
+    let is_firm = |notice: &Notice| !(notice.only_if_values_are_wrong || notice.finding.consequence);
+    let context =
+        |finding: &Finding| finding.locations.iter().filter(|at| at.context).map(|at| at.line).collect::<Vec<_>>();
+    let covers = |known: &Notice, new: &Finding| {
+        let known_one = &known.finding;
+        let shares_a_line = new.own_lines().any(|line| known_one.own_lines().any(|other| other.same_line(line)));
+        let is_alike = shares_a_line
+            || new.severity == Severity::Warning
+            || (!context(new).is_empty() && context(new) == context(known_one));
+        known_one.kind == new.kind && !known.only_if_values_are_wrong && known_one.severity <= new.severity && is_alike
+    };
+    let is_news = |notice: &Notice| {
+        let finding = &notice.finding;
+        is_firm(notice)
+            && finding.kind != Kind::Timeout
+            && (is_whole || finding.witnesses == [Witness::Cpu])
+            && !notices.iter().any(|known| covers(known, finding))
+    };
+    let news: Vec<_> = unoptimized.notices.into_iter().filter(is_news).collect();
+    notices.extend(
+        news.into_iter().map(|notice| Finding { witnesses: vec![Witness::Unoptimized], ..notice.finding }.into()),
+    );
+    notices
+}

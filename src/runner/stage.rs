@@ -1,0 +1,42 @@
+//! Where one run of a program happens, and what it reads.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use super::Options;
+use crate::plan::Invocation;
+use crate::process::{self, Finished};
+
+pub struct Stage {
+    /// For the harness's own files.
+    pub scratch: TempDir,
+    /// The program's working folder.
+    pub folder: PathBuf,
+    stdin: Option<Stdio>,
+}
+
+impl Stage {
+    /// A case gets a fresh folder. `diagnose` runs the program where the user would.
+    pub fn set(invocation: &Invocation<'_>, options: &Options) -> io::Result<Stage> {
+        let scratch = TempDir::with_prefix("warpcheck")?;
+        if let Some(input) = &options.console {
+            return Ok(Stage { folder: std::env::current_dir()?, stdin: Some(input.replay()?), scratch });
+        }
+        let folder = scratch.path().join("folder");
+        fs::create_dir(&folder)?;
+        for (name, file) in &invocation.inputs {
+            let copy = folder.join(name);
+            fs::create_dir_all(copy.parent().unwrap_or(&folder)).and_then(|()| fs::copy(file, &copy))?;
+        }
+        Ok(Stage { folder, stdin: invocation.stdin.as_ref().map(File::open).transpose()?.map(Stdio::from), scratch })
+    }
+
+    pub fn run(&mut self, command: Command, limit: Duration) -> io::Result<Finished> {
+        process::run_with(command, self.stdin.take().unwrap_or_else(Stdio::null), limit)
+    }
+}

@@ -1,0 +1,194 @@
+//! The memory that the program has from the runtime, and how the host's view of it is kept current.
+
+use std::ops::Range;
+
+use super::Runtime;
+use super::api::ArrayShape;
+use super::rules::{Usage, Use};
+use super::sites::Site;
+use super::status::Outcome;
+use crate::engine::cpu::{Contents, Ranges};
+use crate::finding::Location;
+use crate::words;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Device,
+    Array(ArrayShape),
+    Variable,
+    Managed,
+    ManagedVariable,
+    Pinned,
+    /// The program's own memory, pinned where it is.
+    Registered,
+}
+
+impl Home {
+    pub fn is_managed(self) -> bool {
+        matches!(self, Home::Managed | Home::ManagedVariable)
+    }
+
+    pub fn is_pinned(self) -> bool {
+        matches!(self, Home::Pinned | Home::Registered)
+    }
+
+    pub fn is_shared_with_host(self) -> bool {
+        self.is_managed() || self.is_pinned()
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Home::Device => "device memory",
+            Home::Array(_) => "a CUDA array",
+            Home::Variable => "a device variable",
+            Home::Managed | Home::ManagedVariable => "managed memory",
+            Home::Pinned => "pinned host memory",
+            Home::Registered => "registered host memory",
+        }
+    }
+}
+
+/// The layout of pitched memory and of arrays.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rows {
+    pub pitch: u64,
+    pub row_bytes: u64,
+    pub count: u64,
+}
+
+pub struct Block {
+    /// As a message names it.
+    pub name: String,
+    pub home: Home,
+    pub addresses: Range<u64>,
+    /// The address that offsets count from. It is the start, except in registered memory.
+    pub origin: u64,
+    pub rows: Option<Rows>,
+    pub made_at: Site,
+    /// The user's own line allocates it, and not a library's such as Thrust's.
+    pub is_users: bool,
+    pub freed_at: Option<Site>,
+    pub usage: Usage,
+    /// The work on it that the host has not yet waited for.
+    pub uses: Vec<Use>,
+    /// It is poisoned in the program, which therefore tells of its accesses.
+    pub is_guarded: bool,
+    /// Something that should have written it has failed, so what it lacks is no new fault.
+    pub is_spoiled: bool,
+}
+
+impl Block {
+    pub fn length(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+
+    pub fn offsets(&self, addresses: &Range<u64>) -> Range<u64> {
+        addresses.start - self.origin..addresses.end - self.origin
+    }
+
+    /// "element 7 of `x`", once a kernel has shown how wide its elements are.
+    pub fn element_at(&self, offset: u64) -> String {
+        let offset = offset.saturating_sub(self.addresses.start - self.origin);
+        match (self.rows, self.usage.element_bytes) {
+            (Some(rows), _) => format!("byte {} of row {} of {}", offset % rows.pitch, offset / rows.pitch, self.name),
+            (None, Some(size)) => format!("element {} of {}", offset / size, self.name),
+            (None, None) => format!("byte {offset} of {}", self.name),
+        }
+    }
+}
+
+pub fn bytes(count: u64) -> String {
+    words::count(count as usize, "byte")
+}
+
+impl Runtime<'_> {
+    pub(super) fn add_block(&mut self, id: usize, name: String, home: Home) -> &mut Block {
+        let addresses = self.cpu.addresses(id);
+        self.shared.extend(home.is_shared_with_host().then_some(id));
+        self.blocks.entry(id).or_insert(Block {
+            name,
+            home,
+            origin: addresses.start,
+            addresses,
+            rows: None,
+            made_at: self.call.site.clone(),
+            is_users: true,
+            freed_at: None,
+            usage: Usage::default(),
+            uses: Vec::new(),
+            is_guarded: false,
+            is_spoiled: false,
+        })
+    }
+
+    /// Numbers come only from `block_near` and `add_block`, and no block is ever removed.
+    pub(super) fn block(&mut self, id: usize) -> &mut Block {
+        self.blocks.get_mut(&id).expect("a block's number")
+    }
+
+    /// The block that an address is in, or that a stray one is near. It may have been freed.
+    pub(super) fn block_near(&self, address: u64) -> Option<usize> {
+        let is_a_block = |id: &usize| {
+            self.blocks
+                .get(id)
+                .is_some_and(|block| block.home != Home::Registered || block.addresses.contains(&address))
+        };
+        self.cpu.near(address).filter(is_a_block)
+    }
+
+    pub(super) fn live_block_at(&self, address: u64) -> Option<usize> {
+        let holds_it = |id: &usize| self.blocks[id].freed_at.is_none() && self.blocks[id].addresses.contains(&address);
+        self.block_near(address).filter(holds_it)
+    }
+
+    /// Where it was allocated, and where it was freed.
+    pub(super) fn history(&mut self, id: usize) -> Vec<Location> {
+        let block = &self.blocks[&id];
+        let verb = if block.home == Home::Registered { "registered" } else { "allocated" };
+        let size = match block.rows {
+            Some(Rows { pitch, row_bytes, count }) if pitch != row_bytes => {
+                format!("{} of {}, and a pitch of {pitch}", words::count(count as usize, "row"), bytes(row_bytes))
+            }
+            _ => bytes(block.length()),
+        };
+        let made = self.sites.context(&block.made_at, format!("{verb} here, with {size}"));
+        let freed = block.freed_at.as_ref().and_then(|site| self.sites.context(site, "freed here"));
+        made.into_iter().chain(freed).collect()
+    }
+
+    /// Pinned memory lives in the program, and the engine fetches it for kernels. Managed memory lives in both.
+    pub(super) fn load(&mut self, id: usize, addresses: &Range<u64>) -> Outcome<Contents> {
+        let block = &self.blocks[&id];
+        if block.home.is_pinned() {
+            return Ok(Contents { values: self.wire.read(addresses.clone())?, tags: Vec::new() });
+        }
+        let offsets = block.offsets(addresses);
+        if block.home.is_managed() {
+            let start = offsets.start & !3;
+            self.cpu.absorb(id, start, &self.wire.read(block.origin + start..addresses.end)?);
+        }
+        Ok(self.cpu.load_bytes(id, offsets))
+    }
+
+    pub(super) fn store(&mut self, id: usize, address: u64, values: &[u8], tags: &[u8]) -> Outcome {
+        let block = &self.blocks[&id];
+        if !block.home.is_pinned() {
+            self.cpu.store_bytes(id, address - block.origin, values, tags);
+        }
+        if block.home.is_shared_with_host() {
+            self.wire.write(address, values)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the program what a kernel wrote. Its other threads may be writing the gaps, unless those are very many.
+    pub(super) fn write_back(&mut self, id: usize, written: &Ranges) -> Outcome {
+        const MOST_PIECES: usize = 4096;
+        let whole = [written.runs().first().map_or(0, |first| first.start)..written.end()];
+        let origin = self.blocks[&id].origin;
+        for offsets in if written.runs().len() > MOST_PIECES { &whole } else { written.runs() } {
+            self.wire.write(origin + offsets.start, &self.cpu.load_bytes(id, offsets.clone()).values)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! The CUDA runtime API on the CPU engine, and the rules for a program's host code.
+//!
+//! The program runs in a process of its own, linked to a shim that sends each call here. Every call is carried out
+//! at once and in full, so a program's values never depend on timing. What a GPU could have overlapped is worked out
+//! apart from that, by happens-before.
+
+mod api;
+mod blocks;
+mod job;
+mod log;
+mod order;
+mod rules;
+mod serve;
+mod sites;
+mod status;
+mod wire;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Instant;
+
+pub use job::{Conclusion, Job, Transcript};
+pub use serve::serve;
+
+use self::blocks::Block;
+use self::log::Log;
+use self::order::Order;
+use self::sites::Sites;
+use self::status::Status;
+use self::wire::{Call, Wire};
+use crate::engine::cpu::Cpu;
+
+/// One program's state.
+struct Runtime<'a> {
+    job: &'a Job,
+    deadline: Instant,
+    wire: Wire,
+    sites: Sites,
+    log: Log,
+    cpu: Cpu,
+    /// The one that is being served.
+    call: Call,
+    /// By the engine's number for their memory. Freed ones stay.
+    blocks: BTreeMap<usize, Block>,
+    /// The live blocks that the host can touch.
+    shared: BTreeSet<usize>,
+    live_bytes: u64,
+    order: Order,
+    device: api::Device,
+    code: api::Code,
+    textures: BTreeMap<u64, rules::Texture>,
+    suspects: Vec<rules::Suspect>,
+    /// By thread.
+    last_errors: HashMap<u64, Status>,
+    /// A kernel's fault. Every call returns it once the host has waited for that kernel.
+    fault: Option<api::Fault>,
+    has_failed_a_call: bool,
+}

@@ -1,0 +1,149 @@
+//! The runtime's process: it starts the program, serves its calls, and sees it to its end.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::Runtime;
+use super::job::{self, Conclusion, Event, Job};
+use super::log::Log;
+use super::sites::{Site, Sites};
+use super::status::{Failure, Outcome};
+use super::wire::Wire;
+use crate::engine::cpu::Cpu;
+use crate::process::{Ending, OUTPUT_LIMIT};
+use crate::toolkit;
+
+/// How long the program may be silent before its limits are looked at.
+const GLANCE: Duration = Duration::from_millis(20);
+/// A program whose calls take less than this on average has not been slowed by the CPU engine.
+const LIGHT_CALL: Duration = Duration::from_millis(2);
+
+pub fn serve() -> Result<(), Box<dyn Error>> {
+    let job_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
+    let job: Job = serde_json::from_slice(&fs::read(&job_file)?)?;
+    let log = Log::new(File::create(job::transcript_beside(&job_file))?);
+    // Whatever the program starts comes back to this process, even from a session of its own.
+    process::set_child_subreaper(Some(process::getpid()))?;
+
+    let (ours, theirs) = UnixStream::pair()?;
+    fcntl_setfd(&theirs, FdFlags::empty())?;
+    let mut command = Command::new(&job.executable);
+    command.args(&job.args).current_dir(&job.folder).env_remove("ASAN_OPTIONS");
+    let mut program = command.env(toolkit::SOCKET_VARIABLE, theirs.as_raw_fd().to_string()).spawn()?;
+    drop(theirs);
+
+    let mut runtime = Runtime {
+        job: &job,
+        deadline: Instant::now() + job.allowance.time,
+        wire: Wire::new(ours)?,
+        sites: Sites::of(&job.executable),
+        log,
+        cpu: Cpu::hosted(job.allowance),
+        call: Default::default(),
+        blocks: Default::default(),
+        shared: Default::default(),
+        live_bytes: 0,
+        order: Default::default(),
+        device: Default::default(),
+        code: Default::default(),
+        textures: Default::default(),
+        suspects: Vec::new(),
+        last_errors: Default::default(),
+        fault: None,
+        has_failed_a_call: false,
+    };
+    let conclusion = runtime.run(&mut program)?;
+    let _already_gone = program.kill();
+    kill_descendants();
+    runtime.conclude(&conclusion);
+    runtime.log.write_counts();
+    runtime.log.write(&Event::Concluded(conclusion));
+    Ok(())
+}
+
+fn kill_descendants() {
+    let children = format!("/proc/self/task/{}/children", std::process::id());
+    while let Some(listed) = fs::read_to_string(&children).ok().filter(|listed| !listed.trim().is_empty()) {
+        for child in listed.split_whitespace().filter_map(|number| Pid::from_raw(number.parse().ok()?)) {
+            let _already_gone = process::kill_process(child, Signal::KILL);
+            let _already_reaped = process::waitpid(Some(child), WaitOptions::empty());
+        }
+    }
+}
+
+/// The parent stops a flood too, but later, and could not then find what the program has started.
+fn has_flooded() -> bool {
+    let sizes = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())];
+    sizes.iter().flatten().any(|stat| stat.st_size as u64 > OUTPUT_LIMIT)
+}
+
+impl Runtime<'_> {
+    fn run(&mut self, program: &mut Child) -> io::Result<Conclusion> {
+        let (mut calls, mut busy) = (0, Duration::ZERO);
+        let mut is_silent = false;
+        let mut outcome = self.job.modules.iter().try_for_each(|files| Ok(self.cpu.load_module(files)?));
+        loop {
+            match outcome {
+                Err(Failure::Unable(reason)) => return Ok(Conclusion::Unable(reason)),
+                Err(Failure::Stopped) => return Ok(Conclusion::Stopped),
+                Err(Failure::Gone) => thread::sleep(Duration::from_micros(200)),
+                _ => {}
+            }
+            let status = if outcome.is_err() || is_silent { program.try_wait()? } else { None };
+            let ending =
+                status.and_then(|status| status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled)));
+            if let Some(ending) = has_flooded().then_some(Ending::Flooded).or(ending) {
+                return Ok(Conclusion::Ended(ending, self.sites.line(&self.call.site)));
+            } else if Instant::now() > self.deadline {
+                let was_slowed = busy > self.job.allowance.time / 2 && busy > calls * LIGHT_CALL;
+                return Ok(if was_slowed { Conclusion::Unable(self.too_large()) } else { self.time_out(program) });
+            }
+            outcome = self.wire.next_call(GLANCE).map_err(Failure::from).and_then(|call| {
+                is_silent = call.is_none();
+                call.map_or(Ok(()), |call| {
+                    let started = Instant::now();
+                    self.call = call;
+                    let served = self.serve_call();
+                    (calls, busy) = (calls.saturating_add(1), busy + started.elapsed());
+                    served
+                })
+            });
+        }
+    }
+
+    fn serve_call(&mut self) -> Outcome {
+        let is_last = matches!(&*self.call.name, "exit" | "signal");
+        let [first, second] = self.answer()?;
+        self.wire.answer(first, second)?;
+        // Only a call that the program does not survive says where it ended.
+        if !is_last {
+            self.call.site = Site::default();
+        }
+        Ok(())
+    }
+
+    /// The signal makes the program say where it is.
+    fn time_out(&mut self, program: &Child) -> Conclusion {
+        let _already_gone = process::kill_process(Pid::from_child(program), Signal::XCPU);
+        let call = self.wire.next_call(Duration::from_secs(1)).ok().flatten();
+        Conclusion::Ended(Ending::TimedOut, self.sites.line(&call.as_ref().unwrap_or(&self.call).site))
+    }
+
+    pub(super) fn too_large(&self) -> String {
+        format!(
+            "the program was still making progress after {:?} on the CPU engine; use a smaller size or a GPU, or \
+             raise the time limit",
+            self.job.allowance.time
+        )
+    }
+}

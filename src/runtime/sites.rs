@@ -1,0 +1,142 @@
+//! From the program's stacks to the user's lines, and to the words of the calls on them.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use addr2line::Loader;
+
+use crate::expr::is_name_character;
+use crate::finding::Location;
+use crate::toolkit;
+
+/// The addresses of a stack's calls, innermost first.
+pub type Site = Rc<[u64]>;
+
+#[derive(Clone)]
+struct Frame {
+    /// One of those that nvcc puts between a launch and the runtime.
+    is_stub: bool,
+    /// Nothing unless the user wrote it.
+    line: Option<Location>,
+}
+
+pub struct Sites {
+    loader: Option<Loader>,
+    frames: HashMap<u64, Vec<Frame>>,
+    is_users: HashMap<PathBuf, bool>,
+    sources: HashMap<String, String>,
+}
+
+impl Sites {
+    pub fn of(executable: &Path) -> Sites {
+        let loader = Loader::new(executable).ok();
+        Sites { loader, frames: HashMap::new(), is_users: HashMap::new(), sources: HashMap::new() }
+    }
+
+    /// An address has several frames where calls were inlined.
+    fn frames_at(&mut self, address: u64) -> Vec<Frame> {
+        let Sites { loader, frames, is_users, .. } = self;
+        let resolve = || {
+            let mut found = loader.as_ref()?.find_frames(address).ok()?;
+            let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
+                let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+                let place = frame.location.and_then(|at| Some((PathBuf::from(at.file?), at.line?)));
+                let is_theirs = |file: &PathBuf| file.exists() && toolkit::user_frame(&[file], |file| file).is_some();
+                let place = place.filter(|(file, _)| *is_users.entry(file.clone()).or_insert_with_key(is_theirs));
+                Frame {
+                    is_stub: name.is_some_and(|name| name.contains("__device_stub")),
+                    line: place.map(|(file, line)| Location::new(&file, line)),
+                }
+            });
+            Some(frames.collect())
+        };
+        let mut resolve = resolve;
+        frames.entry(address).or_insert_with(|| resolve().unwrap_or_default()).clone()
+    }
+
+    /// The user's own lines in a stack, innermost first.
+    fn lines(&mut self, site: &Site) -> impl Iterator<Item = Location> + use<> {
+        let frames: Vec<_> = site.iter().flat_map(|&address| self.frames_at(address)).collect();
+        // The function around the stubs claims the kernel's own line.
+        let first = frames.iter().rposition(|frame| frame.is_stub).map_or(0, |stub| stub + 2);
+        frames.into_iter().skip(first).filter_map(|frame| frame.line)
+    }
+
+    pub fn line(&mut self, site: &Site) -> Option<Location> {
+        self.lines(site).next()
+    }
+
+    /// A wrong argument often comes from the caller of a helper, so that line follows.
+    pub fn line_and_caller(&mut self, site: &Site) -> Vec<Location> {
+        let mut lines = self.lines(site);
+        lines.next().into_iter().chain(lines.next().map(|caller| caller.as_context("called from here"))).collect()
+    }
+
+    pub fn context(&mut self, site: &Site, label: impl Into<String>) -> Option<Location> {
+        self.line(site).map(|at| at.as_context(label))
+    }
+
+    /// What tells one line from another.
+    pub fn key(&mut self, site: &Site) -> Option<(String, u32)> {
+        self.line(site).map(|at| (at.file, at.line))
+    }
+
+    /// The arguments as the source spells them, if `callee` is on the site's line. A launch's is `>>>`.
+    pub fn arguments(&mut self, site: &Site, callee: &str) -> Vec<String> {
+        let Some(at) = self.line(site) else { return Vec::new() };
+        let read = |file: &String| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
+        let source = self.sources.entry(at.file).or_insert_with_key(read);
+        let statement: Vec<_> = source.lines().skip((at.line as usize).saturating_sub(1)).take(12).collect();
+        arguments_in(&statement.join("\n"), callee).unwrap_or_default()
+    }
+}
+
+fn arguments_in(statement: &str, callee: &str) -> Option<Vec<String>> {
+    let first_line = statement.find('\n').unwrap_or(statement.len());
+    let before_end = |&(at, _): &(usize, &str)| at < first_line || !statement[..at].contains(';');
+    let mut after =
+        statement.match_indices(callee).take_while(before_end).map(|(at, _)| &statement[at + callee.len()..]);
+    let list = after.find_map(|rest| rest.trim_start().strip_prefix('('))?;
+    let (mut arguments, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, character) in list.char_indices() {
+        depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
+        if depth < 0 || (depth == 0 && character == ',') {
+            arguments.push(list[start..at].split_whitespace().collect::<Vec<_>>().join(" "));
+            start = at + 1;
+        }
+        if depth < 0 {
+            return Some(arguments);
+        }
+    }
+    None
+}
+
+/// `x` in `(void **)&x`, `&(x)` and `reinterpret_cast<void **>(&x)`.
+pub fn pointer_in(argument: &str) -> Option<&str> {
+    let named = argument.split_once('&').map(|(_, named)| named).or(argument.rsplit(')').next())?;
+    let named = named.trim_matches(['(', ')', ' ']);
+    let is_plain = named.chars().all(|character| is_name_character(character) || ".->[] ".contains(character));
+    Some(named).filter(|named| is_plain && !named.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_read_as_written() {
+        let found = arguments_in("CHECK(cudaMemcpyAsync(a), cudaMemcpy (a[f(1, 2)],\n   &b, n));", "cudaMemcpy");
+        assert_eq!(found.unwrap(), ["a[f(1, 2)]", "&b", "n"]);
+        assert_eq!(arguments_in("helper(x);\ncudaMemcpy(a, b);", "cudaMemcpy"), None);
+        assert_eq!(arguments_in("k<<<dim3(1, 2),\n 3>>>(x, y + 1);", ">>>").unwrap(), ["x", "y + 1"]);
+    }
+
+    #[test]
+    fn a_pointer_is_found_under_its_casts() {
+        let spellings = ["&x", "(void **)&x", "(void**) &(x)", "reinterpret_cast<void **>(&x)", "(void **)x"];
+        assert_eq!(spellings.map(pointer_in), [Some("x"); 5]);
+        assert_eq!((pointer_in("&s->rows[i]"), pointer_in("table + i")), (Some("s->rows[i]"), None));
+    }
+}

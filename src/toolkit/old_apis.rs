@@ -1,0 +1,159 @@
+//! What old programs use and new toolkits lack or frown on: its replacement, and a bridge where one is plain.
+
+#[derive(Debug, PartialEq)]
+pub(super) struct OldApi {
+    pub name: &'static str,
+    replacement: &'static str,
+    pub bridge: Bridge,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Bridge {
+    None,
+    /// A macro gives it its replacement's name.
+    Rename,
+    /// Its replacement is called with the lanes that are active, which is what the old form meant.
+    Mask,
+    /// Declarations that go before the program.
+    Code(&'static str),
+    Header(&'static str),
+}
+
+const HELPERS: Bridge = Bridge::Header(include_str!("bridges/helper_cuda.h"));
+const OWN_CHECKS: &str = "an error check of your own, or `-I` with the `Common` folder of NVIDIA's cuda-samples";
+const TEXTURE_OBJECTS: &str = "a cudaTextureObject_t from cudaCreateTextureObject, passed to the kernel";
+const SURFACE_OBJECTS: &str = "a cudaSurfaceObject_t from cudaCreateSurfaceObject, passed to the kernel";
+
+macro_rules! location {
+    () => {
+        "cudaMemLocation{device < 0 ? cudaMemLocationTypeHost : cudaMemLocationTypeDevice, device < 0 ? 0 : device}"
+    };
+}
+const PREFETCH: &str = concat!(
+    "static cudaError_t cudaMemPrefetchAsync(const void *p, size_t n, int device, cudaStream_t s = 0) ",
+    "{ return cudaMemPrefetchAsync(p, n, ",
+    location!(),
+    ", 0, s); }"
+);
+const ADVISE: &str = concat!(
+    "static cudaError_t cudaMemAdvise(const void *p, size_t n, cudaMemoryAdvise a, int device) ",
+    "{ return cudaMemAdvise(p, n, a, ",
+    location!(),
+    "); }"
+);
+
+const fn old(name: &'static str, replacement: &'static str, bridge: Bridge) -> OldApi {
+    OldApi { name, replacement, bridge }
+}
+
+#[rustfmt::skip]
+static OLD_APIS: &[OldApi] = &[
+    old("cudaThreadSynchronize", "cudaDeviceSynchronize", Bridge::Rename),
+    old("cudaThreadExit", "cudaDeviceReset", Bridge::Rename),
+    old("cudaThreadSetLimit", "cudaDeviceSetLimit", Bridge::Rename),
+    old("cudaThreadGetLimit", "cudaDeviceGetLimit", Bridge::Rename),
+    old("cudaThreadSetCacheConfig", "cudaDeviceSetCacheConfig", Bridge::Rename),
+    old("cudaThreadGetCacheConfig", "cudaDeviceGetCacheConfig", Bridge::Rename),
+    old("deviceOverlap", "asyncEngineCount", Bridge::Rename),
+    old("__shfl", "__shfl_sync", Bridge::Mask),
+    old("__shfl_up", "__shfl_up_sync", Bridge::Mask),
+    old("__shfl_down", "__shfl_down_sync", Bridge::Mask),
+    old("__shfl_xor", "__shfl_xor_sync", Bridge::Mask),
+    old("__any", "__any_sync", Bridge::Mask),
+    old("__all", "__all_sync", Bridge::Mask),
+    old("__ballot", "__ballot_sync", Bridge::Mask),
+    old("cudaMemPrefetchAsync", "the form that takes a cudaMemLocation and flags", Bridge::Code(PREFETCH)),
+    old("cudaMemAdvise", "the form that takes a cudaMemLocation", Bridge::Code(ADVISE)),
+    old("helper_cuda.h", OWN_CHECKS, HELPERS),
+    old("helper_functions.h", OWN_CHECKS, HELPERS),
+    old("helper_timer.h", OWN_CHECKS, HELPERS),
+    old("cutil.h", OWN_CHECKS, HELPERS),
+    old("cutil_inline.h", OWN_CHECKS, HELPERS),
+    old("stdafx.h", "the standard headers that it included", Bridge::Header("#include <stdio.h>\n#include <stdlib.h>\n")),
+    old("nvToolsExt.h", "nvtx3/nvToolsExt.h", Bridge::Header("#include <nvtx3/nvToolsExt.h>\n")),
+    old("helper_math.h", "`-I` with the `Common` folder of NVIDIA's cuda-samples", Bridge::None),
+    old("cudaMemcpyToArray", "cudaMemcpy2DToArray", Bridge::None),
+    old("cudaMemcpyToArrayAsync", "cudaMemcpy2DToArrayAsync", Bridge::None),
+    old("cudaMemcpyFromArray", "cudaMemcpy2DFromArray", Bridge::None),
+    old("cudaMemcpyFromArrayAsync", "cudaMemcpy2DFromArrayAsync", Bridge::None),
+    old("cudaMemcpyArrayToArray", "cudaMemcpy2DArrayToArray", Bridge::None),
+    old("texture", TEXTURE_OBJECTS, Bridge::None),
+    old("textureReference", TEXTURE_OBJECTS, Bridge::None),
+    old("cudaBindTexture", TEXTURE_OBJECTS, Bridge::None),
+    old("cudaBindTexture2D", TEXTURE_OBJECTS, Bridge::None),
+    old("cudaBindTextureToArray", TEXTURE_OBJECTS, Bridge::None),
+    old("cudaUnbindTexture", "cudaDestroyTextureObject", Bridge::None),
+    old("surface", SURFACE_OBJECTS, Bridge::None),
+    old("cudaBindSurfaceToArray", SURFACE_OBJECTS, Bridge::None),
+    old("cudaConfigureCall", "cudaLaunchKernel", Bridge::None),
+    old("cudaSetupArgument", "cudaLaunchKernel", Bridge::None),
+    old("cudaLaunch", "cudaLaunchKernel", Bridge::None),
+    old("cuPrintf", "printf, which kernels can call", Bridge::None),
+    old("clockRate", "cudaDeviceGetAttribute with cudaDevAttrClockRate", Bridge::None),
+    old("memoryClockRate", "cudaDeviceGetAttribute with cudaDevAttrMemoryClockRate", Bridge::None),
+    old("computeMode", "cudaDeviceGetAttribute with cudaDevAttrComputeMode", Bridge::None),
+    old("kernelExecTimeoutEnabled", "cudaDeviceGetAttribute with cudaDevAttrKernelExecTimeout", Bridge::None),
+];
+
+impl OldApi {
+    pub fn advice(&self) -> String {
+        let what = match self.name {
+            "texture" | "surface" => format!("{} references are gone since CUDA 12", self.name),
+            name if name.ends_with(".h") => format!("`{name}` is not part of the toolkit"),
+            name if matches!(self.bridge, Bridge::Code(_)) => format!("`{name}` has changed its parameters"),
+            name => format!("`{name}` is obsolete"),
+        };
+        let mask = if self.bridge == Bridge::Mask {
+            ", whose first argument is the mask of the lanes that call it"
+        } else {
+            ""
+        };
+        format!("{what}; use {}{mask}", self.replacement)
+    }
+
+    /// What goes before the program.
+    pub fn prelude(&self) -> String {
+        let OldApi { name, replacement, .. } = self;
+        match self.bridge {
+            Bridge::Rename => format!("#define {name} {replacement}\n"),
+            // The host's pass over the source still has the old declarations.
+            Bridge::Mask => format!(
+                "#ifdef __CUDA_ARCH__\n#define {name}(...) {replacement}(__activemask(), __VA_ARGS__)\n#endif\n"
+            ),
+            Bridge::Code(code) => format!("#include <cuda_runtime.h>\n{code}\n"),
+            Bridge::None | Bridge::Header(_) => String::new(),
+        }
+    }
+}
+
+/// Changes when any bridge does.
+pub(super) fn fingerprint() -> blake3::Hash {
+    blake3::hash(format!("{OLD_APIS:?}").as_bytes())
+}
+
+/// Those that a compiler complains of, each with the line of its complaint.
+pub(super) fn named_in(log: &str) -> Vec<(&'static OldApi, &str)> {
+    let lines: Vec<_> = log.lines().collect();
+    let first_complaint = |old: &'static OldApi| {
+        let name = old.name;
+        let signs = [
+            format!("identifier \"{name}\" is undefined"),
+            format!("\"cudaDeviceProp\" has no member \"{name}\""),
+            format!("{name} is not a template"),
+            format!(": {name}: No such file"),
+            format!("'{name}' was not declared"),
+        ];
+        let is_complaint = |&at: &usize| {
+            let (line, quoted_source) = (lines[at], lines.get(at + 1).copied().unwrap_or_default());
+            let is_deprecated =
+                line.contains("deprecated") && [' ', '"'].iter().any(|c| line.contains(&format!("{c}{name}(")));
+            match old.bridge {
+                Bridge::Code(_) => line.contains("error") && quoted_source.contains(name),
+                _ if matches!(name, "texture" | "surface") => line.contains(&signs[2]),
+                _ => is_deprecated || signs.iter().any(|sign| line.contains(sign)),
+            }
+        };
+        Some((old, lines[(0..lines.len()).find(is_complaint)?]))
+    };
+    OLD_APIS.iter().filter(|old| log.contains(old.name)).filter_map(first_complaint).collect()
+}

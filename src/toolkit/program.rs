@@ -1,0 +1,284 @@
+//! Builds a whole program with nvcc, for a GPU or for the CPU engine.
+//!
+//! For the CPU engine, the host code is compiled under AddressSanitizer and linked to the shim, and the device code
+//! is kept as PTX, both optimised and with `-G`. The first try uses the fewest flags; what the compiler then asks
+//! for is added.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, thread};
+
+use serde::{Deserialize, Serialize};
+
+use super::build::{Compilation, Compiled, EXECUTABLE, place_in};
+use super::nvcc::{Log, Nvcc};
+use super::old_apis::{self, Bridge, OldApi};
+use super::{Target, libraries, shim};
+use crate::case::Arch;
+use crate::exit::{Doing, Error, Result};
+use crate::finding::{Location, Note};
+
+/// A program creates the file that this variable names when it first launches a kernel on a GPU.
+pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";
+pub(super) const LAUNCH_MARK_SOURCE: &str = include_str!("launch_mark.cpp");
+const DETAILS: &str = "program.json";
+const WRITING: &str = "write to the build cache";
+
+const RELOCATABLE: &str = "-rdc=true";
+/// What a compiler says, the flag that answers it, and whether that takes `bridge`.
+const WANTED_FLAGS: [(&str, &str, bool); 6] = [
+    ("Unresolved extern function", RELOCATABLE, false),
+    ("requires separate compilation mode", RELOCATABLE, false),
+    ("is treated as a static definition", RELOCATABLE, false),
+    ("--extended-lambda", "--extended-lambda", true),
+    ("--expt-relaxed-constexpr", "--expt-relaxed-constexpr", true),
+    ("undefined reference to `omp_", "-Xcompiler=-fopenmp", true),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Optimization {
+    Full,
+    /// `-G`, which keeps the bugs that the optimiser erases.
+    None,
+}
+
+/// What is known of a built program besides its executable.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    /// How many of its sources have device code.
+    units: usize,
+    is_relocatable: bool,
+    /// What ptxas gave each kernel.
+    pub registers: BTreeMap<String, u32>,
+    /// A library may launch kernels of its own.
+    pub uses_libraries: bool,
+    notes: Vec<(String, Option<(PathBuf, u32)>)>,
+}
+
+impl Program {
+    pub(super) fn read(folder: &Path) -> Option<Program> {
+        serde_json::from_slice(&fs::read(folder.join(DETAILS)).ok()?).ok()
+    }
+
+    /// The PTX of each module, in the order in which the program registers them.
+    pub fn modules(&self, executable: &Path, optimization: Optimization) -> Vec<Vec<PathBuf>> {
+        let files = (0..self.units).map(|unit| executable.with_file_name(ptx_name(unit, optimization)));
+        if self.is_relocatable { vec![files.collect()] } else { files.map(|file| vec![file]).collect() }
+    }
+
+    pub fn notes(&self) -> Vec<Note> {
+        let note = |(message, place): &(String, Option<(PathBuf, u32)>)| Note {
+            message: message.clone(),
+            location: place.as_ref().map(|(file, line)| Location::new(file, *line)),
+        };
+        self.notes.iter().map(note).collect()
+    }
+}
+
+fn ptx_name(unit: usize, optimization: Optimization) -> String {
+    format!("module{unit}{}.ptx", if optimization == Optimization::None { "-G" } else { "" })
+}
+
+struct Builder<'a> {
+    nvcc: Nvcc<'a>,
+    is_for_cpu: bool,
+    flags: Vec<&'static str>,
+    bridged: Vec<&'static OldApi>,
+    program: Program,
+}
+
+pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
+    let is_for_cpu = matches!(compilation.target, Target::Virtual(_));
+    let nvcc = Nvcc::new(nvcc, compilation)?;
+    let mut builder = Builder { nvcc, is_for_cpu, flags: Vec::new(), bridged: Vec::new(), program: Program::default() };
+    loop {
+        let log = builder.attempt()?;
+        if builder.learn(&log.text)? {
+            continue;
+        } else if !log.is_success {
+            return missing_library(&log.text).map_or(Ok(Compiled::Rejected { log: log.text, needs_nvcc: false }), Err);
+        }
+        for (old, complaint) in
+            old_apis::named_in(&log.text).into_iter().filter(|(old, _)| !builder.bridged.contains(old))
+        {
+            builder.program.notes.push((old.advice(), place_in(complaint)));
+        }
+        builder.program.registers = registers(&log.text);
+        let details = serde_json::to_vec(&builder.program).doing(WRITING)?;
+        fs::write(compilation.products.join(DETAILS), details).doing(WRITING)?;
+        return Ok(Compiled::Done { arch: Arch(builder.nvcc.arch), headers: builder.nvcc.headers()? });
+    }
+}
+
+impl Builder<'_> {
+    /// Says whether the log asked for anything new.
+    fn learn(&mut self, log: &str) -> Result<bool> {
+        let Compilation { recipe, scratch, .. } = self.nvcc.compilation;
+        let before = self.flags.len() + self.bridged.len();
+        for (sign, flag, takes_bridge) in WANTED_FLAGS {
+            if log.contains(sign) && !self.flags.contains(&flag) && (recipe.bridge || !takes_bridge) {
+                self.flags.push(flag);
+            }
+        }
+        for (old, complaint) in old_apis::named_in(log) {
+            if recipe.bridge
+                && complaint.contains("error")
+                && old.bridge != Bridge::None
+                && !self.bridged.contains(&old)
+            {
+                if let Bridge::Header(text) = old.bridge {
+                    let guarded = format!(
+                        "#ifndef WARPCHECK_{0}\n#define WARPCHECK_{0}\n{text}#endif\n",
+                        blake3::hash(text.as_bytes())
+                    );
+                    fs::write(scratch.join(old.name), guarded).doing(WRITING)?;
+                }
+                self.program.notes.push((format!("{} (bridged here)", old.advice()), place_in(complaint)));
+                self.bridged.push(old);
+            }
+        }
+        Ok(self.flags.len() + self.bridged.len() > before)
+    }
+
+    fn command(&self) -> Result<Command> {
+        let mut command = self.nvcc.command(self.is_for_cpu || self.nvcc.wants_machine_code)?;
+        command.args(&self.flags);
+        Ok(command)
+    }
+
+    fn attempt(&mut self) -> Result<Log> {
+        let Compilation { recipe, toolkit, scratch, products, .. } = self.nvcc.compilation;
+        let prelude: String = self.bridged.iter().map(|old| old.prelude()).collect();
+        let (mut compiles, mut unoptimized, mut objects, mut kept) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for index in 0..recipe.sources.len() {
+            let entry = self.nvcc.write_entry(index, &prelude)?;
+            let mut command = self.command()?;
+            command.args(["-g", "-MD", "-MF"]).arg(entry.with_extension("d"));
+            command.args(["-c", "-o"]).arg(entry.with_extension("o")).arg(&entry);
+            if self.is_for_cpu {
+                command.arg("-Xcompiler=-fsanitize=address,-fsanitize-recover=address,-fno-omit-frame-pointer,-U_FORTIFY_SOURCE");
+            }
+            if self.is_for_cpu && entry.extension().is_some_and(|ending| ending == "cu") {
+                let folder = entry.with_extension("kept");
+                fs::create_dir_all(&folder).doing(WRITING)?;
+                command.args(["-Xptxas=-v", "--keep", "--keep-dir"]).arg(&folder);
+                let mut debug = self.command()?;
+                debug
+                    .args(["-G", "-w", "-ptx", "-o"])
+                    .arg(products.join(ptx_name(kept.len(), Optimization::None)))
+                    .arg(&entry);
+                unoptimized.push(debug);
+                kept.push(folder);
+            }
+            compiles.push(command);
+            objects.push(entry.with_extension("o"));
+        }
+        let nvcc = self.nvcc.path;
+        let (mut log, stand_in) = thread::scope(|scope| {
+            // A source that does not compile with -G still has its optimised run.
+            let beside = scope.spawn(|| {
+                unoptimized.into_iter().for_each(|command| drop(Nvcc::run([command])));
+                self.is_for_cpu.then(|| shim::object(nvcc, toolkit)).transpose()
+            });
+            Ok::<_, Error>((
+                Nvcc::run(compiles)?,
+                beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            ))
+        })?;
+        if !log.is_success {
+            return Ok(log);
+        }
+        for (unit, folder) in kept.iter().enumerate() {
+            let files = fs::read_dir(folder).doing("find the PTX")?.flatten().map(|entry| entry.path());
+            let ptx = files.filter(|file| file.extension().is_some_and(|ending| ending == "ptx")).min();
+            let ptx = ptx.ok_or("nvcc made none").doing("find the PTX")?;
+            fs::rename(ptx, products.join(ptx_name(unit, Optimization::Full))).doing(WRITING)?;
+        }
+        self.program.units = kept.len();
+        self.program.is_relocatable =
+            self.flags.contains(&RELOCATABLE) || recipe.has_flag(&[RELOCATABLE, "--relocatable-device-code", "-dc"]);
+        let mark = scratch.join("launch_mark.cpp");
+        fs::write(&mark, LAUNCH_MARK_SOURCE).doing(WRITING)?;
+        objects.push(stand_in.unwrap_or(mark));
+
+        let mut linked = self.link(&objects, &BTreeSet::new())?;
+        let undefined = nvidias_undefined_functions(&linked.text);
+        if !undefined.is_empty() && (self.is_for_cpu || recipe.bridge) {
+            linked = self.link(&objects, &undefined)?;
+        }
+        self.program.uses_libraries = !(recipe.link.is_empty() && undefined.is_empty());
+        log.text += &linked.text;
+        Ok(Log { is_success: linked.is_success, ..log })
+    }
+
+    /// On the CPU engine each of `undefined` gets a stub, and on a GPU its library.
+    fn link(&self, objects: &[PathBuf], undefined: &BTreeSet<String>) -> Result<Log> {
+        let Compilation { recipe, toolkit, scratch, products, .. } = self.nvcc.compilation;
+        let folder = toolkit.library("libcudart.so").and_then(|file| Some(file.parent()?.to_owned()));
+        let folder = folder.unwrap_or_else(|| toolkit.root.join("lib"));
+        let mut link = self.command()?;
+        link.args(objects).arg("-o").arg(products.join(EXECUTABLE)).arg("-L").arg(&folder).env("LD_RUN_PATH", folder);
+        let mut wanted: Vec<&str> = recipe.link.iter().map(String::as_str).collect();
+        if self.is_for_cpu {
+            // At a fixed address, the executable's lines can be found from the addresses in its stacks.
+            link.args(["-cudart=none", "-Xcompiler=-fsanitize=address,-no-pie", "-ldl", "-lpthread"]);
+            link.args((!self.program.is_relocatable).then_some("--no-device-link"));
+            wanted.retain(|name| !libraries::is_linked_as(name));
+            if !undefined.is_empty() {
+                let stubs = scratch.join("unsupported.c");
+                fs::write(&stubs, shim::stubs(undefined.iter())).doing(WRITING)?;
+                let mut compile = Command::new(self.nvcc.path);
+                compile.current_dir(scratch).env("TMPDIR", scratch).arg("-c").arg(&stubs);
+                Nvcc::run([compile])?;
+                link.arg(stubs.with_extension("o"));
+            }
+        } else {
+            let wrapped = LAUNCH_MARK_SOURCE.lines().filter_map(|line| line.strip_prefix("MARK(")?.split(',').next());
+            link.args(
+                wrapped.flat_map(|name| [format!("-Xlinker=--wrap={name}"), format!("-Xlinker=--wrap={name}_ptsz")]),
+            );
+            wanted.extend(
+                undefined.iter().filter_map(|name| libraries::of_function(name)).flat_map(|library| library.files),
+            );
+        }
+        link.args(
+            wanted
+                .into_iter()
+                .map(|name| if name.contains(['/', '.']) { name.to_owned() } else { format!("-l{name}") }),
+        );
+        Nvcc::run([link])
+    }
+}
+
+fn nvidias_undefined_functions(log: &str) -> BTreeSet<String> {
+    let names = log.lines().filter_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''));
+    let is_nvidias = |name: &&str| libraries::is_runtime_function(name) || libraries::of_function(name).is_some();
+    names
+        .filter(|name| name.chars().all(crate::expr::is_name_character))
+        .filter(is_nvidias)
+        .map(str::to_owned)
+        .collect()
+}
+
+/// A header of NVIDIA's that is missing is this machine's lack, and no fault of the source.
+fn missing_library(log: &str) -> Option<Error> {
+    let header = log.lines().find_map(|line| line.split_once("fatal error: ")?.1.split_once(": No such file"))?.0;
+    let library = libraries::of_header(header)?.name;
+    let remedy = match library {
+        "cuBLAS" | "cuRAND" => {
+            format!("; `warpcheck toolkit install {} --{}` adds it", super::RECOMMENDED, library.to_lowercase())
+        }
+        _ => String::new(),
+    };
+    Some(Error::could_not_check(format!("the program uses {library}, and the toolkit has no {header}{remedy}")))
+}
+
+/// Reads "Compiling entry function 'name' for 'sm_80'", and after it "Used 12 registers".
+fn registers(log: &str) -> BTreeMap<String, u32> {
+    let entry = |text: &str| {
+        let count = text.split_once(": Used ")?.1.split_once(" register")?.0.parse().ok()?;
+        Some((text.split_once('\'')?.0.to_owned(), count))
+    };
+    log.split("Compiling entry function '").skip(1).filter_map(entry).collect()
+}

@@ -1,0 +1,65 @@
+//! The object that stands in for the CUDA runtime library in a program that is built for the CPU engine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+use super::Toolkit;
+use super::build::COMPILE_LIMIT;
+use super::cache::Cache;
+use crate::case::{Arch, Compiler};
+use crate::exit::{Doing, Error, Result};
+use crate::process::{self, Ending};
+use crate::words;
+
+/// The variable that tells the program which of its descriptors is the socket to the runtime.
+pub const SOCKET_VARIABLE: &str = "WARPCHECK_RUNTIME";
+pub(super) const SOURCES: [(&str, &str); 3] = [
+    ("api.cpp", include_str!("shim/api.cpp")),
+    ("events.h", include_str!("shim/events.h")),
+    ("wire.h", include_str!("shim/wire.h")),
+];
+const OBJECT: &str = "shim.o";
+
+/// It is compiled once for each toolkit, against that toolkit's headers.
+pub(super) fn object(nvcc: &Path, toolkit: &Toolkit) -> Result<PathBuf> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    if !cfg!(target_arch = "x86_64") {
+        return Err(Error::could_not_check("the CPU engine runs whole programs only on x86-64"));
+    }
+    let cache = Cache::open()?;
+    let key = blake3::hash(format!("{:?}", (SOURCES, toolkit, super::host_compiler())).as_bytes());
+    if let Some((folder, _)) = cache.get(&key) {
+        return Ok(folder.join(OBJECT));
+    }
+    let scratch = cache.scratch()?;
+    let products = scratch.path().join("products");
+    let library = format!("{:?}", toolkit.library("libcudart.so").unwrap_or_default());
+    let entry = format!("#define WARPCHECK_CUDART {library}\n#include \"{}\"\n", SOURCES[0].0);
+    let mut files = SOURCES.into_iter().chain([("entry.cpp", &*entry)]);
+    (fs::create_dir(&products)
+        .and_then(|()| files.try_for_each(|(name, text)| fs::write(scratch.path().join(name), text))))
+    .doing("write to the build cache")?;
+
+    let mut command = Command::new(nvcc);
+    command.current_dir(&scratch).env("TMPDIR", scratch.path());
+    command.args(["-std=c++17", "-w", "-O1", "-c", "entry.cpp", "-o"]).arg(products.join(OBJECT));
+    let finished = process::run(command, COMPILE_LIMIT).doing("run nvcc")?;
+    if finished.ending != Ending::SUCCESS {
+        return Err(Error::could_not_check(format!(
+            "the CPU engine's runtime does not compile with CUDA {}; it needs CUDA 12 or later, and g++ with \
+             AddressSanitizer:\n{}",
+            toolkit.version,
+            words::last_lines(&finished.stderr, 6)
+        )));
+    }
+    Ok(cache.put(&key, &products, (Compiler::Nvcc, Arch(0)), Vec::new())?.join(OBJECT))
+}
+
+/// Definitions of these functions that stop the program and name themselves.
+pub(super) fn stubs<'a>(functions: impl Iterator<Item = &'a String>) -> String {
+    let stubs = functions.map(|name| format!("void {name}(void) {{ warpcheck_unsupported(\"{name}\"); }}\n"));
+    format!("void warpcheck_unsupported(const char *);\n{}", stubs.collect::<String>())
+}

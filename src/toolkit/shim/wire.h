@@ -1,0 +1,171 @@
+// The program's end of the socket to warpcheck's CUDA runtime. `src/runtime/wire.rs` is the other end.
+//
+// A message is a name, some words and the caller's stack. The runtime answers with commands, of which the last
+// returns. The program is built under AddressSanitizer, and this file is not.
+#pragma once
+
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fcntl.h>
+#include <initializer_list>
+#include <pthread.h>
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <unwind.h>
+
+namespace {
+
+struct Word {
+    uint64_t bits;
+    Word() = default;
+    template <typename T> Word(T value) : bits((uint64_t)value) {}
+};
+
+enum Command : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, POISON, UNPOISON, PRINT };
+
+// A command's three operands are an address, a length and a detail. Those of RETURN are the results.
+struct Answer {
+    uint64_t first, second, third;
+};
+
+constexpr size_t MOST_WORDS = 32, MOST_FRAMES = 128, NAME_BYTES = 64, PAGE = 4096;
+
+int socket_number = -1;
+bool is_forked;
+pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+thread_local bool is_talking;
+// Any call may change which accesses the runtime wants to hear of.
+volatile uint64_t calls_made;
+
+// System calls are made directly, since the sanitizer would check the buffers.
+void transfer(long direction, const void *bytes, size_t length)
+{
+    for (const char *at = (const char *)bytes; length > 0;) {
+        long done = syscall(direction, socket_number, at, length);
+        if (done < 0 && errno == EINTR) continue;
+        if (done <= 0) _exit(125);
+        at += done, length -= done;
+    }
+}
+
+// A bad address kills the program here, as it would inside the real runtime.
+void touch(uint64_t address, uint64_t length, bool writes)
+{
+    for (uint64_t at = address; at - address < length; at = (at / PAGE + 1) * PAGE) {
+        if (writes) __atomic_fetch_or((volatile char *)at, 0, __ATOMIC_RELAXED);
+        else (void)*(volatile char *)at;
+    }
+}
+
+void locate(uint64_t address)
+{
+    struct {
+        char region[16], name[NAME_BYTES];
+        uint64_t start, length, is_poisoned, is_mapped;
+        void *allocated_by[16];
+    } found = {};
+    // The sanitizer has no shadow for the addresses between these, and nothing of the program is there.
+    if (address < 0x7fff8000 || address - 0x500000000000 < 0x300000000000) {
+        const char *region =
+            __asan_locate_address((void *)address, found.name, NAME_BYTES, (void **)&found.start, &found.length);
+        strncpy(found.region, region ? region : "", sizeof found.region - 1);
+        found.is_poisoned = __asan_address_is_poisoned((void *)address);
+        found.is_mapped = syscall(SYS_msync, address / PAGE * PAGE, 1, MS_ASYNC) == 0;
+        int thread;
+        if (strcmp(found.region, "heap") == 0) __asan_get_alloc_stack((void *)address, found.allocated_by, 16, &thread);
+    }
+    transfer(SYS_write, &found, sizeof found);
+}
+
+// A poisoned page follows the memory, and nothing is before it.
+size_t with_guard(size_t length) { return (length + 2 * PAGE - 1) / PAGE * PAGE; }
+
+void map(uint64_t address, uint64_t length, uint32_t fill)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+    uint64_t is_done = mmap((void *)address, with_guard(length), PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
+    if (is_done) {
+        for (uint64_t word = 0; fill && word < (length + 3) / 4; word++) ((uint32_t *)address)[word] = fill;
+        __asan_poison_memory_region((void *)(address + length), with_guard(length) - length);
+    }
+    transfer(SYS_write, &is_done, sizeof is_done);
+}
+
+void print(uint64_t length)
+{
+    for (char piece[4096]; length > 0;) {
+        size_t taken = length < sizeof piece ? length : sizeof piece;
+        transfer(SYS_read, piece, taken);
+        fwrite_unlocked(piece, 1, taken, stdout);
+        length -= taken;
+    }
+}
+
+Answer obey()
+{
+    for (;;) {
+        uint64_t command[4];
+        transfer(SYS_read, command, sizeof command);
+        uint64_t address = command[1], length = command[2];
+        void *bytes = (void *)address;
+        switch (command[0]) {
+        case READ: touch(address, length, false), transfer(SYS_write, bytes, length); break;
+        case WRITE: touch(address, length, true), transfer(SYS_read, bytes, length); break;
+        case LOCATE: locate(address); break;
+        case MAP: map(address, length, command[3]); break;
+        case UNMAP: __asan_unpoison_memory_region(bytes, with_guard(length)), munmap(bytes, with_guard(length)); break;
+        case POISON: __asan_poison_memory_region(bytes, length); break;
+        case UNPOISON: __asan_unpoison_memory_region(bytes, length); break;
+        case PRINT: print(length); break;
+        default: return {command[1], command[2], command[3]};
+        }
+    }
+}
+
+struct Message {
+    char name[NAME_BYTES];
+    uint64_t thread, frame_count, words[MOST_WORDS], frames[MOST_FRAMES];
+};
+
+_Unwind_Reason_Code add_frame(_Unwind_Context *context, void *to)
+{
+    Message &message = *(Message *)to;
+    int is_exact = 0;
+    uint64_t address = _Unwind_GetIPInfo(context, &is_exact);
+    message.frames[message.frame_count++] = address - !is_exact;
+    return message.frame_count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+Answer ask(const char *name, std::initializer_list<Word> words)
+{
+    int saved = errno;
+    is_talking = true;
+    Message message = {};
+    strncpy(message.name, is_forked ? "fork" : name, NAME_BYTES - 1);
+    message.thread = (uint64_t)pthread_self();
+    memcpy(message.words, words.begin(), words.size() * sizeof(Word));
+    _Unwind_Backtrace(add_frame, &message);
+    if (is_forked) transfer(SYS_write, &message, sizeof message), _exit(125);
+
+    pthread_mutex_lock(&turn);
+    transfer(SYS_write, &message, sizeof message);
+    Answer answer = obey();
+    pthread_mutex_unlock(&turn);
+    is_talking = false;
+    errno = saved;
+    return answer;
+}
+
+// For what happens to the program, as opposed to what it calls.
+Answer tell(const char *event, std::initializer_list<Word> words)
+{
+    return is_talking || is_forked ? Answer{} : ask(event, words);
+}
+
+}  // namespace
