@@ -11,6 +11,8 @@ use crate::finding::Location;
 use crate::mistake::{Mistake, Mistakes, Text};
 
 pub struct Invocation<'a> {
+    /// Its `argv[0]`, which keeps the build cache's path out of what it prints.
+    pub name: String,
     pub args: Vec<String>,
     pub stdin: Option<PathBuf>,
     /// The files to put in its folder, each after its name there.
@@ -37,7 +39,9 @@ impl<'a> Invocation<'a> {
         let mut file = |text: &Text| mistakes.keep(trial.substitute(text).and_then(|text| input(&text)));
         let stdin = program.stdin.as_ref().and_then(&mut file).map(|(_, path)| path);
         let inputs = program.files.iter().filter_map(file).collect();
-        let mut invocation = Invocation { args, stdin, inputs, stdout: None, files: Vec::new() };
+        let first = trial.variant.build.sources.first().map(|source| Path::new(&source.value));
+        let name = format!("./{}", first.and_then(Path::file_stem).unwrap_or_default().display());
+        let mut invocation = Invocation { name, args, stdin, inputs, stdout: None, files: Vec::new() };
         for Expectation { target, truth, tolerance } in &trial.variant.expectations {
             match truth {
                 Truth::Printed(text) => invocation.stdout = Some((text.value.clone(), *tolerance)),

@@ -41,7 +41,7 @@ impl ProgramRun<'_> {
         };
         let job = Job {
             executable: self.build.product.clone(),
-            args: self.invocation.args.iter().map(Into::into).collect(),
+            args: [std::slice::from_ref(&self.invocation.name), &self.invocation.args].concat(),
             folder: stage.folder.clone(),
             modules: program.modules(&self.build.product, optimization),
             registers: if self.gives_values { program.registers } else { Default::default() },

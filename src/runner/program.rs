@@ -1,6 +1,7 @@
 //! Runs a program trial on the GPU, and judges what a program leaves on either engine.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -42,13 +43,13 @@ impl ProgramRun<'_> {
     pub fn run_on_gpu(&self, wrapper: Option<Command>, limit: Duration) -> io::Result<Ran> {
         let mut stage = Stage::set(self.invocation, self.options)?;
         let (mark, executable) = (stage.scratch.path().join("launched"), &self.build.product);
-        let mut command = wrapper.map_or_else(
-            || Command::new(executable),
-            |mut wrapper| {
-                wrapper.arg(executable);
-                wrapper
-            },
-        );
+        let is_wrapped = wrapper.is_some();
+        let mut command = wrapper.unwrap_or_else(|| Command::new(executable));
+        if is_wrapped {
+            command.arg(executable);
+        } else {
+            command.arg0(&self.invocation.name);
+        }
         command.args(&self.invocation.args).current_dir(&stage.folder).env(toolkit::LAUNCH_MARK_VARIABLE, &mark);
         let uses_libraries = self.build.program.as_ref().is_some_and(|program| program.uses_libraries);
         Ok(Ran { finished: stage.run(command, limit)?, ran_no_kernel: !mark.exists() && !uses_libraries, stage })

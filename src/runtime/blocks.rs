@@ -67,6 +67,8 @@ pub struct Block {
     pub made_at: Site,
     /// The user's own line allocates it, and not a library's such as Thrust's.
     pub is_users: bool,
+    /// The function that allocates it only does so for its caller.
+    pub is_from_helper: bool,
     pub freed_at: Option<Site>,
     pub usage: Usage,
     /// The work on it that the host has not yet waited for.
@@ -113,6 +115,7 @@ impl Runtime<'_> {
             rows: None,
             made_at: self.call.site.clone(),
             is_users: true,
+            is_from_helper: false,
             freed_at: None,
             usage: Usage::default(),
             uses: Vec::new(),
@@ -141,7 +144,13 @@ impl Runtime<'_> {
         self.block_near(address).filter(holds_it)
     }
 
-    /// Where it was allocated, and where it was freed.
+    /// Where it was allocated and where it was freed.
+    pub(super) fn whole_history(&mut self, id: usize) -> Vec<Location> {
+        let freed = self.blocks[&id].freed_at.as_ref().and_then(|site| self.sites.context(site, "freed here"));
+        self.history(id).into_iter().chain(freed).collect()
+    }
+
+    /// Where it was allocated.
     pub(super) fn history(&mut self, id: usize) -> Vec<Location> {
         let block = &self.blocks[&id];
         let verb = if block.home == Home::Registered { "registered" } else { "allocated" };
@@ -152,8 +161,8 @@ impl Runtime<'_> {
             _ => bytes(block.length()),
         };
         let made = self.sites.context(&block.made_at, format!("{verb} here, with {size}"));
-        let freed = block.freed_at.as_ref().and_then(|site| self.sites.context(site, "freed here"));
-        made.into_iter().chain(freed).collect()
+        let caller = self.sites.line_and_caller(&block.made_at).into_iter().skip(1).filter(|_| block.is_from_helper);
+        made.into_iter().chain(caller.map(|at| at.labelled("for this call"))).collect()
     }
 
     /// Pinned memory lives in the program, and the engine fetches it for kernels. Managed memory lives in both.

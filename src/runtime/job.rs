@@ -1,7 +1,6 @@
 //! What the runtime's process is told to do, and what it leaves behind.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
@@ -15,7 +14,8 @@ use crate::process::{Ending, Role};
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub executable: PathBuf,
-    pub args: Vec<OsString>,
+    /// From the program's own name on.
+    pub args: Vec<String>,
     /// Where the program runs. The runtime stays where it is started, so that its paths are the report's.
     pub folder: PathBuf,
     /// The files of PTX in each module.

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -38,7 +38,7 @@ pub fn serve() -> Result<(), Box<dyn Error>> {
     let (ours, theirs) = UnixStream::pair()?;
     fcntl_setfd(&theirs, FdFlags::empty())?;
     let mut command = Command::new(&job.executable);
-    command.args(&job.args).current_dir(&job.folder).env_remove("ASAN_OPTIONS");
+    command.arg0(&job.args[0]).args(&job.args[1..]).current_dir(&job.folder).env_remove("ASAN_OPTIONS");
     let mut program = command.env(toolkit::SOCKET_VARIABLE, theirs.as_raw_fd().to_string()).spawn()?;
     drop(theirs);
 

@@ -38,7 +38,7 @@ impl Sites {
     /// An address has several frames where calls were inlined.
     fn frames_at(&mut self, address: u64) -> Vec<Frame> {
         let Sites { loader, frames, is_users, .. } = self;
-        let resolve = || {
+        let mut resolve = || {
             let mut found = loader.as_ref()?.find_frames(address).ok()?;
             let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
                 let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
@@ -52,7 +52,6 @@ impl Sites {
             });
             Some(frames.collect())
         };
-        let mut resolve = resolve;
         frames.entry(address).or_insert_with(|| resolve().unwrap_or_default()).clone()
     }
 
@@ -83,13 +82,43 @@ impl Sites {
         self.line(site).map(|at| (at.file, at.line))
     }
 
-    /// The arguments as the source spells them, if `callee` is on the site's line. A launch's is `>>>`.
-    pub fn arguments(&mut self, site: &Site, callee: &str) -> Vec<String> {
-        let Some(at) = self.line(site) else { return Vec::new() };
+    /// The source from a line on, as far as a statement or the end of a small function may reach.
+    fn source_from(&mut self, at: Location) -> String {
         let read = |file: &String| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
         let source = self.sources.entry(at.file).or_insert_with_key(read);
-        let statement: Vec<_> = source.lines().skip((at.line as usize).saturating_sub(1)).take(12).collect();
-        arguments_in(&statement.join("\n"), callee).unwrap_or_default()
+        source.lines().skip((at.line as usize).saturating_sub(1)).take(12).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The arguments as the source spells them, if `callee` is on the site's line. A launch's is `>>>`.
+    pub fn arguments(&mut self, site: &Site, callee: &str) -> Vec<String> {
+        let statement = self.line(site).map(|at| self.source_from(at)).unwrap_or_default();
+        // The C++ headers turn these into the other.
+        let alias = match callee {
+            "cudaHostAlloc" => "cudaMallocHost",
+            "cudaMallocFromPoolAsync" => "cudaMallocAsync",
+            other => other,
+        };
+        arguments_in(&statement, callee).or_else(|| arguments_in(&statement, alias)).unwrap_or_default()
+    }
+
+    /// The variable that a call's first argument says to put its result in.
+    pub fn result_name(&mut self, site: &Site, callee: &str) -> Option<String> {
+        pointer_in(self.arguments(site, callee).first()?).map(str::to_owned)
+    }
+
+    /// The caller's variable, where the call is in a helper that returns its result or is told where to put it.
+    pub fn callers_name(&mut self, site: &Site, callee: &str) -> Option<String> {
+        let (own, mut lines) = (self.result_name(site, callee)?, self.lines(site));
+        let (helper, call) = (self.source_from(lines.next()?), lines.next()?.text?);
+        let name = if helper.contains(&format!("return {own};")) {
+            let (target, _) = call.split_once(" = ").filter(|_| call.matches('=').count() == 1)?;
+            target.rsplit([' ', '*']).next()?
+        } else if !self.arguments(site, callee)[0].contains('&') && call.matches('&').count() == 1 {
+            call.split_once('&')?.1.split([',', ')']).next()?
+        } else {
+            return None;
+        };
+        pointer_in(name).map(str::to_owned)
     }
 }
 
@@ -114,7 +143,7 @@ fn arguments_in(statement: &str, callee: &str) -> Option<Vec<String>> {
 }
 
 /// `x` in `(void **)&x`, `&(x)` and `reinterpret_cast<void **>(&x)`.
-pub fn pointer_in(argument: &str) -> Option<&str> {
+fn pointer_in(argument: &str) -> Option<&str> {
     let named = argument.split_once('&').map(|(_, named)| named).or(argument.rsplit(')').next())?;
     let named = named.trim_matches(['(', ')', ' ']);
     let is_plain = named.chars().all(|character| is_name_character(character) || ".->[] ".contains(character));

@@ -2,6 +2,8 @@
 
 mod builds;
 mod cpu_engine;
+mod diagnose;
+mod findings;
 mod gate;
 mod gpu_path;
 mod project;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -69,11 +69,16 @@ impl Project {
     }
 
     pub fn run(&self, arguments: &str) -> Run {
+        self.run_on(arguments, Stdio::null())
+    }
+
+    pub fn run_on(&self, arguments: &str, stdin: impl Into<Stdio>) -> Run {
         let _usually_absent = fs::remove_file(self.path("report.json"));
         let mut command = Command::new(env!("CARGO_BIN_EXE_warpcheck"));
         let output = command
             .args(arguments.split_whitespace())
             .current_dir(&self.folder)
+            .stdin(stdin)
             .envs(self.variables.clone())
             .output()
             .unwrap();
@@ -82,6 +87,10 @@ impl Project {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         println!("$ warpcheck {arguments}\n{stderr}{stdout}");
         Run { exit: output.status.code().unwrap(), stdout, stderr, report }
+    }
+
+    pub fn diagnose(&self, arguments: &str) -> Run {
+        self.run(&format!("diagnose --json report.json {arguments}"))
     }
 
     pub fn test(&self, arguments: &str) -> Run {

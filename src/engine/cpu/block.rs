@@ -74,6 +74,7 @@ impl Block {
                 copies: Vec::new(),
                 order: WarpOrder::new(first_thread + first),
                 steps: 0,
+                clock: Default::default(),
             };
             warp.enter(&frame, kernel, live);
             warp

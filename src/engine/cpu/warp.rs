@@ -145,8 +145,26 @@ pub struct Warp {
     /// Each lane's groups of copies, the open one last.
     pub copies: Vec<VecDeque<Vec<PendingCopy>>>,
     pub order: WarpOrder,
-    /// The instructions that it has run, which is also its clock.
+    /// The instructions that it has run.
     pub steps: u64,
+    pub clock: Clock,
+}
+
+/// It counts instructions, and runs ever faster for a warp that keeps looking at it, so that a delay loop is soon over.
+#[derive(Default)]
+pub struct Clock {
+    looks: u64,
+    ahead: u64,
+}
+
+impl Clock {
+    pub fn read(&mut self, steps: u64) -> u64 {
+        const STEADY_LOOKS: u64 = 256;
+        const LONGEST_LEAP: u64 = 1 << 24;
+        self.looks += 1;
+        self.ahead += self.looks.saturating_sub(STEADY_LOOKS).saturating_pow(2).min(LONGEST_LEAP);
+        steps + self.ahead
+    }
 }
 
 impl Warp {

@@ -5,7 +5,6 @@ use crate::engine::cpu::{Footprint, Tag, Touch};
 use crate::finding::Kind;
 use crate::runtime::Runtime;
 use crate::runtime::blocks::{Home, Rows, bytes};
-use crate::runtime::sites;
 use crate::runtime::status::{Failure, Outcome, Status};
 
 /// No GPU has this much, so asking for it is the program's fault and not a limit of the engine's.
@@ -31,16 +30,18 @@ impl Runtime<'_> {
             self.report_leaks(8);
             return self.unsupported(&format!("more than {} GiB of memory at once", MEMORY_BYTES >> 30));
         }
-        let arguments = self.sites.arguments(&self.call.site, &self.call.name);
-        let name =
-            match (arguments.first().and_then(|first| sites::pointer_in(first)), self.sites.line(&self.call.site)) {
-                (Some(pointer), _) => format!("`{pointer}`"),
-                (None, Some(at)) => format!("the memory from line {}", at.line),
-                (None, None) => "an allocation".into(),
-            };
+        let (site, callee) = (&self.call.site, &self.call.name);
+        let (own, callers) = (self.sites.result_name(site, callee), self.sites.callers_name(site, callee));
+        let name = match (callers.as_ref().or(own.as_ref()), self.sites.line(site)) {
+            (Some(pointer), _) => format!("`{pointer}`"),
+            (None, Some(at)) => format!("the memory from line {}", at.line),
+            (None, None) => "an allocation".into(),
+        };
         let id = self.cpu.allocate_object(length, name.clone());
         self.live_bytes += length;
-        self.add_block(id, name, home).is_users = !arguments.is_empty();
+        let is_users = !self.sites.arguments(&self.call.site, &self.call.name).is_empty();
+        let block = self.add_block(id, name, home);
+        (block.is_users, block.is_from_helper) = (is_users, callers.is_some());
 
         let fill = if home == Home::Managed { FRESH_WORD } else { 0 };
         if home.is_shared_with_host() && !self.wire.map(&self.blocks[&id].addresses, fill)? {
@@ -122,7 +123,7 @@ impl Runtime<'_> {
         }
         let id = self.block_near(pointer);
         if let Some((fault, help)) = self.why_not_freed(name, pointer, id) {
-            let lines = id.map(|id| self.history(id)).unwrap_or_default();
+            let lines = id.map(|id| self.whole_history(id)).unwrap_or_default();
             let finding = self.finding(Kind::InvalidFree, format!("{name} is given {fault}")).at(lines).help(help);
             return self.fail(Status::InvalidValue, finding);
         }

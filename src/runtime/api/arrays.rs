@@ -124,7 +124,7 @@ impl Runtime<'_> {
             Some((id, Home::Array(shape), false)) => Ok((id, shape)),
             Some((id, Home::Array(_), true)) => {
                 let message = format!("{} is given {}, which has been freed", self.call.name, self.blocks[&id].name);
-                let finding = self.finding(Kind::UseAfterFree, message).at(self.history(id));
+                let finding = self.finding(Kind::UseAfterFree, message).at(self.whole_history(id));
                 self.fail(Status::InvalidResourceHandle, finding)
             }
             _ => {

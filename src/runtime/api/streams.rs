@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use crate::runtime::Runtime;
 use crate::runtime::order::{Clock, Event, LEGACY, Stream};
-use crate::runtime::sites;
 use crate::runtime::status::{Outcome, Status};
 
 /// Handles count up from these, and are the addresses of nothing.
@@ -63,8 +62,11 @@ impl Runtime<'_> {
             return self.refuse(Status::InvalidValue, "its flags must be cudaStreamDefault or cudaStreamNonBlocking");
         }
         let number = self.order.streams.len();
-        let arguments = self.sites.arguments(&self.call.site, &self.call.name);
-        let variable = arguments.first().and_then(|first| sites::pointer_in(first)).filter(|name| !name.contains('['));
+        // Those of an array or of a helper would all have one name.
+        let (site, callee) = (&self.call.site, &self.call.name);
+        let variable = self.sites.callers_name(site, callee).or_else(|| self.sites.result_name(site, callee));
+        let is_new = |name: &String| self.order.streams.iter().all(|other| !other.name.contains(&format!("`{name}`")));
+        let variable = variable.filter(|name| !name.contains('[') && is_new(name));
         self.order.streams.push(Stream {
             is_non_blocking: flags == 1,
             priority: (priority as i32).clamp(GREATEST_PRIORITY, 0),

@@ -7,7 +7,6 @@ use crate::finding::Kind;
 use crate::runtime::Runtime;
 use crate::runtime::blocks::bytes;
 use crate::runtime::rules::Texture;
-use crate::runtime::sites;
 use crate::runtime::status::{Outcome, Status};
 
 /// `cudaResourceType`.
@@ -41,8 +40,7 @@ impl Runtime<'_> {
                     .refuse(Status::InvalidValue, "its resource has no valid `resType`; zero the descriptor first");
             }
         };
-        let arguments = self.sites.arguments(&self.call.site, &self.call.name);
-        let variable = arguments.first().and_then(|first| sites::pointer_in(first));
+        let variable = self.sites.result_name(&self.call.site, &self.call.name);
         let sampler = Sampler {
             name: variable.map_or_else(|| format!("over {}", self.blocks[&id].name), |name| format!("`{name}`")),
             address,

@@ -85,7 +85,7 @@ impl Runtime<'_> {
             Some(id) if self.blocks[&id].freed_at.is_some() => {
                 let message =
                     format!("the {role} of {} is {}, which has been freed", self.call.name, self.blocks[&id].name);
-                let finding = self.finding(Kind::UseAfterFree, message).at(self.history(id));
+                let finding = self.finding(Kind::UseAfterFree, message).at(self.whole_history(id));
                 self.fail(Status::InvalidValue, finding.help("free the memory after its last use"))
             }
             Some(id) => Ok(Target::Block(id)),

@@ -113,7 +113,7 @@ impl Runtime<'_> {
             return Ok(());
         }
         let finding = match self.block_near(address) {
-            Some(id) => self.touched_block(id, address).at(self.history(id)),
+            Some(id) => self.touched_block(id, address).at(self.whole_history(id)),
             None if is_stack_overflow != 0 => self
                 .finding(Kind::Crash, "the host code overflows its stack")
                 .help("put large arrays on the heap, or make them static; or a recursion has no end"),

@@ -63,14 +63,19 @@ impl Runtime<'_> {
             let block = &self.blocks[&id];
             if finding.kind == Kind::UninitializedRead {
                 finding.consequence |= block.is_spoiled;
-                if let Some((site, length)) = block.usage.filled.as_ref().filter(|(_, length)| *length < block.length())
-                {
+                if let Some((site, length)) = block.usage.filled.as_ref().filter(|(_, length)| {
+                    *length < block.rows.map_or(block.length(), |rows| rows.row_bytes * rows.count)
+                }) {
                     finding
                         .locations
                         .extend(self.sites.context(site, format!("this fills only {} of it", bytes(*length))));
                 }
             }
-            finding.locations.extend(self.history(id));
+            finding.locations.extend(if finding.kind == Kind::UseAfterFree {
+                self.whole_history(id)
+            } else {
+                self.history(id)
+            });
         }
         // A value from unwritten memory is one fault, however many lines use it.
         let lines = finding.own_lines().take(if finding.kind == Kind::UninitializedRead { 1 } else { 2 });

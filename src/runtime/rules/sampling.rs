@@ -15,8 +15,8 @@ use crate::words;
 pub struct Texture {
     sampler: Sampler,
     made_at: Site,
-    /// By the line of the fetch, over all launches.
-    reaches: BTreeMap<(PathBuf, u32), Reach>,
+    /// By the line of the fetch, over all launches, with the first of them.
+    reaches: BTreeMap<(PathBuf, u32), (Reach, Site)>,
 }
 
 impl Texture {
@@ -97,7 +97,12 @@ impl Runtime<'_> {
     pub(super) fn note_fetches(&mut self, launched: &Launched<'_>) {
         for fetch in &launched.trace.fetches {
             let Some(texture) = self.textures.get_mut(&fetch.handle) else { continue };
-            texture.reaches.entry(fetch.line.clone()).or_insert(fetch.reach).join(&fetch.reach);
+            texture
+                .reaches
+                .entry(fetch.line.clone())
+                .or_insert((fetch.reach, launched.work.site.clone()))
+                .0
+                .join(&fetch.reach);
             if let Some((fault, help)) = ignored_setting(&texture.sampler, &fetch.reach) {
                 let finding = Finding::new(
                     Witness::Host,
@@ -114,7 +119,8 @@ impl Runtime<'_> {
 
     pub(super) fn report_texel_offsets(&mut self) {
         for Texture { sampler, made_at, reaches } in self.textures.values() {
-            for ((file, line), reach) in reaches.iter().filter(|(_, reach)| lacks_offset(sampler, reach)) {
+            for ((file, line), (reach, launch)) in reaches.iter().filter(|(_, (reach, _))| lacks_offset(sampler, reach))
+            {
                 let message = format!(
                     "the texture {} is filtered at the edges of its texels, so each value is blended with the one before",
                     sampler.name
@@ -122,6 +128,12 @@ impl Runtime<'_> {
                 let finding = Finding::new(Witness::Host, Kind::TexelOffset, message)
                     .at([Location::new(file, *line)])
                     .at(self.sites.context(made_at, "linear filtering is chosen here"))
+                    .at(self
+                        .sites
+                        .line_and_caller(launch)
+                        .into_iter()
+                        .zip(["launched here", "called from here"])
+                        .map(|(at, label)| at.as_context(label)))
                     .note(coordinates(sampler, reach))
                     .help("texel i has its centre at i + 0.5; add 0.5 to each coordinate, before any normalizing");
                 self.log.report(self.sites.key(made_at), finding);

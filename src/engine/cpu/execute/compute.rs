@@ -119,7 +119,7 @@ impl Step<'_> {
                 lanes::such_that(|other| included[(other.cmp(&lane) as i8 + 1) as usize]).into()
             }),
             Special::ActiveMask => same(active & mask),
-            Special::Clock => [self.warp.steps; WARP],
+            Special::Clock => [self.warp.clock.read(self.warp.steps); WARP],
             Special::DynamicSharedBytes => same(shape.shared_bytes),
             Special::GridBarrier { shift } => same((self.launch.grid_barrier >> shift) as u32),
             Special::Processor => same(block % PROCESSORS),

@@ -1,0 +1,121 @@
+//! What `diagnose` finds in the programs under `tests/programs` and `tests/runtime`.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::project::{Project, Run};
+
+/// The programs run where they lie, so that their builds stay cached.
+fn beside(folder: &str) -> Project {
+    let project = Project::new();
+    std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(folder), project.path("here"))
+        .unwrap();
+    project
+}
+
+fn diagnose(project: &Project, arguments: &str) -> Run {
+    project.diagnose(&format!("--engine cpu here/{arguments}"))
+}
+
+fn causes(run: &Run) -> Vec<&Value> {
+    run.trial()["findings"].as_array().unwrap().iter().filter(|finding| finding["consequence"] != true).collect()
+}
+
+fn points_at(finding: &Value, file: &str, line: usize) -> bool {
+    let mut locations = finding["locations"].as_array().unwrap().iter();
+    locations.any(|at| at["line"] == line && at["file"].as_str().unwrap().ends_with(file))
+}
+
+#[test]
+fn reported_bugs_are_found_at_their_lines_and_their_fixes_are_clean() {
+    let project = beside("programs/reported");
+    let index = fs::read_to_string(project.path("here/index.tsv")).unwrap();
+    assert_eq!(index.lines().skip(1).count(), 16);
+    for row in index.lines().skip(1) {
+        let [file, kinds, line, _, _, output] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let names_it = |finding: &&Value| {
+            kinds.split(' ').any(|kind| finding["kind"] == kind) && points_at(finding, file, line.parse().unwrap())
+        };
+        assert!(causes(&diagnose(&project, file)).iter().any(names_it), "{file}");
+
+        let fixed = diagnose(&project, &format!("{file} -DFIXED"));
+        assert_eq!((fixed.exit, fixed.kinds()), (0, vec![]), "{file}");
+        assert_eq!(fixed.trial()["stdout"].as_str().unwrap().trim_end(), output.replace("\\n", "\n"));
+    }
+}
+
+/// `tests/programs/scenario.h` explains the marks.
+fn check_scenarios(file: &str) {
+    let project = beside("programs");
+    let source = fs::read_to_string(project.path(&format!("here/{file}"))).unwrap();
+    let mut scenarios: Vec<(&str, Vec<(&str, usize)>)> = Vec::new();
+    for (line, text) in (1..).zip(source.lines()) {
+        scenarios.extend(text.strip_prefix("SCENARIO(").map(|name| (name.trim_end_matches(')'), Vec::new())));
+        if let Some((_, mark)) = text.split_once("//~ ") {
+            scenarios.last_mut().unwrap().1.push((mark, line));
+        }
+    }
+    assert!(!scenarios.is_empty());
+    for (name, marks) in scenarios {
+        let run = diagnose(&project, &format!("{file} -- {name}"));
+        let fits = |finding: &Value, &(mark, line): &(&str, usize)| {
+            let severity = if mark.ends_with('?') { "warning" } else { "error" };
+            finding["kind"] == mark.trim_end_matches('?')
+                && finding["severity"] == severity
+                && points_at(finding, file, line)
+        };
+        let found = causes(&run);
+        assert!(marks.iter().all(|mark| found.iter().any(|finding| fits(finding, mark))), "{name} misses a finding");
+        assert!(
+            found.iter().all(|finding| marks.iter().any(|mark| fits(finding, mark))),
+            "{name} has a finding too many"
+        );
+        assert_eq!(run.exit, i32::from(marks.iter().any(|(mark, _)| !mark.ends_with('?'))), "{name}");
+    }
+}
+
+#[test]
+fn copies() {
+    check_scenarios("copies.cu");
+}
+
+#[test]
+fn pointers() {
+    check_scenarios("pointers.cu");
+}
+
+#[test]
+fn streams() {
+    check_scenarios("streams.cu");
+}
+
+#[test]
+fn layouts() {
+    check_scenarios("layouts.cu");
+}
+
+#[test]
+fn libraries() {
+    check_scenarios("libraries.cu");
+}
+
+#[test]
+fn every_call_returns_what_it_returned_on_a_gpu() {
+    let project = beside("runtime");
+    let recordings: Vec<_> =
+        fs::read_dir(project.path("here/statuses")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!recordings.is_empty());
+    for recording in recordings {
+        let run = diagnose(&project, &format!("statuses.cu -- {}", recording.file_stem().unwrap().display()));
+        assert_eq!(run.trial()["stdout"], fs::read_to_string(recording).unwrap());
+    }
+}
+
+#[test]
+fn textures_give_what_they_gave_on_a_gpu() {
+    let run = diagnose(&beside("runtime"), "textures.cu --expect here/textures.txt");
+    assert_eq!(run.exit, 0);
+    assert!(run.stdout.starts_with("witnesses: values"));
+}
