@@ -103,7 +103,8 @@ fn follows(finding: &Finding, cause: &Finding) -> bool {
         // The sanitizer tells what happened, where the CPU engine tells why.
         ApiError if is_from_a_gpu => is_of_host_code && cause != ApiError && shares_a_line,
         OutOfBounds if is_from_a_gpu => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,
-        Crash if is_of_host_code && (is_memory_fault || matches!(cause, HostOverrun | DevicePointer | InvalidFree)) => {
+        Crash if cause == HostOverrun => true,
+        Crash if is_of_host_code && (is_memory_fault || matches!(cause, DevicePointer | InvalidFree)) => {
             shares_a_line || finding.locations.is_empty()
         }
         // The driver reports some memory faults only as a failed kernel.

@@ -15,7 +15,7 @@ pub fn link(modules: Vec<Module>) -> Module {
         let renamed = clashing.map(|name| (name.clone(), format!("{name}.{number}"))).collect();
         let first_file = whole.files.keys().next_back().map_or(0, |last| last + 1);
         rewrite(&mut module, &renamed, first_file);
-        whole.target = whole.target.max(module.target);
+        (whole.target, whole.is_debug) = (whole.target.max(module.target), module.is_debug);
         whole.files.extend(module.files.into_iter().map(|(file, path)| (first_file + file, path)));
         whole.variables.extend(module.variables);
         whole.functions.extend(module.functions);

@@ -61,7 +61,9 @@ impl Parser<'_> {
 
     fn target(&mut self) -> Result<(), SyntaxError> {
         loop {
-            if let Some(arch) = self.tokens.word()?.strip_prefix("sm_") {
+            let word = self.tokens.word()?;
+            self.module.is_debug |= word == "debug";
+            if let Some(arch) = word.strip_prefix("sm_") {
                 let number = arch.trim_end_matches(char::is_alphabetic).parse();
                 self.module.target =
                     number.map_err(|_| self.tokens.error(format!("unknown target `sm_{arch:.60}`")))?;

@@ -9,6 +9,8 @@ use strum::{Display, EnumString};
 pub struct Module {
     /// 80 for `.target sm_80`.
     pub target: u32,
+    /// It was compiled with `-G`.
+    pub is_debug: bool,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
     /// The source files that line information refers to, by number.

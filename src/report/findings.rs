@@ -12,7 +12,13 @@ pub fn headline(finding: &Finding) -> String {
     format!("{severity}[{}]: {}{place}", finding.kind, finding.message)
 }
 
-pub fn render(finding: &Finding) -> String {
+/// `others` say the same of other lines.
+pub fn render_with_others(finding: &Finding, others: &[&Finding]) -> String {
+    let lines = |other: &&Finding| words::joined(other.own_lines().map(|at| format!("{}:{}", at.file, at.line)));
+    render(&others.iter().fold(finding.clone(), |finding, other| finding.note(format!("also at {}", lines(other)))))
+}
+
+fn render(finding: &Finding) -> String {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let times =
         if finding.count > 1 { format!(" {} times", words::grouped(finding.count as usize)) } else { String::new() };

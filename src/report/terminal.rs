@@ -132,13 +132,19 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
 /// Each cause, with what follows from it folded under it, and then the notes.
 fn explanation(trial: &TrialReport) -> Vec<String> {
     let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
-    let mut parts: Vec<_> = causes.iter().map(|cause| findings::render(cause)).collect();
+    // One missing barrier races on many pairs of lines.
+    let is_same_race = |a: &&Finding, b: &&Finding| {
+        matches!(a.kind, Kind::SharedRace | Kind::GlobalRace)
+            && (a.kind, &a.message, &a.waived) == (b.kind, &b.message, &b.waived)
+    };
+    let groups: Vec<_> = causes.chunk_by(is_same_race).collect();
+    let mut parts: Vec<_> = groups.iter().map(|group| findings::render_with_others(group[0], &group[1..])).collect();
     parts.resize(parts.len().max(usize::from(!consequences.is_empty())), String::new());
     for consequence in consequences {
         let shares_a_line = |cause: &&Finding| {
             cause.locations.iter().any(|at| consequence.locations.iter().any(|other| other.same_line(at)))
         };
-        let part = &mut parts[causes.iter().position(shares_a_line).unwrap_or(0)];
+        let part = &mut parts[groups.iter().position(|group| group.iter().any(shares_a_line)).unwrap_or(0)];
         *part += &format!("\n   = consequence: {}", findings::headline(consequence));
     }
     parts.extend(trial.notes.iter().map(findings::render_note));

@@ -21,6 +21,9 @@ use crate::words;
 const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
 const UNOPTIMIZED_BUDGET: u64 = 20_000_000;
 
+const ONLY_UNOPTIMIZED: &str =
+    "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
+
 struct Hosted {
     stage: Stage,
     finished: Finished,
@@ -141,8 +144,8 @@ fn merged(mut notices: Vec<Notice>, unoptimized: Hosted) -> Vec<Notice> {
             && !notices.iter().any(|known| covers(known, finding))
     };
     let news: Vec<_> = unoptimized.notices.into_iter().filter(is_news).collect();
-    notices.extend(
-        news.into_iter().map(|notice| Finding { witnesses: vec![Witness::Unoptimized], ..notice.finding }.into()),
-    );
+    notices.extend(news.into_iter().map(|notice| {
+        Finding { witnesses: vec![Witness::Unoptimized], ..notice.finding }.note(ONLY_UNOPTIMIZED).into()
+    }));
     notices
 }

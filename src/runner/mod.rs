@@ -121,7 +121,10 @@ fn observe(
         Ok(ready) => {
             observation.evidence.coverage.watched([Witness::Compiler]);
             observation.builds = ready.build_reports();
-            observation.notes = ready.builds[0].1.program.as_ref().map(|program| program.notes()).unwrap_or_default();
+            if let Some(program) = &ready.builds[0].1.program {
+                observation.notes = program.notes();
+                observation.evidence.findings.extend(program.findings());
+            }
             if let Err(mistake) = run_ready(trial, ready, options, workers, &mut observation) {
                 observation.note_mistakes(&mistake.into());
             }

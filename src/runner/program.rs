@@ -110,7 +110,12 @@ fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {
         (Ending::TimedOut, _) => (Kind::Timeout, format!("the program had not finished after {limit:?}")),
         (ending @ Ending::Flooded, _) => (Kind::Timeout, format!("the program {ending}, and was stopped")),
     };
-    Some(Finding::new(Witness::Process, kind, message))
+    let finding = Finding::new(Witness::Process, kind, message);
+    Some(if finished.ending == Ending::TimedOut {
+        finding.help("look for a loop or a wait that never ends; if the work is just large, raise the time limit")
+    } else {
+        finding
+    })
 }
 
 /// Reads what the C library and the driver print: "...file:line: function: Assertion `claim' failed."

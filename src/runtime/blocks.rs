@@ -146,8 +146,12 @@ impl Runtime<'_> {
 
     /// Where it was allocated and where it was freed.
     pub(super) fn whole_history(&mut self, id: usize) -> Vec<Location> {
-        let freed = self.blocks[&id].freed_at.as_ref().and_then(|site| self.sites.context(site, "freed here"));
-        self.history(id).into_iter().chain(freed).collect()
+        let freed = self.blocks[&id].freed_at.as_ref().map(|site| self.sites.line_and_caller(site)).unwrap_or_default();
+        let labels = ["freed here", "from this line"];
+        self.history(id)
+            .into_iter()
+            .chain(freed.into_iter().zip(labels).map(|(at, label)| at.as_context(label)))
+            .collect()
     }
 
     /// Where it was allocated.

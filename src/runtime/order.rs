@@ -21,6 +21,10 @@ impl Clock {
         self.0.iter_mut().zip(&other.0).for_each(|(own, &theirs)| *own = theirs.max(*own));
     }
 
+    pub fn covers(&self, other: &Clock) -> bool {
+        other.0.iter().enumerate().all(|(stream, &tick)| tick <= self.0.get(stream).copied().unwrap_or(0))
+    }
+
     pub fn is_after(&self, work: &Work) -> bool {
         self.0.get(work.stream).is_some_and(|&tick| tick >= work.tick)
     }
@@ -41,6 +45,8 @@ pub struct Stream {
     pub is_non_blocking: bool,
     pub priority: i32,
     pub is_destroyed: bool,
+    /// Where it was told to wait for an event that had not been recorded.
+    pub waited_in_vain: Option<Site>,
     /// As a message names it.
     pub name: String,
 }

@@ -105,7 +105,7 @@ impl Runtime<'_> {
             if let Some(ending) = has_flooded().then_some(Ending::Flooded).or(ending) {
                 return Ok(Conclusion::Ended(ending, self.sites.line(&self.call.site)));
             } else if Instant::now() > self.deadline {
-                let was_slowed = busy > self.job.allowance.time / 2 && busy > calls * LIGHT_CALL;
+                let was_slowed = busy > self.job.allowance.time / 4 && busy > calls * LIGHT_CALL;
                 return Ok(if was_slowed { Conclusion::Unable(self.too_large()) } else { self.time_out(program) });
             }
             outcome = self.wire.next_call(GLANCE).map_err(Failure::from).and_then(|call| {
@@ -123,6 +123,7 @@ impl Runtime<'_> {
 
     fn serve_call(&mut self) -> Outcome {
         let is_last = matches!(&*self.call.name, "exit" | "signal");
+        self.sites.note_call(&self.call.site, &self.call.name);
         let [first, second] = self.answer()?;
         self.wire.answer(first, second)?;
         // Only a call that the program does not survive says where it ended.

@@ -18,6 +18,7 @@ pub type Site = Rc<[u64]>;
 struct Frame {
     /// One of those that nvcc puts between a launch and the runtime.
     is_stub: bool,
+    address: u64,
     /// Nothing unless the user wrote it.
     line: Option<Location>,
 }
@@ -27,12 +28,23 @@ pub struct Sites {
     frames: HashMap<u64, Vec<Frame>>,
     is_users: HashMap<PathBuf, bool>,
     sources: HashMap<String, String>,
+    /// For each line and callee, the addresses that make the call, in the order in which they first did.
+    calls: HashMap<(String, u32, String), Vec<u64>>,
+    /// Which of the calls on its line a stack is.
+    ordinals: HashMap<Site, usize>,
 }
 
 impl Sites {
     pub fn of(executable: &Path) -> Sites {
         let loader = Loader::new(executable).ok();
-        Sites { loader, frames: HashMap::new(), is_users: HashMap::new(), sources: HashMap::new() }
+        Sites {
+            loader,
+            frames: HashMap::new(),
+            is_users: HashMap::new(),
+            sources: HashMap::new(),
+            calls: HashMap::new(),
+            ordinals: HashMap::new(),
+        }
     }
 
     /// An address has several frames where calls were inlined.
@@ -43,9 +55,10 @@ impl Sites {
             let frames = std::iter::from_fn(|| found.next().ok()?).map(|frame| {
                 let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
                 let place = frame.location.and_then(|at| Some((PathBuf::from(at.file?), at.line?)));
-                let is_theirs = |file: &PathBuf| file.exists() && toolkit::user_frame(&[file], |file| file).is_some();
+                let is_theirs = |file: &PathBuf| file.exists() && !toolkit::is_library(file);
                 let place = place.filter(|(file, _)| *is_users.entry(file.clone()).or_insert_with_key(is_theirs));
                 Frame {
+                    address,
                     is_stub: name.is_some_and(|name| name.contains("__device_stub")),
                     line: place.map(|(file, line)| Location::new(&file, line)),
                 }
@@ -57,10 +70,26 @@ impl Sites {
 
     /// The user's own lines in a stack, innermost first.
     fn lines(&mut self, site: &Site) -> impl Iterator<Item = Location> + use<> {
+        self.users_frames(site).map(|(_, line)| line)
+    }
+
+    fn users_frames(&mut self, site: &Site) -> impl Iterator<Item = (u64, Location)> + use<> {
         let frames: Vec<_> = site.iter().flat_map(|&address| self.frames_at(address)).collect();
         // The function around the stubs claims the kernel's own line.
         let first = frames.iter().rposition(|frame| frame.is_stub).map_or(0, |stub| stub + 2);
-        frames.into_iter().skip(first).filter_map(|frame| frame.line)
+        frames.into_iter().skip(first).filter_map(|frame| Some((frame.address, frame.line?)))
+    }
+
+    /// Debug information has no columns here, so the calls on one line are told apart by the order in which they run.
+    pub fn note_call(&mut self, site: &Site, callee: &str) {
+        if !self.ordinals.contains_key(site) {
+            let ordinal = self.users_frames(site).next().map_or(0, |(address, at)| {
+                let known = self.calls.entry((at.file, at.line, callee.to_owned())).or_default();
+                known.extend((!known.contains(&address)).then_some(address));
+                known.iter().take_while(|&&other| other != address).count()
+            });
+            self.ordinals.insert(site.clone(), ordinal);
+        }
     }
 
     pub fn line(&mut self, site: &Site) -> Option<Location> {
@@ -98,7 +127,10 @@ impl Sites {
             "cudaMallocFromPoolAsync" => "cudaMallocAsync",
             other => other,
         };
-        arguments_in(&statement, callee).or_else(|| arguments_in(&statement, alias)).unwrap_or_default()
+        let ordinal = self.ordinals.get(site).copied().unwrap_or(0);
+        arguments_in(&statement, callee, ordinal)
+            .or_else(|| arguments_in(&statement, alias, ordinal))
+            .unwrap_or_default()
     }
 
     /// The variable that a call's first argument says to put its result in.
@@ -122,12 +154,11 @@ impl Sites {
     }
 }
 
-fn arguments_in(statement: &str, callee: &str) -> Option<Vec<String>> {
+fn arguments_in(statement: &str, callee: &str, ordinal: usize) -> Option<Vec<String>> {
     let first_line = statement.find('\n').unwrap_or(statement.len());
     let before_end = |&(at, _): &(usize, &str)| at < first_line || !statement[..at].contains(';');
-    let mut after =
-        statement.match_indices(callee).take_while(before_end).map(|(at, _)| &statement[at + callee.len()..]);
-    let list = after.find_map(|rest| rest.trim_start().strip_prefix('('))?;
+    let after = statement.match_indices(callee).take_while(before_end).map(|(at, _)| &statement[at + callee.len()..]);
+    let list = after.filter_map(|rest| rest.trim_start().strip_prefix('(')).take(ordinal + 1).last()?;
     let (mut arguments, mut start, mut depth) = (Vec::new(), 0, 0);
     for (at, character) in list.char_indices() {
         depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
@@ -156,10 +187,11 @@ mod tests {
 
     #[test]
     fn arguments_are_read_as_written() {
-        let found = arguments_in("CHECK(cudaMemcpyAsync(a), cudaMemcpy (a[f(1, 2)],\n   &b, n));", "cudaMemcpy");
+        let found = arguments_in("CHECK(cudaMemcpyAsync(a), cudaMemcpy (a[f(1, 2)],\n   &b, n));", "cudaMemcpy", 0);
         assert_eq!(found.unwrap(), ["a[f(1, 2)]", "&b", "n"]);
-        assert_eq!(arguments_in("helper(x);\ncudaMemcpy(a, b);", "cudaMemcpy"), None);
-        assert_eq!(arguments_in("k<<<dim3(1, 2),\n 3>>>(x, y + 1);", ">>>").unwrap(), ["x", "y + 1"]);
+        assert_eq!(arguments_in("helper(x);\ncudaMemcpy(a, b);", "cudaMemcpy", 0), None);
+        assert_eq!(arguments_in("f(&a); f(&b);", "f", 1).unwrap(), ["&b"]);
+        assert_eq!(arguments_in("k<<<dim3(1, 2),\n 3>>>(x, y + 1);", ">>>", 0).unwrap(), ["x", "y + 1"]);
     }
 
     #[test]

@@ -152,7 +152,6 @@ fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Fin
     let undefined = lines().find_map(|line| Some((line, &line[line.find("undefined reference")?..])));
     let (complaint, reason) = undefined.or(first).unwrap_or(("", lines().next().unwrap_or_default()));
     let place = place_in(complaint).map(|(file, line)| Location::new(&file, line));
-    let shown = lines().take(40).map(|line| words::clipped(line, 400)).collect::<Vec<_>>().join("\n");
     let message =
         format!("{compiler} {} rejects the source: {}", compilation.toolkit.version, words::clipped(reason, 400));
     let mut advice: Vec<_> = old_apis::named_in(&log).into_iter().map(|(old, _)| old.advice()).collect();
@@ -160,6 +159,12 @@ fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Fin
     {
         advice.push("the line has typographic quotes, dashes or spaces, as text copied from a web page does".into());
     }
+    // Where the cause is known, the rest of the log is its echo.
+    let shown = lines()
+        .take(if advice.is_empty() { 40 } else { 8 })
+        .map(|line| words::clipped(line, 400))
+        .collect::<Vec<_>>()
+        .join("\n");
     let finding = Finding::new(Witness::Compiler, Kind::CompileError, paths::relative_in(&message));
     Finding {
         help: (!advice.is_empty()).then(|| advice.join("\n")),

@@ -70,15 +70,17 @@ pub fn remedy(version: &Version) -> String {
     }
 }
 
+/// Whether a source file is the system's or a toolkit's.
+pub fn is_library(file: &Path) -> bool {
+    // PTX from another machine names that machine's toolkit, which can be told only by its layout.
+    let is_in_toolkit = |folder: &Path| {
+        folder.ends_with(format!("{}-linux/include", env::consts::ARCH)) || folder.join("cuda_runtime.h").exists()
+    };
+    file.starts_with("/usr/include") || file.starts_with("/usr/lib/gcc") || file.ancestors().skip(1).any(is_in_toolkit)
+}
+
 /// Of a call stack, innermost first, the frame that the user wrote.
 pub fn user_frame<T>(stack: &[T], file_of: impl Fn(&T) -> &Path) -> Option<&T> {
-    let is_library = |file: &Path| {
-        // PTX from another machine names that machine's toolkit, which can be told only by its layout.
-        let is_in_toolkit = |folder: &Path| {
-            folder.ends_with(format!("{}-linux/include", env::consts::ARCH)) || folder.join("cuda_runtime.h").exists()
-        };
-        file.starts_with("/usr/include") || file.ancestors().skip(1).any(is_in_toolkit)
-    };
     let mut candidates = stack.iter().filter(|frame| !is_library(file_of(frame)));
     candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next())
 }

@@ -17,7 +17,8 @@ use super::old_apis::{self, Bridge, OldApi};
 use super::{Target, libraries, shim};
 use crate::case::Arch;
 use crate::exit::{Doing, Error, Result};
-use crate::finding::{Location, Note};
+use crate::finding::{Finding, Kind, Location, Note};
+use crate::witness::Witness;
 
 /// A program creates the file that this variable names when it first launches a kernel on a GPU.
 pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";
@@ -43,6 +44,9 @@ pub enum Optimization {
     None,
 }
 
+/// Words, and the line that they are about.
+type Remark = (String, Option<(PathBuf, u32)>);
+
 /// What is known of a built program besides its executable.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
@@ -53,7 +57,9 @@ pub struct Program {
     pub registers: BTreeMap<String, u32>,
     /// A library may launch kernels of its own.
     pub uses_libraries: bool,
-    notes: Vec<(String, Option<(PathBuf, u32)>)>,
+    notes: Vec<Remark>,
+    /// Where host code reads or writes a device variable, which nvcc only warns of.
+    host_uses: Vec<Remark>,
 }
 
 impl Program {
@@ -67,8 +73,18 @@ impl Program {
         if self.is_relocatable { vec![files.collect()] } else { files.map(|file| vec![file]).collect() }
     }
 
+    pub fn findings(&self) -> Vec<Finding> {
+        let finding = |(message, place): &Remark| {
+            Finding::new(Witness::Compiler, Kind::DevicePointer, message)
+                .at(place.as_ref().map(|(file, line)| Location::new(file, *line)))
+                .note("the host touches only a stand-in, which no kernel sees")
+                .help("use cudaMemcpyToSymbol and cudaMemcpyFromSymbol, or declare it `__managed__`")
+        };
+        self.host_uses.iter().map(finding).collect()
+    }
+
     pub fn notes(&self) -> Vec<Note> {
-        let note = |(message, place): &(String, Option<(PathBuf, u32)>)| Note {
+        let note = |(message, place): &Remark| Note {
             message: message.clone(),
             location: place.as_ref().map(|(file, line)| Location::new(file, *line)),
         };
@@ -105,6 +121,7 @@ pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compi
             builder.program.notes.push((old.advice(), place_in(complaint)));
         }
         builder.program.registers = registers(&log.text);
+        builder.program.host_uses = host_uses(&log.text);
         let details = serde_json::to_vec(&builder.program).doing(WRITING)?;
         fs::write(compilation.products.join(DETAILS), details).doing(WRITING)?;
         return Ok(Compiled::Done { arch: Arch(builder.nvcc.arch), headers: builder.nvcc.headers()? });
@@ -222,8 +239,13 @@ impl Builder<'_> {
         let mut wanted: Vec<&str> = recipe.link.iter().map(String::as_str).collect();
         if self.is_for_cpu {
             // At a fixed address, the executable's lines can be found from the addresses in its stacks.
-            link.args(["-cudart=none", "-Xcompiler=-fsanitize=address,-no-pie", "-ldl", "-lpthread"]);
-            link.args((!self.program.is_relocatable).then_some("--no-device-link"));
+            link.args([
+                "-cudart=none",
+                "--no-device-link",
+                "-Xcompiler=-fsanitize=address,-no-pie",
+                "-ldl",
+                "-lpthread",
+            ]);
             wanted.retain(|name| !libraries::is_linked_as(name));
             if !undefined.is_empty() {
                 let stubs = scratch.join("unsupported.c");
@@ -272,6 +294,15 @@ fn missing_library(log: &str) -> Option<Error> {
         _ => String::new(),
     };
     Some(Error::could_not_check(format!("the program uses {library}, and the toolkit has no {header}{remedy}")))
+}
+
+fn host_uses(log: &str) -> Vec<Remark> {
+    let said = |line: &str| {
+        ["#20091-D: ", "#20092-D: "]
+            .iter()
+            .find_map(|number| Some((line.split_once(number)?.1.replace('"', "`"), place_in(line))))
+    };
+    log.lines().filter_map(said).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Reads "Compiling entry function 'name' for 'sm_80'", and after it "Used 12 registers".

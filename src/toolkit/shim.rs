@@ -58,8 +58,16 @@ pub(super) fn object(nvcc: &Path, toolkit: &Toolkit) -> Result<PathBuf> {
     Ok(cache.put(&key, &products, (Compiler::Nvcc, Arch(0)), Vec::new())?.join(OBJECT))
 }
 
-/// Definitions of these functions that stop the program and name themselves.
+/// Definitions of these functions that stop the program and name themselves. Separately compiled units register
+/// through a function each, which a device link would define; the engine links their PTX into one module instead.
 pub(super) fn stubs<'a>(functions: impl Iterator<Item = &'a String>) -> String {
-    let stubs = functions.map(|name| format!("void {name}(void) {{ warpcheck_unsupported(\"{name}\"); }}\n"));
-    format!("void warpcheck_unsupported(const char *);\n{}", stubs.collect::<String>())
+    const PRELUDE: &str =
+        "void warpcheck_unsupported(const char *);\nvoid **__cudaRegisterFatBinary(void *);\nstatic void **module;\n";
+    let stubs = functions.map(|name| match name.starts_with("__cudaRegisterLinkedBinary") {
+        true => format!(
+            "void {name}(void (*unit)(void **)) {{ unit(module ? module : (module = __cudaRegisterFatBinary(0))); }}\n"
+        ),
+        false => format!("void {name}(void) {{ warpcheck_unsupported(\"{name}\"); }}\n"),
+    });
+    format!("{PRELUDE}{}", stubs.collect::<String>())
 }

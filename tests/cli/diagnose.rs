@@ -218,3 +218,16 @@ fn a_texture_reference_is_refused_with_its_replacement() {
             && run.stdout.contains("cudaCreateTextureObject")
     );
 }
+
+#[test]
+fn each_call_on_a_line_names_its_own_variable() {
+    let source = "__global__ void k(int *p) { p[9] = 1; }\nint main() { int *a, *b; cudaMalloc(&a, 40); cudaMalloc(&b, 4); k<<<1, 1>>>(b); }\n";
+    assert_eq!(program(source).diagnose("bug.cu").trial()["findings"][0]["message"], "`k` writes 4 bytes outside `b`");
+}
+
+#[test]
+fn the_host_assigning_a_device_variable_is_an_error() {
+    let run = program("__device__ int size;\n__global__ void k() {}\nint main() { size = 3; k<<<1, 1>>>(); }\n")
+        .diagnose("bug.cu");
+    assert_eq!((run.exit, run.kinds()), (1, vec!["device-pointer"]));
+}

@@ -226,3 +226,15 @@ SCENARIO(several_independent_bugs)
     twice<<<1, 2000>>>(on_device);              //~ launch-failed
     cudaFree(values);                           //~ invalid-free
 }
+
+SCENARIO(memset_with_its_arguments_exchanged)
+{
+    cudaMemset(device(), BYTES, 0);  //~ memset-value?
+}
+
+SCENARIO(one_row_of_several_is_checked)
+{
+    int *rows[3];
+    for (auto &row : rows) ramp<<<1, N>>>(row = device());
+    total(rows[1]);
+}

@@ -61,6 +61,13 @@ SCENARIO(thrust_algorithms)
     REQUIRE(sorted[0] == 0 && sorted[n - 1] == n * n / 4 && sums[4] == 10 && sums[5] == 2);
 }
 
+SCENARIO(thrust_leaves_its_own_values_unset)
+{
+    thrust::device_vector<int> keys = std::vector<int>{1, 3, 3, 3, 2, 2, 1}, unique(7), sums(7);
+    thrust::reduce_by_key(keys.begin(), keys.end(), keys.begin(), unique.begin(), sums.begin());
+    REQUIRE(sums[1] == 9 && unique[2] == 2);
+}
+
 SCENARIO(thrust_on_a_raw_device_pointer)
 {
     int *values = device();

@@ -194,3 +194,34 @@ SCENARIO(stack_overflow)
     volatile float large[50'000'000];
     large[0] = 1;
 }
+
+__global__ void accumulate(int *out, int count)
+{
+    int sum, maybe;
+    if (count > 0) maybe = 1;
+    for (int i = 0; i < count; i++) sum += maybe;
+    *out = count > 1 ? sum : maybe;
+}
+
+SCENARIO(variable_has_no_value)
+{
+    int *out = device(1);
+    accumulate<<<1, 1>>>(out, 2);  //~ uninitialized-read
+    std::printf("%g\n", total(out, 1));
+}
+
+SCENARIO(variable_without_a_value_is_not_used)
+{
+    int *out = device(1);
+    accumulate<<<1, 1>>>(out, 1);
+    REQUIRE(total(out, 1) == 1);
+}
+
+SCENARIO(result_is_read_after_unregistering)
+{
+    std::vector<int> values(N);
+    cudaHostRegister(values.data(), BYTES, cudaHostRegisterMapped);
+    ramp<<<1, N>>>(values.data());
+    cudaHostUnregister(values.data());
+    REQUIRE(values[5] == 5);
+}

@@ -176,3 +176,12 @@ SCENARIO(threads_have_their_own_streams)
     work(pinned());
     first.join();
 }
+
+SCENARIO(time_is_read_early)
+{
+    cudaEvent_t start, end;
+    float elapsed;
+    cudaEventCreate(&start), cudaEventCreate(&end);
+    cudaEventRecord(start), idle<<<1, 1>>>(), cudaEventRecord(end);
+    cudaEventElapsedTime(&elapsed, start, end);  //~ stream-race?
+}

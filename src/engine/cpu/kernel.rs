@@ -81,6 +81,10 @@ impl Kernel {
         &self.program.name
     }
 
+    pub fn uses_heap(&self) -> bool {
+        self.program.uses_heap
+    }
+
     pub fn static_shared_bytes(&self) -> u64 {
         self.program.shared.iter().filter(|variable| !variable.is_reserved).map(|variable| variable.bytes).sum()
     }

@@ -27,6 +27,8 @@ pub struct SharedVariable {
     pub bytes: u64,
     /// The runtime's own. Cooperative groups set it up bit by bit, with every lane writing the same value.
     pub is_reserved: bool,
+    /// Several `extern __shared__` arrays name it.
+    pub is_aliased: bool,
 }
 
 #[derive(Clone, Default)]
@@ -77,6 +79,8 @@ pub struct Op {
 pub enum Action {
     Compute(Compute),
     Special(Register, Special),
+    /// Makes it a variable that has no value yet.
+    Unset(Register),
     Load(Transfer, Vec<Register>),
     Store(Transfer, Vec<Source>),
     Atomic(Box<Atomic>),

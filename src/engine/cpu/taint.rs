@@ -109,6 +109,8 @@ pub struct Origin {
     pub is_deliberate: bool,
     /// The address of the unwritten memory.
     pub subject: Option<u64>,
+    /// In place of the kind's usual one.
+    pub help: Option<&'static str>,
 }
 
 impl Origin {

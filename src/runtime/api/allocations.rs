@@ -204,7 +204,12 @@ impl Runtime<'_> {
     pub(super) fn unregister_host(&mut self, start: u64) -> Outcome {
         let is_it = |id: &usize| self.blocks[id].home == Home::Registered && self.blocks[id].addresses.start == start;
         match self.live_block_at(start).filter(is_it) {
-            Some(id) => self.wait_for(&self.order.everything()).and_then(|()| self.release(id)),
+            Some(id) => {
+                // The memory stays the program's, whose reads are no longer seen.
+                let site = self.call.site.clone();
+                self.block(id).usage.note_host_read(&site, u64::MAX);
+                self.wait_for(&self.order.everything()).and_then(|()| self.release(id))
+            }
             None => self.refuse(Status::HostMemoryNotRegistered, "no registered memory starts there"),
         }
     }

@@ -46,7 +46,8 @@ impl Runtime<'_> {
         let time_left = self.deadline.saturating_duration_since(Instant::now());
         let (trace, result) =
             self.cpu.launch_for(&mut self.wire, (&function.kernel, &shape, &arguments), is_cooperative != 0, time_left);
-        let launched = Launched { work: &work, arguments: &arguments, trace: &trace };
+        let launched =
+            Launched { work: &work, kernel: &function.kernel, shape: &shape, arguments: &arguments, trace: &trace };
         self.code.unshown_print = trace.prints.then(|| work.clone()).or(self.code.unshown_print.take());
         self.note_launch(&launched)?;
         let mut status = self.explain_kernel_findings(&launched)?.filter(|_| !self.job.outlives_faults);
@@ -150,7 +151,7 @@ impl Runtime<'_> {
             _ => Some(Status::LaunchFailure),
         };
         let finding = Finding { witnesses: vec![Witness::Cpu], ..finding };
-        let finding = finding.at(self.sites.context(&launched.work.site, "launched here"));
+        let finding = finding.at(self.sites.context(&launched.work.site, launched.label()));
         self.report(finding);
         status.ok_or(Failure::Stopped)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use crate::finding::Kind;
 use crate::runtime::Runtime;
 use crate::runtime::order::{Clock, Event, LEGACY, Stream};
 use crate::runtime::status::{Outcome, Status};
@@ -113,7 +114,10 @@ impl Runtime<'_> {
 
     pub(super) fn wait_in_stream(&mut self, stream: u64, event: u64) -> Outcome {
         let (stream, clock) = (self.stream(stream)?, self.clock_of(event)?);
-        self.order.streams[stream].clock.join(&clock);
+        let is_in_vain = self.event(event).map(|event| self.order.events[event].recorded.is_none())?;
+        let stream = &mut self.order.streams[stream];
+        stream.waited_in_vain = is_in_vain.then(|| self.call.site.clone());
+        stream.clock.join(&clock);
         Ok(())
     }
 
@@ -122,7 +126,7 @@ impl Runtime<'_> {
     }
 
     pub(super) fn elapsed_time(&mut self, out: u64, events: [u64; 2]) -> Outcome {
-        let mut times = Vec::new();
+        let (mut times, mut is_early) = (Vec::new(), false);
         for handle in events {
             let number = self.event(handle)?;
             match &self.order.events[number] {
@@ -130,9 +134,18 @@ impl Runtime<'_> {
                     return self
                         .refuse(Status::InvalidResourceHandle, "an event was created with cudaEventDisableTiming");
                 }
-                Event { recorded: Some((_, time)), .. } => times.push(*time),
+                Event { recorded: Some((clock, time)), .. } => {
+                    times.push(*time);
+                    is_early |= !self.order.host.covers(clock);
+                }
                 _ => return self.refuse(Status::InvalidResourceHandle, "an event has not been recorded"),
             }
+        }
+        if is_early {
+            let message = "cudaEventElapsedTime is called before the host has waited for its events, so on a GPU it may give no time";
+            let finding =
+                self.finding(Kind::StreamRace, message).help("call cudaEventSynchronize on the later event first");
+            self.report(finding.as_warning());
         }
         let milliseconds = |later: Instant, earlier| later.saturating_duration_since(earlier).as_secs_f32() * 1e3;
         self.put(out, &(milliseconds(times[1], times[0]) - milliseconds(times[0], times[1])).to_le_bytes())

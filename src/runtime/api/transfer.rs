@@ -219,6 +219,7 @@ impl Runtime<'_> {
 
     pub(super) fn fill(&mut self, to: End, extent: Extent, value: i32) -> Outcome {
         if extent.is_empty() {
+            self.note_empty_memset(value);
             return Ok(());
         }
         let target = self.target(to, "destination")?;

@@ -77,6 +77,13 @@ impl Runtime<'_> {
             (true, 24, name) if self.holds_a_pointer(object.addresses.start)? => {
                 (deed, format!("`&{name}` is the address of the container, not of its elements; pass `{name}.data()`"))
             }
+            (_, 16.., _)
+                if offset == 0
+                    && self.holds_a_pointer(object.addresses.start)?
+                    && self.holds_a_pointer(object.addresses.start + 8)? =>
+            {
+                (deed, "it holds pointers, and not the rows that they point at; keep the rows in one flat array".into())
+            }
             _ if offset > 0 => (
                 format!("{deed}, starting at its byte {offset}"),
                 "check the offset and the size, which counts bytes".into(),

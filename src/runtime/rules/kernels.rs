@@ -1,16 +1,32 @@
 //! Adds what the host knows to the findings of a kernel's checkers: the launch, the allocation, and whether a stray
 //! address is the host's.
 
+use std::path::Path;
+
 use super::Launched;
 use crate::engine::cpu::{self, Touch};
 use crate::engine::{Device, Notice};
 use crate::finding::{Finding, Kind};
 use crate::runtime::Runtime;
-use crate::runtime::blocks::bytes;
+use crate::runtime::blocks::{Block, bytes};
 use crate::runtime::status::{Outcome, Status};
+use crate::toolkit;
 
 /// A GPU maps memory in pages of this size, so a smaller overrun goes unnoticed there.
 const PAGE_BYTES: u64 = 2 << 20;
+
+fn overrun_help(block: &Block, address: u64, is_librarys: bool) -> &'static str {
+    match block.rows {
+        _ if is_librarys => "check the ranges that the library is given; an output must have room for every result",
+        _ if address < block.addresses.start => {
+            "the index is negative; check the first threads, and any index that is computed from data"
+        }
+        Some(_) => "a pitch counts bytes: row y starts at (char *)base + y * pitch. Check y against the height too.",
+        None => {
+            "check the index against the size, in the grid's spare threads too; and an allocation's size counts bytes"
+        }
+    }
+}
 
 impl Runtime<'_> {
     /// Returns the fault that a GPU would have had.
@@ -19,6 +35,17 @@ impl Runtime<'_> {
         for Notice { mut finding, only_if_values_are_wrong } in self.cpu.take_notices() {
             let address = finding.subject.unwrap_or_default();
             let block = self.block_near(address).map(|id| &self.blocks[&id]);
+            let is_librarys = finding.own_lines().all(|at| toolkit::is_library(Path::new(&at.file)));
+            // A library's use of its own shared and local memory is not the user's to fix, and is often deliberate.
+            if is_librarys
+                && block.is_none()
+                && matches!(
+                    finding.kind,
+                    Kind::UninitializedRead | Kind::SharedRace | Kind::SameValueRace | Kind::DivergentBarrier
+                )
+            {
+                continue;
+            }
             let distance = block.map(|block| {
                 address.saturating_sub(block.addresses.end).max(block.addresses.start.saturating_sub(address))
             });
@@ -34,12 +61,16 @@ impl Runtime<'_> {
             fault = fault.or(status);
             if is_outside_cuda {
                 finding = self.as_host_pointer(finding, address, launched)?;
+            } else if finding.kind == Kind::OutOfBounds
+                && let Some(block) = block
+            {
+                finding = finding.help(overrun_help(block, address, is_librarys));
             }
             // The engine carries on with zeros where a GPU would have faulted or read a neighbour.
             if matches!(finding.kind, Kind::OutOfBounds | Kind::HostPointer | Kind::Misaligned | Kind::UseAfterFree) {
                 self.note_bad_access(&finding, launched);
             }
-            finding.locations.extend(self.sites.context(&launched.work.site, "launched here"));
+            finding.locations.extend(self.sites.context(&launched.work.site, launched.label()));
             self.report_about_memory(Notice { finding, only_if_values_are_wrong });
         }
         Ok(fault)
@@ -97,7 +128,12 @@ impl Runtime<'_> {
         let argument =
             position.map(|at| spelling.as_ref().map_or(format!("argument {}", at + 1), |text| format!("`{text}`")));
         if !located.is_mapped {
-            let help = "the pointer may never have been allocated, or was allocated through a copy of it";
+            let help = match launched.kernel.uses_heap() && address < cpu::NULL_REACH {
+                true => {
+                    "malloc and new give null when the device's heap is full; check for it, and raise cudaLimitMallocHeapSize"
+                }
+                false => "the pointer may never have been allocated, or was allocated through a copy of it",
+            };
             return Ok(finding.help(help));
         }
         let is_in_struct = position.is_some_and(|at| launched.arguments[at].len() > 8);
@@ -116,7 +152,7 @@ impl Runtime<'_> {
             ),
             None => (
                 " through a pointer that it finds in device memory".into(),
-                "a copy of a struct or of a table of pointers is shallow; copy what they point at too, and store the device's pointers",
+                "a copy of a struct or of a table of pointers is shallow; copy what they point at too, and store the device's pointers. An object with virtual functions must be constructed on the device.",
             ),
         };
         let deed = finding.message.split(" outside ").next().unwrap_or_default();

@@ -45,6 +45,14 @@ impl Runtime<'_> {
         }
     }
 
+    pub(in crate::runtime) fn note_empty_memset(&mut self, value: i32) {
+        if value > 0 && self.sites.arguments(&self.call.site, &self.call.name).get(2).is_some_and(|size| size == "0") {
+            let finding =
+                self.finding(Kind::MemsetValue, format!("{} sets no bytes, to the value {value}", self.call.name));
+            self.report(finding.help("the value comes before the size"));
+        }
+    }
+
     pub(super) fn report_memsets(&mut self) {
         for id in self.blocks.keys().copied().collect::<Vec<_>>() {
             for Memset { site, name, value, spelling, element_bytes } in

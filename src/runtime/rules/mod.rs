@@ -24,14 +24,29 @@ use super::Runtime;
 use super::job::Conclusion;
 use super::order::Work;
 use super::status::Outcome;
-use crate::engine::cpu::Trace;
+use crate::engine::cpu::{Kernel, Trace};
+use crate::plan::Launch;
 use crate::process::Ending;
 
 /// A launch that has run.
 pub struct Launched<'a> {
     pub work: &'a Rc<Work>,
+    pub kernel: &'a Kernel,
+    pub shape: &'a Launch,
     pub arguments: &'a [Vec<u8>],
     pub trace: &'a Trace,
+}
+
+impl Launched<'_> {
+    /// A wrong grid is often plain to see once its sizes are.
+    pub fn label(&self) -> String {
+        let sizes = |sizes: [u32; 3]| match sizes {
+            [x, 1, 1] => x.to_string(),
+            [x, y, 1] => format!("({x}, {y})"),
+            [x, y, z] => format!("({x}, {y}, {z})"),
+        };
+        format!("launched here, as <<<{}, {}>>>", sizes(self.shape.grid), sizes(self.shape.block))
+    }
 }
 
 impl Runtime<'_> {

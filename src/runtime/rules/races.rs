@@ -75,6 +75,10 @@ impl Runtime<'_> {
                 })
                 .at(self.lines_of(work, footprint, touches[1]))
                 .at(self.lines_of(&earlier.work, &earlier.footprint, touches[0]))
+                .at(self.order.streams[work.stream]
+                    .waited_in_vain
+                    .as_ref()
+                    .and_then(|site| self.sites.context(site, "this waits for nothing: the event is not recorded yet")))
                 .at(self.history(id))
                 .help("use one stream for both, or order them with cudaEventRecord and cudaStreamWaitEvent");
             let mut lines = [self.sites.key(&work.site), self.sites.key(&earlier.work.site)];

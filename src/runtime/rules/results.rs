@@ -3,7 +3,7 @@
 //! A block is live if the host has read any version of it, or if it feeds a live block. A benchmark that overwrites
 //! its result many times and reads it once is therefore no case of this.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::finding::{Finding, Kind};
 use crate::runtime::Runtime;
@@ -29,6 +29,9 @@ impl Runtime<'_> {
 
     pub(super) fn report_lost_results(&mut self) {
         let live = self.live_blocks();
+        // A program that checks one row of several has not lost the others.
+        let live_sites: HashSet<_> =
+            live.iter().map(|id| &self.blocks[id].made_at).filter(|site| !site.is_empty()).collect();
         let is_lost = |id: &usize| {
             let (block, usage) = (&self.blocks[id], &self.blocks[id].usage);
             let Some(result) = usage.result.as_ref().filter(|_| block.is_users && !live.contains(id)) else {
@@ -39,7 +42,7 @@ impl Runtime<'_> {
                 usage.is_read_by_a_kernel && (result.has_printing_launch || !result.siblings.is_disjoint(&live));
             let is_later =
                 |fed: &usize| self.blocks[fed].usage.result.as_ref().is_some_and(|other| other.number > result.number);
-            !is_scratch && !usage.feeds.iter().any(is_later)
+            !is_scratch && !live_sites.contains(&block.made_at) && !usage.feeds.iter().any(is_later)
         };
         for id in self.blocks.keys().copied().filter(is_lost).collect::<Vec<_>>() {
             self.report_lost(id);

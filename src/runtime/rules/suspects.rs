@@ -194,7 +194,7 @@ impl Runtime<'_> {
         notice.finding.consequence |= self.blocks[&id].is_spoiled;
         if let Some(result) = &self.blocks[&id].usage.result {
             let label =
-                if tag == Tag::UNWRITTEN { "this launch writes only other parts of it" } else { "launched here" };
+                result.label.clone() + if tag == Tag::UNWRITTEN { ", and writes only other parts of it" } else { "" };
             notice.finding.locations.extend(self.sites.context(&result.launch.site, label));
         }
         self.report_about_memory(adjust(notice));

@@ -40,6 +40,7 @@ pub struct KernelResult {
     /// The latest launch that wrote it, and its number among the writing launches.
     pub launch: Rc<Work>,
     pub number: u64,
+    pub label: String,
     pub end: u64,
     /// What else those launches wrote.
     pub siblings: BTreeSet<usize>,
@@ -56,7 +57,8 @@ impl Usage {
 }
 
 impl Runtime<'_> {
-    pub(super) fn note_kernel_usage(&mut self, Launched { work, trace, .. }: &Launched<'_>) {
+    pub(super) fn note_kernel_usage(&mut self, launched: &Launched<'_>) {
+        let Launched { work, trace, .. } = launched;
         let known = || trace.footprints.iter().filter(|(id, _)| self.blocks.contains_key(id));
         let outputs: BTreeSet<_> = known().filter(|(_, footprint)| footprint.writes()).map(|&(id, _)| id).collect();
         self.code.launches += 1;
@@ -80,8 +82,15 @@ impl Runtime<'_> {
                 let mut siblings = earlier.map(|result| result.siblings).unwrap_or_default();
                 siblings.extend(&outputs);
                 let (launch, number) = (Rc::clone(work), self.code.launches);
-                usage.result =
-                    Some(KernelResult { launch, number, end, siblings, has_printing_launch, overwritten_at: None });
+                usage.result = Some(KernelResult {
+                    launch,
+                    number,
+                    label: launched.label(),
+                    end,
+                    siblings,
+                    has_printing_launch,
+                    overwritten_at: None,
+                });
                 usage.is_downstream_of_a_kernel = true;
             }
         }

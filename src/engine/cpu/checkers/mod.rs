@@ -53,7 +53,15 @@ impl Scene<'_> {
 
     fn origin(&self, deed: String, example: String) -> Origin {
         let rank = (self.launch.number, self.block.index);
-        Origin { at: self.launch.location(self.line), deed, example, rank, is_deliberate: false, subject: None }
+        Origin {
+            at: self.launch.location(self.line),
+            deed,
+            example,
+            rank,
+            is_deliberate: false,
+            subject: None,
+            help: None,
+        }
     }
 
     /// A finding at the current line, in which `deed` follows the kernel's name.

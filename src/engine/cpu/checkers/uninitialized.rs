@@ -35,7 +35,8 @@ impl Observer for Uninitialized {
 
 fn finding(origin: &Origin, fate: &str) -> Finding {
     let finding = Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.deed));
-    Finding { subject: origin.subject, ..finding.at([origin.at.clone()]) }
+    let help = origin.help.map(str::to_owned).or(finding.help.clone());
+    Finding { subject: origin.subject, help, ..finding.at([origin.at.clone()]) }
 }
 
 /// The origin of a value that a load found unwritten.
@@ -52,11 +53,20 @@ pub fn origin(scene: &Scene<'_>, lane: usize, address: u64, element_bytes: u32) 
 /// The origin of what a shuffle gives from a lane that takes no part in it.
 pub fn origin_in_shuffle(scene: &Scene<'_>, lane: usize, source: usize) -> Origin {
     let deed = format!("`{}` shuffles from a lane that has exited or is not in the mask", scene.launch.program.name);
-    scene.origin(deed, format!("{} reads lane {source}", scene.thread(lane)))
+    let help = Some("keep every lane of the mask running, and give the spare ones a neutral value");
+    Origin { help, ..scene.origin(deed, format!("{} reads lane {source}", scene.thread(lane))) }
+}
+
+pub fn origin_in_variable(scene: &Scene<'_>, lane: usize) -> Origin {
+    let deed = format!("`{}` uses a variable that has not been given a value", scene.launch.program.name);
+    Origin {
+        help: Some("initialise it where it is declared"),
+        ..scene.origin(deed, format!("in {}", scene.thread(lane)))
+    }
 }
 
 pub fn in_result(origin: &Origin, element: &str) -> Finding {
     finding(origin, "reaches a result")
         .note(format!("for example {}", origin.example))
-        .note(format!("the first result that it spoils is {element}"))
+        .note(format!("one result that it spoils is {element}"))
 }

@@ -82,6 +82,9 @@ impl<'l, 'm> Builder<'l, 'm> {
         let body = written.body.as_deref().unwrap_or_default();
         builder.line = builder.linker.line(&[], 1);
         builder.declare_all(written, body)?;
+        if builder.linker.image.module.is_debug {
+            builder.mark_unset(body);
+        }
         builder.decode_all(body)?;
         Ok(builder.finish())
     }
@@ -164,6 +167,17 @@ impl<'l, 'm> Builder<'l, 'm> {
         self.function.frame_bytes = slot.offset + slot.bytes;
         self.scopes[scope].names.insert(&variable.name, Named::InFrame(slot));
         Ok(slot)
+    }
+
+    /// Only in the user's own lines, since libraries leave values unset on purpose.
+    fn mark_unset(&mut self, body: &'m [Statement]) {
+        for (name, reader) in super::unset::find(body) {
+            let (line, is_library) = self.linker.line(&reader.origin, reader.line);
+            if !is_library && matches!(self.look_up(name), Some((0, Named::Register(_)))) {
+                let action = Action::Unset(self.register(0, name));
+                self.linker.ops.push(Op { guard: None, line, is_library, action });
+            }
+        }
     }
 
     fn decode_all(&mut self, body: &'m [Statement]) -> Result<(), Box<Refused>> {

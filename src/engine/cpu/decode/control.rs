@@ -50,6 +50,9 @@ fn call(builder: &mut Builder<'_, '_>, results: &[Operand], callee: &Operand, re
             ("__assertfail", 5) => Builtin::AssertFail,
             ("malloc", 1) => Builtin::Malloc,
             ("free", 1) => Builtin::Free,
+            (name, _) if name.starts_with("__cudaCDP") || name.starts_with("cudaLaunchDevice") => {
+                return Ok(Action::Unavailable("dynamic parallelism".into()));
+            }
             (name, _) => {
                 return Ok(Action::Unavailable(format!("calling the external function `{}`", readable_name(name))));
             }

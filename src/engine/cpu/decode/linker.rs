@@ -54,7 +54,12 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
             .flat_map(|variable| &variable.initial)
             .filter_map(|value| named_function(image, value))
             .collect(),
-        shared: vec![SharedVariable { name: "the dynamic shared memory".into(), bytes: 0, is_reserved: false }],
+        shared: vec![SharedVariable {
+            name: "the dynamic shared memory".into(),
+            bytes: 0,
+            is_reserved: false,
+            is_aliased: false,
+        }],
         shared_slots: HashMap::new(),
         lines: IndexSet::new(),
         resolved: HashMap::new(),
@@ -72,7 +77,7 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
         }
     }
     Ok(Program {
-        name: readable_name(&image.module.functions[kernel].name),
+        name: brief(readable_name(&image.module.functions[kernel].name)),
         ops: linker.ops,
         constants: linker.constants.into_iter().map(|value| [value; WARP]).collect(),
         functions,
@@ -82,6 +87,17 @@ pub fn decode(image: &Image, kernel: usize, parameters: &[u64]) -> Result<Progra
         uses_heap: linker.uses_heap,
         speaks_to_host: linker.called.iter().any(|&number| speaks_to_host(&image.module.functions[number])),
     })
+}
+
+/// A library's template arguments can run to pages.
+fn brief(name: String) -> String {
+    match name.split_once('<').filter(|_| name.len() > 100) {
+        Some((base, _)) => match base.split_once("::").zip(base.rsplit_once("::")) {
+            Some(((outermost, _), (_, own))) => format!("{outermost}::{own}<...>"),
+            None => format!("{base}<...>"),
+        },
+        None => name,
+    }
 }
 
 fn speaks_to_host(function: &ptx::Function) -> bool {
@@ -114,7 +130,9 @@ impl Linker<'_> {
         debug_assert_eq!(variable.space, Space::Shared);
         let name = format!("`{}`", variable_name(&variable.name));
         if variable.is_extern {
-            self.shared[0].name = name;
+            let dynamic = &mut self.shared[0];
+            dynamic.is_aliased |= dynamic.name.starts_with('`') && dynamic.name != name;
+            dynamic.name = name;
             return Ok(address::slot_start(0));
         }
         self.shared_object((variable.name.clone(), variable.line), name, variable.bytes())
@@ -131,7 +149,7 @@ impl Linker<'_> {
         let is_reserved = key == Default::default();
         let slot = *self.shared_slots.entry(key).or_insert(self.shared.len());
         if slot == self.shared.len() {
-            self.shared.push(SharedVariable { name, bytes, is_reserved });
+            self.shared.push(SharedVariable { name, bytes, is_reserved, is_aliased: false });
         }
         if slot < address::SLOTS { Ok(address::slot_start(slot)) } else { Err(Refusal::Unsupported) }
     }

@@ -13,6 +13,7 @@ mod moves;
 mod spelling;
 mod sync;
 mod texture;
+mod unset;
 
 pub use linker::decode;
 

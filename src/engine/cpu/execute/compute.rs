@@ -3,7 +3,7 @@
 use super::Step;
 use crate::engine::cpu::PROCESSORS;
 use crate::engine::cpu::address;
-use crate::engine::cpu::checkers::non_finite;
+use crate::engine::cpu::checkers::{non_finite, uninitialized};
 use crate::engine::cpu::lanes::{self, Lanes, WARP, low_bits};
 use crate::engine::cpu::launch::coordinates;
 use crate::engine::cpu::program::{Compute, Flow, Register, Special};
@@ -101,6 +101,14 @@ impl Step<'_> {
             }
         }
         changed
+    }
+
+    pub(super) fn unset(&mut self, register: Register, mask: u32) {
+        let tag = self
+            .tag(Cause::Unwritten, u64::MAX - 1, |scene| uninitialized::origin_in_variable(scene, lanes::first(mask)));
+        self.write(register, mask, &[0; WARP]);
+        lanes::each(mask)
+            .for_each(|lane| self.set_taint(register, lane, Taint { tag, undefined: u64::MAX, ..Taint::default() }));
     }
 
     pub(super) fn special(&mut self, destination: Register, special: Special, mask: u32, active: u32) {

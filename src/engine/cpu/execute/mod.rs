@@ -170,6 +170,7 @@ impl<'a> Step<'a> {
         match &op.action {
             Action::Compute(compute) => self.compute(compute, mask),
             Action::Special(destination, special) => self.special(*destination, *special, mask, group.mask),
+            Action::Unset(register) => self.unset(*register, mask),
             Action::Load(transfer, destinations) => self.load(transfer, destinations, mask)?,
             Action::Store(transfer, sources) => self.store(transfer, sources, mask)?,
             Action::Atomic(atomic) => self.atomic(atomic, mask)?,
