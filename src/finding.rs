@@ -137,7 +137,7 @@ impl Location {
         Location { label: Some(label.into()), ..self }
     }
 
-    pub fn as_context(self, label: impl Into<String>) -> Self {
+    pub fn into_context(self, label: impl Into<String>) -> Self {
         Location { context: true, ..self.labelled(label) }
     }
 
@@ -213,11 +213,11 @@ impl Finding {
         Finding { subject: Some(address), ..self }
     }
 
-    pub fn as_warning(self) -> Self {
+    pub fn into_warning(self) -> Self {
         Finding { severity: Severity::Warning, ..self }
     }
 
-    pub fn as_consequence(self) -> Self {
+    pub fn into_consequence(self) -> Self {
         Finding { consequence: true, ..self }
     }
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use super::kernels::GRACE;
 use super::observation::Observation;
-use super::program::ProgramRun;
+use super::program::{ProgramRun, Ran};
 use super::stage::Stage;
 use crate::case::Requirement;
 use crate::engine::{Allowance, Engine, Notice};
 use crate::finding::{Finding, Kind, Severity};
-use crate::mistake::Mistake;
 use crate::process::{Ending, Finished};
 use crate::runtime::{Conclusion, Job, Transcript};
 use crate::toolkit::Optimization;
@@ -19,7 +18,7 @@ use crate::words;
 
 /// In instructions of a whole warp. `--require cpu` lifts both.
 const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
-const UNOPTIMIZED_BUDGET: u64 = 20_000_000;
+const UNOPTIMIZED_BUDGET: u64 = 10_000_000;
 
 const ONLY_UNOPTIMIZED: &str =
     "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
@@ -63,16 +62,13 @@ impl ProgramRun<'_> {
         Ok(Hosted { stage, finished, notices, has_launched, conclusion })
     }
 
-    pub(super) fn observe_on_cpu(&self, observation: &mut Observation) -> Result<(), Mistake> {
+    /// Returns the run, if it has ended and its values count.
+    pub(super) fn observe_on_cpu(&self, observation: &mut Observation) -> io::Result<Option<Ran>> {
         let limit = self.options.time_limit(self.trial);
         // It goes first, so that the files which the program leaves are those of its whole run.
         let unoptimized =
-            self.host(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 });
-        let (mut run, unoptimized) = match self.host(Optimization::Full, limit).and_then(|run| Ok((run, unoptimized?)))
-        {
-            Ok(runs) => runs,
-            Err(cause) => return Ok(observation.hinder(format!("cannot run the program: {cause}"))),
-        };
+            self.host(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
+        let mut run = self.host(Optimization::Full, limit)?;
         // Beside a GPU, that says whether the program finishes in time.
         let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
             || run.notices.iter().any(|notice| notice.finding.kind == Kind::Timeout);
@@ -89,26 +85,28 @@ impl ProgramRun<'_> {
         if self.gives_values {
             observation.keep_output(&run.finished.stdout, &run.finished.stderr);
         }
-        let (ending, at) = match run.conclusion {
-            Conclusion::Unable(reason) if self.gives_values => return Ok(observation.hinder(reason)),
-            Conclusion::Unable(reason) => return Ok(observation.miss(Witness::Cpu, &reason)),
-            Conclusion::Ended(ending, at) => (Some(ending), at),
-            Conclusion::Stopped => (None, None),
-        };
-        observation.engines.push(Engine::Cpu);
-        for witness in [Witness::Cpu, Witness::Host] {
-            match ending {
-                Some(Ending::SUCCESS) => observation.evidence.coverage.watched([witness]),
-                _ => observation.evidence.coverage.watched_until_a_fault(witness),
+        match &run.conclusion {
+            Conclusion::Unable(reason) if self.gives_values => observation.hinder(reason),
+            Conclusion::Unable(reason) => observation.miss(Witness::Cpu, reason),
+            ended => {
+                observation.engines.push(Engine::Cpu);
+                observation.was_cut_short |= *ended == Conclusion::Stopped;
+                let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
+                match ended {
+                    Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
+                    _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),
+                }
             }
         }
-        match ending.filter(|_| self.gives_values) {
-            Some(ending) => {
-                observation.ran_no_kernel = !run.has_launched;
-                self.judge(Engine::Cpu, &Finished { ending, ..run.finished }, at, &run.stage, observation)
-            }
-            None => Ok(observation.was_cut_short |= ending.is_none()),
-        }
+        Ok(match run.conclusion {
+            Conclusion::Ended(ending, at) if self.gives_values => Some(Ran {
+                finished: Finished { ending, ..run.finished },
+                at,
+                ran_no_kernel: !run.has_launched,
+                stage: run.stage,
+            }),
+            _ => None,
+        })
     }
 }
 
@@ -118,7 +116,7 @@ fn shortfall(unoptimized: &Hosted) -> Option<String> {
         Conclusion::Ended(Ending::Exited(_), _) => None,
         Conclusion::Ended(ending, _) => Some(format!("the -G build {ending}")),
         Conclusion::Stopped => Some("the -G build did not finish".into()),
-        Conclusion::Unable(reason) => Some(format!("the -G build was stopped early: {reason}")),
+        Conclusion::Unable(reason) => Some(format!("the -G run was cut short: {reason}")),
     }
 }
 

@@ -35,7 +35,9 @@ pub struct Ran {
     pub finished: Finished,
     /// A library's launches are not seen, so with one there is no telling.
     pub ran_no_kernel: bool,
-    stage: Stage,
+    /// Where the program was when it ended, if that is known.
+    pub(super) at: Option<Location>,
+    pub(super) stage: Stage,
 }
 
 impl ProgramRun<'_> {
@@ -52,36 +54,33 @@ impl ProgramRun<'_> {
         }
         command.args(&self.invocation.args).current_dir(&stage.folder).env(toolkit::LAUNCH_MARK_VARIABLE, &mark);
         let uses_libraries = self.build.program.as_ref().is_some_and(|program| program.uses_libraries);
-        Ok(Ran { finished: stage.run(command, limit)?, ran_no_kernel: !mark.exists() && !uses_libraries, stage })
+        Ok(Ran {
+            finished: stage.run(command, limit)?,
+            ran_no_kernel: !mark.exists() && !uses_libraries,
+            at: None,
+            stage,
+        })
     }
 
     pub fn observe(&self, engine: Engine, observation: &mut Observation) -> Result<(), Mistake> {
-        if engine == Engine::Cpu {
-            return self.observe_on_cpu(observation);
-        }
-        let Ran { finished, ran_no_kernel, stage } = match self.run_on_gpu(None, self.options.time_limit(self.trial)) {
-            Ok(ran) => ran,
-            Err(cause) => return Ok(observation.hinder(format!("cannot run the program: {cause}"))),
+        let ran = match engine {
+            Engine::Cpu => self.observe_on_cpu(observation),
+            Engine::Gpu => self.run_on_gpu(None, self.options.time_limit(self.trial)).map(|ran| {
+                observation.engines.push(Engine::Gpu);
+                observation.keep_output(&ran.finished.stdout, &ran.finished.stderr);
+                Some(ran)
+            }),
         };
-        observation.engines.push(Engine::Gpu);
-        observation.keep_output(&finished.stdout, &finished.stderr);
-        observation.ran_no_kernel = ran_no_kernel;
-        self.judge(engine, &finished, None, &stage, observation)
+        let ran = ran.map_err(|cause| observation.hinder(format!("cannot run the program: {cause}")));
+        ran.ok().flatten().map_or(Ok(()), |ran| self.judge(engine, ran, observation))
     }
 
-    /// `at` is where the program was when it ended, if that is known.
-    pub(super) fn judge(
-        &self,
-        engine: Engine,
-        finished: &Finished,
-        at: Option<Location>,
-        stage: &Stage,
-        observation: &mut Observation,
-    ) -> Result<(), Mistake> {
-        let limit = self.options.time_limit(self.trial);
+    fn judge(&self, engine: Engine, ran: Ran, observation: &mut Observation) -> Result<(), Mistake> {
+        let (Ran { finished, ran_no_kernel, at, stage }, limit) = (ran, self.options.time_limit(self.trial));
+        observation.ran_no_kernel = ran_no_kernel;
         observation.evidence.coverage.watched([Witness::Process]);
         // What a program leaves when it ends badly is no result, right or wrong.
-        if let Some(finding) = bad_ending(finished, limit) {
+        if let Some(finding) = bad_ending(&finished, limit) {
             let at = at.filter(|_| finding.locations.is_empty());
             observation.was_cut_short = true;
             observation.evidence.findings.push(finding.at(at));

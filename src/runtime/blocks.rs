@@ -150,7 +150,7 @@ impl Runtime<'_> {
         let labels = ["freed here", "from this line"];
         self.history(id)
             .into_iter()
-            .chain(freed.into_iter().zip(labels).map(|(at, label)| at.as_context(label)))
+            .chain(freed.into_iter().zip(labels).map(|(at, label)| at.into_context(label)))
             .collect()
     }
 
@@ -197,9 +197,9 @@ impl Runtime<'_> {
     /// Gives the program what a kernel wrote. Its other threads may be writing the gaps, unless those are very many.
     pub(super) fn write_back(&mut self, id: usize, written: &Ranges) -> Outcome {
         const MOST_PIECES: usize = 4096;
-        let whole = [written.runs().first().map_or(0, |first| first.start)..written.end()];
+        let whole = Ranges::from(written.runs().first().map_or(0, |first| first.start)..written.end());
         let origin = self.blocks[&id].origin;
-        for offsets in if written.runs().len() > MOST_PIECES { &whole } else { written.runs() } {
+        for offsets in if written.runs().len() > MOST_PIECES { whole.runs() } else { written.runs() } {
             self.wire.write(origin + offsets.start, &self.cpu.load_bytes(id, offsets.clone()).values)?;
         }
         Ok(())

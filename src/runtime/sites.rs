@@ -99,11 +99,11 @@ impl Sites {
     /// A wrong argument often comes from the caller of a helper, so that line follows.
     pub fn line_and_caller(&mut self, site: &Site) -> Vec<Location> {
         let mut lines = self.lines(site);
-        lines.next().into_iter().chain(lines.next().map(|caller| caller.as_context("called from here"))).collect()
+        lines.next().into_iter().chain(lines.next().map(|caller| caller.into_context("called from here"))).collect()
     }
 
     pub fn context(&mut self, site: &Site, label: impl Into<String>) -> Option<Location> {
-        self.line(site).map(|at| at.as_context(label))
+        self.line(site).map(|at| at.into_context(label))
     }
 
     /// What tells one line from another.

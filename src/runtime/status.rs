@@ -86,7 +86,7 @@ impl Runtime<'_> {
     pub(super) fn fail<T>(&mut self, status: Status, finding: Finding) -> Outcome<T> {
         if !matches!(finding.kind, Kind::ApiError | Kind::LaunchFailed) {
             let error = self.finding(Kind::ApiError, format!("{} fails with {status}", self.call.name));
-            self.report(error.as_consequence());
+            self.report(error.into_consequence());
         }
         self.report(finding);
         self.has_failed_a_call = true;

@@ -121,8 +121,27 @@ impl Wire {
 
     /// A range that the program cannot read kills it.
     pub fn read(&mut self, addresses: Range<u64>) -> io::Result<Vec<u8>> {
-        let length = addresses.end - addresses.start;
-        self.command_on(Command::Read, &addresses).and_then(|()| self.writer.flush())?;
+        Ok(self.read_each(&[addresses])?.remove(0))
+    }
+
+    /// They are asked for together, which saves a switch between the processes for each.
+    pub fn read_each(&mut self, ranges: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>> {
+        // More requests than the socket holds would leave both sides writing.
+        const AT_ONCE: usize = 64;
+        let mut answers = Vec::new();
+        for batch in ranges.chunks(AT_ONCE) {
+            batch
+                .iter()
+                .try_for_each(|range| self.command_on(Command::Read, range))
+                .and_then(|()| self.writer.flush())?;
+            for range in batch {
+                answers.push(self.receive(range.end - range.start)?);
+            }
+        }
+        Ok(answers)
+    }
+
+    fn receive(&mut self, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(length.min(1 << 30) as usize);
         match (&mut self.reader).take(length).read_to_end(&mut bytes)? as u64 == length {
             true => Ok(bytes),

@@ -148,7 +148,7 @@ fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Fin
     let lines =
         || log.trim().lines().filter(|line| !(line.starts_with("ptxas info") || line.contains("bytes spill loads")));
     let is_complaint = |sign: &&str| lines().find_map(|line| Some((line, line.split_once(sign)?.1)));
-    let first = ["error: ", "error   : ", "fatal   : "].iter().filter_map(|sign| is_complaint(&sign)).next();
+    let first = ["error: ", "error   : ", "fatal   : "].iter().find_map(is_complaint);
     let undefined = lines().find_map(|line| Some((line, &line[line.find("undefined reference")?..])));
     let (complaint, reason) = undefined.or(first).unwrap_or(("", lines().next().unwrap_or_default()));
     let place = place_in(complaint).map(|(file, line)| Location::new(&file, line));

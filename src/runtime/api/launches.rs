@@ -70,10 +70,9 @@ impl Runtime<'_> {
         }
         let addresses = self.wire.read(pointers..pointers.saturating_add(8 * sizes.len() as u64))?;
         let addresses = addresses.as_chunks().0.iter().map(|&address| u64::from_le_bytes(address));
-        addresses
-            .zip(sizes)
-            .map(|(address, &size)| Ok(self.wire.read(address..address.saturating_add(size))?))
-            .collect()
+        let ranges: Vec<_> =
+            addresses.zip(sizes).map(|(address, &size)| address..address.saturating_add(size)).collect();
+        Ok(self.wire.read_each(&ranges)?)
     }
 
     fn check_limits(&mut self, function: &Function, shape: &Launch, is_cooperative: bool) -> Outcome {

@@ -153,7 +153,7 @@ impl Runtime<'_> {
         };
         let status = fault.status;
         let finding = self.api_error(status, "so does every call after a kernel's fault");
-        self.log.report(status, finding.as_consequence());
+        self.log.report(status, finding.into_consequence());
         self.has_failed_a_call = true;
         Err(Failure::Status(status))
     }

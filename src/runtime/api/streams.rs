@@ -145,7 +145,7 @@ impl Runtime<'_> {
             let message = "cudaEventElapsedTime is called before the host has waited for its events, so on a GPU it may give no time";
             let finding =
                 self.finding(Kind::StreamRace, message).help("call cudaEventSynchronize on the later event first");
-            self.report(finding.as_warning());
+            self.report(finding.into_warning());
         }
         let milliseconds = |later: Instant, earlier| later.saturating_duration_since(earlier).as_secs_f32() * 1e3;
         self.put(out, &(milliseconds(times[1], times[0]) - milliseconds(times[0], times[1])).to_le_bytes())

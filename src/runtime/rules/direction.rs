@@ -88,7 +88,7 @@ impl Runtime<'_> {
         self.report(if is_swapped {
             finding
         } else {
-            finding.as_warning().note("today's runtime goes by the pointers, but need not")
+            finding.into_warning().note("today's runtime goes by the pointers, but need not")
         });
         Ok(())
     }

@@ -57,7 +57,7 @@ impl Runtime<'_> {
         }
         self.note_pitch(id, end.pitch, height * depth);
         let layouts = &mut self.block(id).usage.layouts;
-        layouts.has_offset_copies |= offset % pitch != 0;
+        layouts.has_offset_copies |= !offset.is_multiple_of(pitch);
         if width < row_bytes
             && height * depth == count
             && layouts.narrow_copies.iter().all(|(known, ..)| *known != site)

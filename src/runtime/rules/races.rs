@@ -42,7 +42,7 @@ impl Runtime<'_> {
     fn lines_of(&mut self, work: &Work, footprint: &Footprint, touch: Touch) -> Vec<Location> {
         let label = format!("{} it, in {}", verb(touch), self.order.streams[work.stream].name);
         let inner = footprint.line(touch).map(|(file, line)| {
-            Location::new(file, *line).as_context(format!("{} {} it here", work.name, verb(touch)))
+            Location::new(file, *line).into_context(format!("{} {} it here", work.name, verb(touch)))
         });
         self.sites.line(&work.site).map(|at| at.labelled(label)).into_iter().chain(inner).collect()
     }

@@ -110,7 +110,7 @@ impl Runtime<'_> {
                     format!("the texture {} {fault}", texture.sampler.name),
                 )
                 .at(self.sites.line(&texture.made_at))
-                .at([Location::new(&fetch.line.0, fetch.line.1).as_context("fetched here")])
+                .at([Location::new(&fetch.line.0, fetch.line.1).into_context("fetched here")])
                 .note(coordinates(&texture.sampler, &fetch.reach));
                 self.log.report((self.sites.key(&texture.made_at), fault), finding.help(help));
             }
@@ -133,7 +133,7 @@ impl Runtime<'_> {
                         .line_and_caller(launch)
                         .into_iter()
                         .zip(["launched here", "called from here"])
-                        .map(|(at, label)| at.as_context(label)))
+                        .map(|(at, label)| at.into_context(label)))
                     .note(coordinates(sampler, reach))
                     .help("texel i has its centre at i + 0.5; add 0.5 to each coordinate, before any normalizing");
                 self.log.report(self.sites.key(made_at), finding);

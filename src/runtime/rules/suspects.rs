@@ -134,8 +134,8 @@ impl Runtime<'_> {
                         && !is_padding(&suspect.contents.tags);
                 self.report_suspect(&suspect, at, |notice| match notice.finding.kind {
                     Kind::NonFinite => notice,
-                    _ if is_likely => notice.finding.as_warning().into(),
-                    _ => Notice { finding: notice.finding.as_warning(), only_if_values_are_wrong: true },
+                    _ if is_likely => notice.finding.into_warning().into(),
+                    _ => Notice { finding: notice.finding.into_warning(), only_if_values_are_wrong: true },
                 });
             }
         }

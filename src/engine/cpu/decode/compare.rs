@@ -9,7 +9,7 @@ use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, wrong_count};
 use crate::engine::cpu::float::{Format, Round};
 use crate::engine::cpu::lanes::low_bits;
-use crate::engine::cpu::program::{Flow, lanewise};
+use crate::engine::cpu::program::{Evaluate, Flow, lanewise};
 use crate::ptx::{Operand, Type};
 
 const LESS: u8 = 1;
@@ -52,6 +52,18 @@ impl Comparison {
         let result = (self.relations & relation != 0) != is_negated;
         u64::from(self.join) >> (2 * u64::from(result) + (third & 1)) & 1
     }
+}
+
+/// The usual comparisons, with no branch, so that a warp's are vectorised.
+fn plainly<T: PartialOrd>(relations: u8, value: impl Fn(u64) -> T + Send + Sync + 'static) -> Evaluate {
+    let [if_less, if_equal, if_greater, if_unordered] =
+        [LESS, EQUAL, GREATER, UNORDERED].map(|each| relations & each != 0);
+    lanewise(move |a, b, _, _| {
+        let (a, b) = (value(a), value(b));
+        let (less, equal, greater) = (a < b, a == b, a > b);
+        ((less & if_less) | (equal & if_equal) | (greater & if_greater) | (!(less | equal | greater) & if_unordered))
+            .into()
+    })
 }
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
@@ -146,13 +158,17 @@ fn compare(
 
     let (destination, sources) = operands.split_first().ok_or_else(|| wrong_count(3, 0))?;
     let Operand::Pair(first, second) = destination else {
-        return builder.apply(
-            operands,
-            types,
-            1,
-            Flow::All,
-            lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)),
-        );
+        let evaluate = match ty {
+            _ if join.is_some() || comparison.float.is_some_and(|finish| finish.flushes) => None,
+            Type::S32 => Some(plainly(relations, |bits| bits as i32)),
+            Type::U32 | Type::B32 => Some(plainly(relations, |bits| bits as u32)),
+            Type::S64 => Some(plainly(relations, |bits| bits as i64)),
+            Type::U64 | Type::B64 => Some(plainly(relations, |bits| bits)),
+            Type::F32 => Some(plainly(relations, |bits| f32::from_bits(bits as u32))),
+            _ => None,
+        };
+        let evaluate = evaluate.unwrap_or_else(|| lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)));
+        return builder.apply(operands, types, 1, Flow::All, evaluate);
     };
     // The second result is of the upper halves, or else of the opposite comparison.
     let (sources, shift) = (builder.sources(sources, types)?, if is_packed { 16 } else { 0 });

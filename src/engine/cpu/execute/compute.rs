@@ -115,6 +115,11 @@ impl Step<'_> {
         let (shape, block) = (self.launch.shape, self.block.order.index);
         let same = |value: u32| [u64::from(value); WARP];
         let values = match special {
+            // Where no warp spans two rows, its lanes need no division each.
+            Special::Thread(axis) if shape.block[0].is_multiple_of(WARP as u32) => {
+                let first = u64::from(coordinates((self.warp.index * WARP) as u32, shape.block)[axis]);
+                std::array::from_fn(|lane| first + if axis == 0 { lane as u64 } else { 0 })
+            }
             Special::Thread(axis) => std::array::from_fn(|lane| {
                 coordinates((self.warp.index * WARP + lane) as u32, shape.block)[axis].into()
             }),
