@@ -35,6 +35,12 @@ impl Evidence {
 
     /// Puts causes first, folds what several witnesses saw, and marks consequences and waivers.
     fn settle(&mut self, waivers: &[Waiver]) {
+        let explained: Vec<_> =
+            self.findings.iter().filter(|finding| finding.consequence && !is_from_a_gpu(finding)).cloned().collect();
+        for finding in self.findings.iter_mut().filter(|finding| is_from_a_gpu(finding)) {
+            finding.consequence |=
+                explained.iter().any(|other| other.kind == finding.kind && shares_a_line(finding, other));
+        }
         self.findings.sort_by_key(|finding| (finding.consequence, finding.kind, finding.locations.is_empty()));
         let mut settled: Vec<Finding> = Vec::new();
         for finding in self.findings.drain(..) {
@@ -81,32 +87,34 @@ fn waives(waiver: &Waiver, finding: &Finding) -> bool {
     waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at)
 }
 
+fn is_from_a_gpu(finding: &Finding) -> bool {
+    finding.witnesses.iter().all(|witness| (Witness::Driver..Witness::Cpu).contains(witness))
+}
+
+fn shares_a_line(finding: &Finding, other: &Finding) -> bool {
+    finding.own_lines().any(|line| other.own_lines().any(|theirs| theirs.same_line(line)))
+}
+
 fn follows(finding: &Finding, cause: &Finding) -> bool {
     use Kind::*;
-    let shares_a_line = finding.own_lines().any(|line| cause.own_lines().any(|other| other.same_line(line)));
-    let is_of_host_code = cause.witnesses.contains(&Witness::Host) && cause.severity == Severity::Error;
-    let is_its_launch = cause.own_lines().any(|line| finding.locations.iter().any(|other| other.same_line(line)));
-    let (cause, is_from_a_gpu) =
-        (cause.kind, finding.witnesses.iter().all(|&witness| (Witness::Driver..Witness::Cpu).contains(&witness)));
+    let (shares_a_line, has_no_line) = (shares_a_line(finding, cause), finding.locations.is_empty());
+    let is_in_host_code = cause.witnesses.contains(&Witness::Host) && cause.severity == Severity::Error;
+    let cause = cause.kind;
     let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
+    let ends_it_early = is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash);
     match finding.kind {
         // A race comes out differently with each order of its threads.
-        UninitializedRead if cause == PitchMismatch => is_its_launch,
         SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
         ModifiedInput => cause == OutOfBounds,
+        LostResult => cause == LaunchFailed && shares_a_line,
         // A program's own error check ends it early.
-        ExitStatus | Leak => {
-            is_memory_fault
-                || matches!(cause, Assertion | LaunchFailed | ApiError | Crash | CopyDirection | PitchMismatch)
-                || (is_of_host_code && finding.kind == ExitStatus && cause != StreamRace)
-        }
+        Leak => ends_it_early,
+        ExitStatus => ends_it_early || is_in_host_code,
         // The sanitizer tells what happened, where the CPU engine tells why.
-        ApiError if is_from_a_gpu => is_of_host_code && cause != ApiError && shares_a_line,
-        OutOfBounds if is_from_a_gpu => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,
-        Crash if cause == HostOverrun => true,
-        Crash if is_of_host_code && (is_memory_fault || matches!(cause, DevicePointer | InvalidFree)) => {
-            shares_a_line || finding.locations.is_empty()
-        }
+        ApiError if is_from_a_gpu(finding) => is_in_host_code && cause != ApiError && shares_a_line,
+        OutOfBounds if is_from_a_gpu(finding) => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,
+        UseAfterFree | InvalidFree if is_from_a_gpu(finding) => cause == StreamRace && has_no_line,
+        Crash if is_in_host_code && cause != Crash => shares_a_line || has_no_line || cause == HostOverrun,
         // The driver reports some memory faults only as a failed kernel.
         Crash => is_memory_fault && finding.witnesses == [Witness::Driver],
         _ => false,

@@ -203,7 +203,11 @@ fn summary(report: &Report) -> String {
 fn coverage(report: &Report) -> String {
     let ran: Vec<_> = report.trials.iter().filter(|trial| !trial.engines.is_empty()).collect();
     if ran.is_empty() {
-        return "not checked: anything, since no kernel ran".into();
+        let has_begun = report.trials.iter().any(|trial| trial.witnesses.contains(&Witness::Host));
+        return format!(
+            "not checked: anything{}",
+            if has_begun { " after the point where it stopped" } else { ", since no kernel ran" }
+        );
     }
     // A trial that stopped at its bug could not go on to show others, which is no gap in the run's witnesses.
     let whole: Vec<_> = ran.iter().filter(|trial| trial.witnesses.contains(&Witness::Values)).collect();

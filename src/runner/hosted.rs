@@ -85,18 +85,22 @@ impl ProgramRun<'_> {
         if self.gives_values {
             observation.keep_output(&run.finished.stdout, &run.finished.stderr);
         }
-        match &run.conclusion {
-            Conclusion::Unable(reason) if self.gives_values => observation.hinder(reason),
-            Conclusion::Unable(reason) => observation.miss(Witness::Cpu, reason),
-            ended => {
-                observation.engines.push(Engine::Cpu);
-                observation.was_cut_short |= *ended == Conclusion::Stopped;
-                let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
-                match ended {
-                    Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
-                    _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),
-                }
+        let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
+        match run.conclusion {
+            Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
+            _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),
+        }
+        if let Conclusion::Unable(reason) = &run.conclusion {
+            // An error decides the verdict, and the reader must still learn that the rest was not seen.
+            if !self.gives_values || observation.evidence.has_errors() {
+                observation.miss(Witness::Cpu, reason);
             }
+            if self.gives_values {
+                observation.hinder(reason);
+            }
+        } else {
+            observation.engines.push(Engine::Cpu);
+            observation.was_cut_short |= run.conclusion == Conclusion::Stopped;
         }
         Ok(match run.conclusion {
             Conclusion::Ended(ending, at) if self.gives_values => Some(Ran {

@@ -5,7 +5,7 @@ use strum::VariantArray;
 use super::Options;
 use crate::case::{Requirement, Trial};
 use crate::engine::{Engine, Notice};
-use crate::finding::{Finding, Kind, Note};
+use crate::finding::{Finding, Kind, Note, Severity};
 use crate::judge::{self, Diff, Evidence, Verdict};
 use crate::mistake::Mistakes;
 use crate::report::{Absence, BuildReport, TrialReport};
@@ -82,8 +82,29 @@ impl Observation {
         self.evidence.obstacles.extend(unmet);
     }
 
+    /// Three of the tools flag correct idioms. A case can waive those, and a pasted program cannot.
+    fn doubt_lone_tools(&mut self) {
+        let Evidence { findings, coverage, .. } = &mut self.evidence;
+        let is_lone = |finding: &Finding| {
+            matches!(finding.witnesses[..], [Witness::Racecheck | Witness::Synccheck | Witness::Initcheck])
+        };
+        let confirmed: Vec<_> =
+            findings.iter().filter(|finding| !is_lone(finding)).map(|finding| finding.kind).collect();
+        if coverage.is_sure_to_see(Kind::GlobalRace) {
+            for finding in findings.iter_mut().filter(|finding| !confirmed.contains(&finding.kind)) {
+                finding.severity = Severity::Warning;
+                finding
+                    .notes
+                    .push("the CPU engine ran the whole program and saw no such fault, so this may be harmless".into());
+            }
+        }
+    }
+
     pub fn conclude(mut self, trial: &Trial, options: &Options) -> TrialReport {
         self.hold_to_requirements(options);
+        if options.console.is_some() {
+            self.doubt_lone_tools();
+        }
         self.engines.sort();
         let is_declared = |finding: &Finding| trial.variant.declared.fails.contains(&finding.kind);
         // A program that nobody has compared with anything is its own judge.

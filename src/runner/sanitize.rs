@@ -133,8 +133,11 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     if let [only] = batch
         && let Work::Program(invocation) = &only.ready.work
     {
-        let are_copies_checked = only.observation.evidence.coverage.is_sure_to_see(Kind::HostOverrun);
-        let (command, watch) = sanitizer.watch(tool, Target::Program { are_copies_checked }).map_err(not_started)?;
+        let is_host_checked = only.observation.evidence.coverage.is_sure_to_see(Kind::HostOverrun);
+        let uses_graphs =
+            only.ready.builds.iter().flat_map(|(_, build)| &build.program).any(|program| program.uses_graphs);
+        let (command, watch) =
+            sanitizer.watch(tool, Target::Program { is_host_checked, uses_graphs }).map_err(not_started)?;
         let run =
             ProgramRun { trial: only.trial, invocation, build: &only.ready.builds[0].1, options, gives_values: false };
         let ran = run.run_on_gpu(Some(command), limit(only)).map_err(not_started)?;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hash::{BuildHasher, Hash};
 use std::io::Write;
+use std::ops::Range;
 
 use indexmap::IndexMap;
 use indexmap::map::Entry;
@@ -40,6 +41,17 @@ impl Log {
             entry => {
                 entry.insert_entry(notice.clone());
                 self.write(&Event::Found(number, notice.into()));
+            }
+        }
+    }
+
+    /// Marks the findings of a kind about some memory as consequences of one that has come to light since.
+    pub fn explain_away(&mut self, kind: Kind, memory: &Range<u64>) {
+        for number in 0..self.notices.len() {
+            let finding = &mut self.notices[number].finding;
+            if finding.kind == kind && finding.subject.is_some_and(|address| memory.contains(&address)) {
+                finding.consequence = true;
+                self.write(&Event::Found(number, self.notices[number].clone().into()));
             }
         }
     }

@@ -44,6 +44,8 @@ struct Runtime<'a> {
     /// The live blocks that the host can touch.
     shared: BTreeSet<usize>,
     live_bytes: u64,
+    /// By copies and memsets.
+    moved_bytes: u64,
     order: Order,
     device: api::Device,
     code: api::Code,

@@ -25,8 +25,9 @@ use crate::toolkit;
 
 /// How long the program may be silent before its limits are looked at.
 const GLANCE: Duration = Duration::from_millis(20);
-/// A program whose calls take less than this on average has not been slowed by the CPU engine.
-const LIGHT_CALL: Duration = Duration::from_millis(2);
+/// A program whose calls do less than this on average, in a warp's instructions or loads, would be slow on a GPU too.
+const LIGHT_CALL: u64 = 2000;
+const WARP_BYTES: u64 = 128;
 
 pub fn serve() -> Result<(), Box<dyn Error>> {
     let job_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
@@ -53,6 +54,7 @@ pub fn serve() -> Result<(), Box<dyn Error>> {
         blocks: Default::default(),
         shared: Default::default(),
         live_bytes: 0,
+        moved_bytes: 0,
         order: Default::default(),
         device: Default::default(),
         code: Default::default(),
@@ -97,7 +99,7 @@ impl Runtime<'_> {
                 Err(Failure::Unable(reason)) => return Ok(Conclusion::Unable(reason)),
                 Err(Failure::Stopped) => return Ok(Conclusion::Stopped),
                 Err(Failure::Gone) => thread::sleep(Duration::from_micros(200)),
-                _ => {}
+                Ok(()) | Err(Failure::Status(_) | Failure::OutOfTime) => {}
             }
             let status = if outcome.is_err() || is_silent { program.try_wait()? } else { None };
             let ending =
@@ -105,7 +107,8 @@ impl Runtime<'_> {
             if let Some(ending) = has_flooded().then_some(Ending::Flooded).or(ending) {
                 return Ok(Conclusion::Ended(ending, self.sites.line(&self.call.site)));
             } else if Instant::now() > self.deadline {
-                let was_slowed = busy > self.job.allowance.time / 4 && busy > calls * LIGHT_CALL;
+                let work = self.job.allowance.steps - self.cpu.steps_left() + self.moved_bytes / WARP_BYTES;
+                let was_slowed = busy > self.job.allowance.time / 4 && work > calls * LIGHT_CALL;
                 return Ok(if was_slowed { Conclusion::Unable(self.too_large()) } else { self.time_out(program) });
             }
             outcome = self.wire.next_call(GLANCE).map_err(Failure::from).and_then(|call| {
@@ -114,7 +117,7 @@ impl Runtime<'_> {
                     let started = Instant::now();
                     self.call = call;
                     let served = self.serve_call();
-                    (calls, busy) = (calls.saturating_add(1), busy + started.elapsed());
+                    (calls, busy) = (calls + 1, busy + started.elapsed());
                     served
                 })
             });

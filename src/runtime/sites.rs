@@ -74,7 +74,9 @@ impl Sites {
     }
 
     fn users_frames(&mut self, site: &Site) -> impl Iterator<Item = (u64, Location)> + use<> {
-        let frames: Vec<_> = site.iter().flat_map(|&address| self.frames_at(address)).collect();
+        // The executable lies low, and the libraries above it have none of the user's lines.
+        let frames: Vec<_> =
+            site.iter().filter(|&&address| address < 1 << 32).flat_map(|&address| self.frames_at(address)).collect();
         // The function around the stubs claims the kernel's own line.
         let first = frames.iter().rposition(|frame| frame.is_stub).map_or(0, |stub| stub + 2);
         frames.into_iter().skip(first).filter_map(|frame| Some((frame.address, frame.line?)))

@@ -41,6 +41,8 @@ pub enum Failure {
     Unable(String),
     /// A kernel never finishes.
     Stopped,
+    /// The time limit has come in a launch that had too little of it to be blamed.
+    OutOfTime,
     /// The program has died.
     Gone,
 }

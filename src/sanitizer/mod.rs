@@ -45,8 +45,11 @@ pub enum Target {
     /// A worker, whose own calls and allocations are not under test.
     Worker,
     Program {
-        /// The host rules have seen what became of each unwritten byte that was copied, so the copy alone is no finding.
-        are_copies_checked: bool,
+        /// The host rules have seen all of it. They know which leaks are real and which copied bytes are used, where the
+        /// tools flag every `__managed__` variable, all that a reset frees, and every unwritten byte that is copied.
+        is_host_checked: bool,
+        /// memcheck does not follow a stream's order through a graph, and would report races that are none.
+        uses_graphs: bool,
     },
 }
 
@@ -80,13 +83,14 @@ impl Sanitizer {
         if tool == Witness::Memcheck {
             command.args(["--padding", "512"]);
         }
+        if let (Witness::Memcheck, Target::Program { is_host_checked, uses_graphs }) = (tool, target) {
+            command.args(["--leak-check", if is_host_checked { "no" } else { "full" }]);
+            command.args(["--track-stream-ordered-races", if uses_graphs { "no" } else { "all" }]);
+        }
         command.args(match (tool, target) {
-            (Witness::Memcheck, Target::Program { .. }) => {
-                &["--leak-check", "full", "--track-stream-ordered-races", "all"][..]
-            }
-            (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"],
+            (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"][..],
             (Witness::Initcheck, Target::Worker) => &["--check-api-memory-access", "no", "--show-backtrace", "device"],
-            (Witness::Initcheck, Target::Program { are_copies_checked: true }) => &["--check-api-memory-access", "no"],
+            (Witness::Initcheck, Target::Program { is_host_checked: true, .. }) => &["--check-api-memory-access", "no"],
             _ => &[],
         });
         Ok((command, watch))

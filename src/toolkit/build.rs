@@ -136,7 +136,9 @@ fn key(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Option<blake3::Has
         ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
     let own = (
         env!("CARGO_PKG_VERSION"),
-        recipe.is_program.then(|| (program::LAUNCH_MARK_SOURCE, shim::SOURCES, old_apis::fingerprint())),
+        recipe
+            .is_program
+            .then(|| (program::LAUNCH_MARK_SOURCE, shim::SOURCES, old_apis::fingerprint(), Program::default())),
     );
     let inputs = (own, recipe, toolkit, target, files, compilers, variables, nvcc::host_compiler());
     Some(blake3::hash(format!("{inputs:?}").as_bytes()))

@@ -57,6 +57,8 @@ pub struct Program {
     pub registers: BTreeMap<String, u32>,
     /// A library may launch kernels of its own.
     pub uses_libraries: bool,
+    /// It is known only of a build for the CPU engine.
+    pub uses_graphs: bool,
     notes: Vec<Remark>,
     /// Where host code reads or writes a device variable, which nvcc only warns of.
     host_uses: Vec<Remark>,
@@ -139,11 +141,9 @@ impl Builder<'_> {
             }
         }
         for (old, complaint) in old_apis::named_in(log) {
-            if recipe.bridge
-                && complaint.contains("error")
-                && old.bridge != Bridge::None
-                && !self.bridged.contains(&old)
-            {
+            // A vote without a mask draws only a warning here, and its error comes from ptxas, which names nothing.
+            let is_needed = complaint.contains("error") || old.bridge == Bridge::Mask;
+            if recipe.bridge && is_needed && old.bridge != Bridge::None && !self.bridged.contains(&old) {
                 if let Bridge::Header(text) = old.bridge {
                     let guarded = format!(
                         "#ifndef WARPCHECK_{0}\n#define WARPCHECK_{0}\n{text}#endif\n",
@@ -225,6 +225,7 @@ impl Builder<'_> {
             linked = self.link(&objects, &undefined)?;
         }
         self.program.uses_libraries = !(recipe.link.is_empty() && undefined.is_empty());
+        self.program.uses_graphs = undefined.iter().any(|name| name.starts_with("cudaGraphLaunch"));
         log.text += &linked.text;
         Ok(Log { is_success: linked.is_success, ..log })
     }

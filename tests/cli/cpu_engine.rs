@@ -81,7 +81,7 @@ fn an_infinity_that_vanishes_is_mentioned_only_beside_wrong_values() {
     let case = "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y, x)'\nbuffers = { y = 'f32[1]', x = 'f32[1] = 88' }\nexpect.y =";
     assert_eq!(
         Project::with_case(&format!("{case} '1 / 3.0'"), "k.cu", source).test("").kinds(),
-        ["mismatch", "non-finite"]
+        ["non-finite", "mismatch"]
     );
     assert_eq!(Project::with_case(&format!("{case} '0'"), "k.cu", source).test("").kinds(), [""; 0]);
 }

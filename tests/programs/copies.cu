@@ -237,4 +237,5 @@ SCENARIO(one_row_of_several_is_checked)
     int *rows[3];
     for (auto &row : rows) ramp<<<1, N>>>(row = device());
     total(rows[1]);
+    for (int *row : rows) cudaFree(row);
 }

@@ -60,6 +60,10 @@ impl Cpu {
         Cpu { allowance, ..Cpu::default() }
     }
 
+    pub fn steps_left(&self) -> u64 {
+        self.allowance.steps
+    }
+
     pub fn set_heap_limit(&mut self, bytes: u64) {
         if !self.memory.allocations.iter().any(|each| matches!(each.label, Label::Heap)) {
             self.heap = Heap::with_limit(bytes);

@@ -135,7 +135,8 @@ impl Runtime<'_> {
         };
         let is_beside_others = launched.work.stream != crate::runtime::order::LEGACY && self.order.streams.len() > 2;
         let status = match finding.kind {
-            Kind::Timeout if *is_advancing || !had_most_of_the_time => return Err(Failure::Unable(self.too_large())),
+            Kind::Timeout if !had_most_of_the_time => return Err(Failure::OutOfTime),
+            Kind::Timeout if *is_advancing => return Err(Failure::Unable(self.too_large())),
             Kind::Deadlock if footprints.iter().any(polls_the_host) => {
                 return self.unsupported("a kernel that waits for the host");
             }

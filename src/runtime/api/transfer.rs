@@ -202,6 +202,7 @@ impl Runtime<'_> {
 
     fn scatter(&mut self, work: &Rc<Work>, to: Target, pieces: &Ranges, contents: &Contents, writable: u64) -> Outcome {
         let mut taken = 0;
+        self.moved_bytes += contents.values.len() as u64;
         for piece in pieces.runs() {
             let part = taken..taken + (piece.end.min(writable).saturating_sub(piece.start)) as usize;
             let (values, tags) = (&contents.values[part.clone()], contents.tags.get(part).unwrap_or_default());

@@ -94,6 +94,7 @@ impl Runtime<'_> {
             let Layouts { follows_pitch, ignores_pitch, narrow_copies, has_offset_copies } =
                 std::mem::take(&mut self.block(id).usage.layouts);
             let at_site = |runtime: &mut Self, site: &Site, message: String| {
+                runtime.log.explain_away(Kind::UninitializedRead, &runtime.blocks[&id].addresses);
                 let finding = Finding::new(Witness::Host, Kind::PitchMismatch, message);
                 finding.at(runtime.sites.line_and_caller(site)).at(runtime.history(id))
             };
