@@ -1,8 +1,9 @@
 //! Child processes: each in its own process group, with a time limit, and never left behind.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 /// A child that prints more than this on one stream is stopped.
-pub const OUTPUT_LIMIT: u64 = 16 << 20;
+const OUTPUT_LIMIT: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Ending {
@@ -161,11 +162,33 @@ pub struct Finished {
 }
 
 pub fn run(command: Command, limit: Duration) -> io::Result<Finished> {
-    run_with(command, Stdio::null(), limit)
+    finish(Child::spawn(command, Stdio::null())?, limit)
 }
 
-pub fn run_with(command: Command, stdin: Stdio, limit: Duration) -> io::Result<Finished> {
-    let mut child = Child::spawn(command, stdin)?;
+/// A user's program may start processes that leave its group. They are found by a variable that they inherit, whose
+/// value is `mark`, which must be this run's alone.
+pub fn run_program(mut command: Command, stdin: Stdio, limit: Duration, mark: &Path) -> io::Result<Finished> {
+    const VARIABLE: &str = "WARPCHECK_RUN";
+    command.env(VARIABLE, mark);
+    let finished = finish(Child::spawn(command, stdin)?, limit);
+    let entry = [VARIABLE.as_bytes(), b"=", mark.as_os_str().as_encoded_bytes()].concat();
+    let is_marked = |process: &fs::DirEntry| {
+        fs::read(process.path().join("environ")).is_ok_and(|all| all.split(|&byte| byte == 0).any(|each| each == entry))
+    };
+    let kill = |each: fs::DirEntry| {
+        process::kill_process(Pid::from_raw(each.file_name().to_str()?.parse().ok()?)?, Signal::KILL).ok()
+    };
+    // One that is stuck in a driver may not die at once.
+    let started = Instant::now();
+    while fs::read_dir("/proc")?.flatten().filter(is_marked).filter_map(kill).count() > 0
+        && started.elapsed().as_secs() < 5
+    {
+        thread::sleep(Duration::from_millis(1));
+    }
+    finished
+}
+
+fn finish(mut child: Child, limit: Duration) -> io::Result<Finished> {
     let ending = child.wait(limit)?;
     Ok(Finished { ending, stdout: child.stdout.take()?, stderr: child.stderr.take()? })
 }

@@ -37,6 +37,6 @@ impl Stage {
     }
 
     pub fn run(&mut self, command: Command, limit: Duration) -> io::Result<Finished> {
-        process::run_with(command, self.stdin.take().unwrap_or_else(Stdio::null), limit)
+        process::run_program(command, self.stdin.take().unwrap_or_else(Stdio::null), limit, self.scratch.path())
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal};
 
 use super::Runtime;
 use super::job::{self, Conclusion, Event, Job};
@@ -20,7 +20,7 @@ use super::sites::{Site, Sites};
 use super::status::{Failure, Outcome};
 use super::wire::Wire;
 use crate::engine::cpu::Cpu;
-use crate::process::{Ending, OUTPUT_LIMIT};
+use crate::process::Ending;
 use crate::toolkit;
 
 /// How long the program may be silent before its limits are looked at.
@@ -33,8 +33,6 @@ pub fn serve() -> Result<(), Box<dyn Error>> {
     let job_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
     let job: Job = serde_json::from_slice(&fs::read(&job_file)?)?;
     let log = Log::new(File::create(job::transcript_beside(&job_file))?);
-    // Whatever the program starts comes back to this process, even from a session of its own.
-    process::set_child_subreaper(Some(process::getpid()))?;
 
     let (ours, theirs) = UnixStream::pair()?;
     fcntl_setfd(&theirs, FdFlags::empty())?;
@@ -65,28 +63,11 @@ pub fn serve() -> Result<(), Box<dyn Error>> {
         has_failed_a_call: false,
     };
     let conclusion = runtime.run(&mut program)?;
-    let _already_gone = program.kill();
-    kill_descendants();
+    let _already_gone = program.kill().and_then(|()| program.wait());
     runtime.conclude(&conclusion);
     runtime.log.write_counts();
     runtime.log.write(&Event::Concluded(conclusion));
     Ok(())
-}
-
-fn kill_descendants() {
-    let children = format!("/proc/self/task/{}/children", std::process::id());
-    while let Some(listed) = fs::read_to_string(&children).ok().filter(|listed| !listed.trim().is_empty()) {
-        for child in listed.split_whitespace().filter_map(|number| Pid::from_raw(number.parse().ok()?)) {
-            let _already_gone = process::kill_process(child, Signal::KILL);
-            let _already_reaped = process::waitpid(Some(child), WaitOptions::empty());
-        }
-    }
-}
-
-/// The parent stops a flood too, but later, and could not then find what the program has started.
-fn has_flooded() -> bool {
-    let sizes = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())];
-    sizes.iter().flatten().any(|stat| stat.st_size as u64 > OUTPUT_LIMIT)
 }
 
 impl Runtime<'_> {
@@ -104,7 +85,7 @@ impl Runtime<'_> {
             let status = if outcome.is_err() || is_silent { program.try_wait()? } else { None };
             let ending =
                 status.and_then(|status| status.code().map(Ending::Exited).or(status.signal().map(Ending::Signalled)));
-            if let Some(ending) = has_flooded().then_some(Ending::Flooded).or(ending) {
+            if let Some(ending) = ending {
                 return Ok(Conclusion::Ended(ending, self.sites.line(&self.call.site)));
             } else if Instant::now() > self.deadline {
                 let work = self.job.allowance.steps - self.cpu.steps_left() + self.moved_bytes / WARP_BYTES;

@@ -155,7 +155,8 @@ fn a_program_that_does_not_end_gets_a_finding_and_leaves_no_process() {
     }
     let children = fs::read_to_string(project.path("child")).unwrap();
     assert!(children.lines().count() >= 4);
-    assert!(children.lines().all(|child| !fs::exists(format!("/proc/{child}")).unwrap()));
+    // One that has died and is not yet reaped has no command line.
+    assert!(children.lines().all(|child| fs::read(format!("/proc/{child}/cmdline")).unwrap_or_default().is_empty()));
 }
 
 #[test]
