@@ -161,6 +161,9 @@ fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) -> Fin
     {
         advice.push("the line has typographic quotes, dashes or spaces, as text copied from a web page does".into());
     }
+    if log.contains("null character(s) ignored") {
+        advice.push("a source seems to be saved as UTF-16; save it as UTF-8".into());
+    }
     // Where the cause is known, the rest of the log is its echo.
     let shown = lines()
         .take(if advice.is_empty() { 40 } else { 8 })

@@ -85,12 +85,12 @@ fn ignored_setting(sampler: &Sampler, reach: &Reach) -> Option<(String, &'static
 /// Texel i has its centre at i + 0.5. Coordinates that take it to be at i start at the texture's very edge, or all
 /// lie on texel edges, and are lopsided: a deliberate blend of neighbours, as in halving an image, is not.
 fn lacks_offset(sampler: &Sampler, reach: &Reach) -> bool {
-    let mut axes = (0..sampler.extent.len()).filter(|&axis| sampler.extent(axis) > 1).peekable();
-    let is_lopsided = |axis: usize| {
-        let (low, high, extent) = (reach.low[axis], reach.high[axis], sampler.extent(axis) as f64);
-        if reach.is_on_edges { low + high < extent } else { low == 0.0 && high < extent && high > 0.0 }
-    };
-    sampler.filter == Filter::Linear && !reach.has_integer_coordinates && axes.peek().is_some() && axes.all(is_lopsided)
+    let axes = (0..sampler.extent.len()).filter(|&axis| sampler.extent(axis) > 1);
+    let mut spans = axes.map(|axis| (reach.low[axis], reach.high[axis], sampler.extent(axis) as f64));
+    let starts_at_the_edge = spans.clone().any(|(low, high, extent)| low == 0.0 && high > 0.0 && high < extent);
+    let is_on_edges =
+        reach.is_on_edges && spans.clone().count() > 0 && spans.all(|(low, high, extent)| low + high < extent);
+    sampler.filter == Filter::Linear && !reach.has_integer_coordinates && (starts_at_the_edge || is_on_edges)
 }
 
 impl Runtime<'_> {
