@@ -3,6 +3,8 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use rustc_apfloat::ieee::{Double, Float8E4M3FN, Float8E5M2};
+use rustc_apfloat::{Float, FloatConvert};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
@@ -22,6 +24,8 @@ pub enum Element {
     Bf16,
     F32,
     F64,
+    F8e4m3,
+    F8e5m2,
 }
 
 /// Holds any element exactly.
@@ -49,11 +53,15 @@ impl fmt::Display for Number {
     }
 }
 
+fn recode<From: FloatConvert<To>, To: Float>(bits: u64) -> u64 {
+    From::from_bits(bits.into()).convert(&mut false).value.to_bits() as u64
+}
+
 impl Element {
     pub fn size(self) -> usize {
         use Element::*;
         match self {
-            I8 | U8 => 1,
+            I8 | U8 | F8e4m3 | F8e5m2 => 1,
             I16 | U16 | F16 | Bf16 => 2,
             I32 | U32 | F32 => 4,
             I64 | U64 | F64 => 8,
@@ -61,7 +69,7 @@ impl Element {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Element::F16 | Element::Bf16 | Element::F32 | Element::F64)
+        matches!(self, Element::F16 | Element::Bf16 | Element::F32 | Element::F64 | Element::F8e4m3 | Element::F8e5m2)
     }
 
     #[inline]
@@ -77,6 +85,8 @@ impl Element {
             Bf16 => Number::Float(bf16::from_bits(bits as u16).to_f64()),
             F32 => Number::Float(f32::from_bits(bits as u32).into()),
             F64 => Number::Float(f64::from_bits(bits)),
+            F8e4m3 => Number::Float(f64::from_bits(recode::<Float8E4M3FN, Double>(bits))),
+            F8e5m2 => Number::Float(f64::from_bits(recode::<Float8E5M2, Double>(bits))),
         }
     }
 
@@ -89,8 +99,19 @@ impl Element {
             (Element::Bf16, _) => bf16::from_f64(number.as_f64()).to_bits().into(),
             (Element::F32, _) => (number.as_f64() as f32).to_bits().into(),
             (Element::F64, _) => number.as_f64().to_bits(),
+            (Element::F8e4m3, _) => recode::<Double, Float8E4M3FN>(number.as_f64().to_bits()),
+            (Element::F8e5m2, _) => recode::<Double, Float8E5M2>(number.as_f64().to_bits()),
             (_, Number::Int(value)) => value as u64 & mask,
             (_, Number::Float(value)) => value as i128 as u64 & mask,
+        }
+    }
+
+    /// A float type holds any number, by rounding it.
+    pub fn holds(self, number: Number) -> bool {
+        match number {
+            _ if self.is_float() => true,
+            Number::Int(_) => self.convert(number) == number,
+            Number::Float(value) => value.fract() == 0.0 && self.holds(Number::Int(value as i128)),
         }
     }
 
@@ -131,5 +152,21 @@ impl Element {
     /// The byte that unwritten memory is filled with: a NaN, or an integer that is rarely right.
     pub fn poison_byte(self) -> u8 {
         if self.is_float() { 0xff } else { 0xa5 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eight_bit_floats_have_their_standard_values() {
+        let decoded = |element: Element| [0x01, 0x38, 0x7b, 0x7e].map(|bits| element.show(element.decode(bits)));
+        assert_eq!(decoded(Element::F8e4m3), ["0.001953125", "1", "352", "448"]);
+        assert_eq!(decoded(Element::F8e5m2), ["1.5258789e-5", "0.5", "57344", "NaN"]);
+        assert_eq!(
+            [1.0625, 1.1875, -460.0].map(|value| Element::F8e4m3.encode(Number::Float(value))),
+            [0x38, 0x3a, 0xfe]
+        );
     }
 }

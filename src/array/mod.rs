@@ -1,8 +1,10 @@
 //! Element types, shapes and array files.
 
 mod element;
+pub mod file;
 pub mod npy;
 mod shared;
+mod text;
 
 use std::{fmt, io};
 
@@ -76,6 +78,21 @@ impl Array {
             array.ty.element.store(&mut array.bytes, index, number_at(index));
         }
         Ok(array)
+    }
+
+    /// The first value that `element` cannot hold.
+    pub fn first_beyond(&self, element: Element) -> Option<Number> {
+        let may_differ = element != self.ty.element && !element.is_float();
+        (0..if may_differ { self.ty.len() } else { 0 })
+            .map(|index| self.get(index))
+            .find(|&number| !element.holds(number))
+    }
+
+    pub fn converted(self, element: Element) -> io::Result<Array> {
+        match element == self.ty.element {
+            true => Ok(self),
+            false => Array::from_fn(ArrayType { element, shape: self.ty.shape.clone() }, |index| self.get(index)),
+        }
     }
 
     #[inline]

@@ -1,7 +1,7 @@
-//! Reads NumPy's `.npy` files, in either byte order and either memory order.
+//! NumPy's `.npy` files. They are read in either byte order and either memory order.
 
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -9,16 +9,23 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use super::{Array, ArrayType, Element};
 use crate::words;
 
+pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
+
 /// The error is a sentence that names the cause.
 pub fn read(path: &Path) -> Result<Array, String> {
     let file = File::open(path).map_err(|cause| cause.to_string())?;
     let length = file.metadata().map_err(|cause| cause.to_string())?.len();
-    let mut reader = BufReader::new(file);
+    parse(length, BufReader::new(file))
+}
+
+/// `length` is all that the reader holds.
+pub(super) fn parse(length: u64, reader: impl Read) -> Result<Array, String> {
+    let mut reader = reader.take(length);
     let header = NpyHeader::from_reader(&mut reader).map_err(|cause| format!("it is not an .npy file ({cause})"))?;
     let (element, big_endian) = element_of(&header.dtype())?;
     let ty = ArrayType { element, shape: header.shape().iter().map(|&extent| extent as usize).collect() };
 
-    let present = length.saturating_sub(reader.stream_position().map_err(|cause| cause.to_string())?) as usize;
+    let present = reader.limit() as usize;
     let needed = ty.checked_bytes().ok_or_else(|| format!("its header claims an impossible size, {ty}"))?;
     if present != needed {
         let (needed, present) = (words::count(needed, "byte"), words::grouped(present));
@@ -38,6 +45,26 @@ pub fn read(path: &Path) -> Result<Array, String> {
         coordinates.iter().zip(header.strides()).map(|(&at, &stride)| at * stride as usize).sum()
     };
     Array::from_fn(array.ty.clone(), |index| array.get(stored_at(index))).map_err(|cause| cause.to_string())
+}
+
+/// NumPy has no bf16 and no f8, so those are written as f32, which holds them exactly.
+pub fn write(path: &Path, array: &Array) -> io::Result<()> {
+    let element = array.ty.element;
+    if matches!(element, Element::Bf16 | Element::F8e4m3 | Element::F8e5m2) {
+        let ty = ArrayType { element: Element::F32, shape: array.ty.shape.clone() };
+        return write(path, &Array::from_fn(ty, |index| array.get(index))?);
+    }
+    let (family, extents) =
+        (&element.to_string()[..1], array.ty.shape.iter().map(|extent| format!("{extent},")).collect::<String>());
+    let header = format!("{{'descr': '<{family}{}', 'fortran_order': False, 'shape': ({extents}), }}", element.size());
+    // The data starts at a multiple of 64, after the magic, the version and the header's length.
+    let length = (header.len() + 11).next_multiple_of(64) - 10;
+    let mut file = File::create(path)?;
+    file.write_all(
+        &[&MAGIC[..], &[1, 0], &(length as u16).to_le_bytes(), format!("{header:0$}\n", length - 1).as_bytes()]
+            .concat(),
+    )?;
+    file.write_all(&array.bytes)
 }
 
 fn element_of(dtype: &DType) -> Result<(Element, bool), String> {

@@ -50,12 +50,16 @@ pub fn expression(node: &Node) -> Result<Expr, Mistake> {
 fn classify(expr: Expr) -> Values {
     match &expr.form {
         Form::List(_) => Values::List(expr),
-        Form::Call(function, arguments) if function.value == "file" => match &arguments[..] {
-            [Expr { form: Form::String(path), span, .. }] => {
-                Values::File(Text { value: path.clone(), span: span.clone() })
+        Form::Call(function, arguments) if function.value == "file" => {
+            let text = |argument: &Expr| match &argument.form {
+                Form::String(value) => Some(Text { value: value.clone(), span: argument.span.clone() }),
+                _ => None,
+            };
+            match arguments.iter().map(text).collect::<Option<Vec<_>>>().as_deref() {
+                Some([path, name @ ..]) if name.len() < 2 => Values::File(path.clone(), name.first().cloned()),
+                _ => Values::Formula(expr),
             }
-            _ => Values::Formula(expr),
-        },
+        }
         _ => Values::Formula(expr),
     }
 }

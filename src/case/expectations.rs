@@ -51,12 +51,19 @@ fn truth(node: &Node, is_printed: bool, mistakes: &mut Mistakes) -> Option<Truth
             buffers::values(node).map(Truth::Values)
         });
     };
-    table.check_keys(&["file"], mistakes);
-    if table.0.is_empty() {
-        mistakes.push(Mistake::new(&node.span, "this table names no `file`"));
+    table.check_keys(if is_printed { &["file"] } else { &["file", "name", "command"] }, mistakes);
+    let (file, name) = (table.read("file", mistakes, Node::text), table.read("name", mistakes, Node::text));
+    let words = table.read_each("command", mistakes, Node::spelled);
+    match (file, words.is_empty()) {
+        (Some(file), true) if is_printed => Some(Truth::PrintedInFile(file)),
+        (Some(file), true) => Some(Truth::Values(Values::File(file, name))),
+        (None, false) if name.is_none() => Some(Truth::Values(Values::Command(words, node.span.clone()))),
+        _ => {
+            let fault = "this table must name a `file`, perhaps with a `name` in it, or else a `command`";
+            mistakes.push(Mistake::new(&node.span, if is_printed { "this table names no `file`" } else { fault }));
+            None
+        }
     }
-    let file = table.read("file", mistakes, Node::text)?;
-    Some(if is_printed { Truth::PrintedInFile(file) } else { Truth::Values(Values::File(file)) })
 }
 
 fn tolerance(node: &Node, mistakes: &mut Mistakes) -> Option<Tolerance> {
@@ -97,14 +104,15 @@ pub fn waivers(table: &Table, mistakes: &mut Mistakes) -> Vec<Waiver> {
 
 fn waiver(node: &Node, mistakes: &mut Mistakes) -> Option<Waiver> {
     let table = mistakes.keep(node.table())?;
-    table.check_keys(&["kind", "reason", "at"], mistakes);
+    table.check_keys(&["kind", "reason", "at", "kernel"], mistakes);
     let kind = table.read("kind", mistakes, |node| node.choice("kind of finding"));
     let reason = table.read("reason", mistakes, Node::text).filter(|reason| !reason.value.trim().is_empty());
     let at = table.read("at", mistakes, |node| file_and_line(&node.text()?));
     if table.get("kind").is_none() || reason.is_none() {
         mistakes.push(Mistake::new(&node.span, "a waiver needs a `kind` and a `reason`"));
     }
-    Some(Waiver { kind: kind?, reason: reason?.value, at })
+    let kernel = table.read("kernel", mistakes, Node::text).map(|text| text.value);
+    Some(Waiver { kind: kind?, reason: reason?.value, at, kernel })
 }
 
 fn file_and_line(text: &Text) -> Result<(String, u32), Mistake> {

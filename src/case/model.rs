@@ -86,7 +86,9 @@ pub struct Buffer {
 pub enum Values {
     Formula(Expr),
     List(Expr),
-    File(Text),
+    /// With the name of the array in it.
+    File(Text, Option<Text>),
+    Command(Vec<Text>, Span),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Display, VariantArray, Serialize, Deserialize)]
@@ -187,6 +189,8 @@ pub struct Waiver {
     pub reason: String,
     /// The end of a file's path, and a line.
     pub at: Option<(String, u32)>,
+    /// A part of the kernel's name, for code that has no lines.
+    pub kernel: Option<String>,
 }
 
 #[derive(Debug, Default)]

@@ -150,7 +150,7 @@ pub struct Settings {
     /// The toolkit to install when the machine has none.
     pub install: Option<Version>,
     pub(super) case_defaults: Table,
-    pub(super) waivers: Vec<Waiver>,
+    pub waivers: Vec<Waiver>,
 }
 
 impl Settings {

@@ -1,7 +1,9 @@
 //! The command line: one file for each command.
 
 mod diagnose;
+mod diff;
 mod doctor;
+mod sanitize;
 mod test;
 mod toolkit;
 
@@ -33,6 +35,12 @@ enum Command {
     ///
     /// The program runs several times, in the current folder and with your rights. This is no sandbox.
     Diagnose(diagnose::Args),
+    /// Gate an existing GPU command on compute-sanitizer
+    ///
+    /// It runs once plainly and once under each tool. --timeout is 3600 by default.
+    Sanitize(sanitize::Args),
+    /// Show the numeric diff of two array files
+    Diff(diff::Args),
     /// Install or list CUDA toolkits
     #[command(subcommand)]
     Toolkit(toolkit::Command),
@@ -44,6 +52,8 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Test(args) => test::run(args),
         Command::Diagnose(args) => diagnose::run(args),
+        Command::Sanitize(args) => sanitize::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Toolkit(command) => toolkit::run(command),
         Command::Doctor => doctor::run(),
     };

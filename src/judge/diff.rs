@@ -16,7 +16,9 @@ const TILE: usize = 1 << 16;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diff {
     pub name: String,
-    pub engine: Engine,
+    /// Nothing for two files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     #[serde(flatten)]
     pub ty: ArrayType,
     pub elements: usize,
@@ -72,7 +74,7 @@ pub struct RoundError {
 
 pub struct Comparison<'a> {
     pub name: &'a str,
-    pub engine: Engine,
+    pub engine: Option<Engine>,
     pub actual: &'a Array,
     pub expected: &'a Array,
     pub leeway: &'a Leeway,

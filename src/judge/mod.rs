@@ -11,5 +11,5 @@ mod verdict;
 
 pub use diff::Diff;
 pub use printed::compare_printed;
-pub use values::{Values, compare_file};
-pub use verdict::{Evidence, Verdict, decide};
+pub use values::{Values, compare_arrays, compare_file};
+pub use verdict::{Evidence, Verdict, decide, waives};

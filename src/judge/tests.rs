@@ -18,7 +18,7 @@ fn array(shape: &[usize], value_at: impl Fn(usize) -> f64) -> Array {
 fn compare(actual: &Array, expected: &Array, tolerance: Option<Tolerance>) -> Diff {
     Comparison {
         name: "y",
-        engine: Engine::Cpu,
+        engine: Some(Engine::Cpu),
         actual,
         expected,
         leeway: &Leeway::default(),
@@ -200,7 +200,12 @@ fn a_waiver_covers_its_kind_at_its_line_and_a_denied_warning_fails() {
     let decided = |at: (&str, u32), deny: &[Denial]| {
         let race =
             Finding::new(Witness::Cpu, Kind::SameValueRace, "").at([Location::in_text("src/scan.cu".as_ref(), 12, "")]);
-        let allow = vec![Waiver { kind: Kind::SameValueRace, reason: "benign".into(), at: Some((at.0.into(), at.1)) }];
+        let allow = vec![Waiver {
+            kind: Kind::SameValueRace,
+            reason: "benign".into(),
+            at: Some((at.0.into(), at.1)),
+            kernel: None,
+        }];
         decide(
             &Declared { allow, ..Declared::default() },
             deny,

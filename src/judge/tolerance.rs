@@ -30,6 +30,8 @@ impl Applied {
             (None, Element::F32) => (1.3e-6, 1e-5),
             (None, Element::F16) => (1e-3, 1e-3),
             (None, Element::Bf16) => (1.6e-2, 8e-3),
+            (None, Element::F8e4m3) => (0.125, 0.01),
+            (None, Element::F8e5m2) => (0.25, 0.01),
             (None, _) => return Applied { is_default: true, ..Applied::default() },
         };
         // Kernels add half-precision terms in f32.

@@ -50,8 +50,16 @@ impl<'a> Values<'a> {
                 _ => continue,
             };
             let is_poisoned = input.is_none();
-            let diff =
-                Comparison { name: &buffer.name, engine, actual, expected, leeway, tolerance, is_poisoned }.diff();
+            let diff = Comparison {
+                name: &buffer.name,
+                engine: Some(engine),
+                actual,
+                expected,
+                leeway,
+                tolerance,
+                is_poisoned,
+            }
+            .diff();
 
             let error = RoundError { mismatches: diff.mismatches, max_abs_error: diff.largest.max_abs_error };
             let reported = match self.diffs[index].take() {
@@ -83,7 +91,7 @@ impl<'a> Values<'a> {
             let when = if self.data.rounds > 1 { format!(" after round {round}") } else { String::new() };
             match check {
                 Check::Equals(..) if diff.checked == 0 => findings.push(unchecked("every element is `any`")),
-                Check::Equals(source, _) => findings.extend(wrong_values(&diff, &when, &source.span.location())),
+                Check::Equals(source, _) => findings.extend(wrong_values(&diff, &when, Some(source.span.location()))),
                 _ if diff.mismatches > 0 => findings.push(
                     Finding::new(
                         Witness::Guards,
@@ -112,7 +120,7 @@ fn summary(diff: &Diff, how_many: usize, state: &str) -> String {
     )
 }
 
-fn wrong_values(diff: &Diff, when: &str, expectation: &Location) -> Vec<Finding> {
+fn wrong_values(diff: &Diff, when: &str, expectation: Option<Location>) -> Vec<Finding> {
     let mut findings = Vec::new();
     if diff.unwritten > 0 {
         let finding = Finding::new(
@@ -122,15 +130,27 @@ fn wrong_values(diff: &Diff, when: &str, expectation: &Location) -> Vec<Finding>
         );
         findings.push(
             finding
-                .at([expectation.clone()])
+                .at(expectation.clone())
                 .help("check that the grid covers every element; ceil_div rounds up, and `/` does not"),
         );
     }
     if diff.mismatches > diff.unwritten {
         let message = summary(diff, diff.mismatches - diff.unwritten, &format!("wrong{when}"));
-        findings.push(Finding::new(Witness::Values, Kind::Mismatch, message).at([expectation.clone()]));
+        findings.push(Finding::new(Witness::Values, Kind::Mismatch, message).at(expectation.clone()));
     }
     findings
+}
+
+pub fn compare_arrays(
+    name: &str,
+    actual: &Array,
+    expected: &Array,
+    tolerance: Option<Tolerance>,
+) -> (Diff, Vec<Finding>) {
+    let leeway = &Leeway::default();
+    let diff = Comparison { name, engine: None, actual, expected, leeway, tolerance, is_poisoned: false }.diff();
+    let findings = wrong_values(&diff, "", None);
+    (diff, findings)
 }
 
 /// Compares a file that a program wrote, or says why it cannot be compared.
@@ -160,7 +180,7 @@ pub fn compare_file(
         check.expected(&actual.ty, Context { round: 1, deadline: Some(deadline), ..Context::default() })?;
     let comparison = Comparison {
         name: &check.name,
-        engine,
+        engine: Some(engine),
         actual: &actual,
         expected: &expected,
         leeway: &leeway,
@@ -168,6 +188,6 @@ pub fn compare_file(
         is_poisoned: false,
     };
     let diff = comparison.diff();
-    let findings = wrong_values(&diff, "", &check.location());
+    let findings = wrong_values(&diff, "", Some(check.location()));
     Ok((Some(diff), findings))
 }

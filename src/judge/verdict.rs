@@ -9,7 +9,9 @@ use crate::finding::{Finding, Kind, Severity};
 use crate::witness::{Coverage, Witness};
 use crate::words;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Verdict {
@@ -17,6 +19,7 @@ pub enum Verdict {
     Reproduced,
     Failed,
     Skipped,
+    #[default]
     Error,
 }
 
@@ -80,11 +83,13 @@ fn is_same_fault(earlier: &Finding, later: &Finding) -> bool {
         && is_new_witness
 }
 
-fn waives(waiver: &Waiver, finding: &Finding) -> bool {
+pub fn waives(waiver: &Waiver, finding: &Finding) -> bool {
     let is_at = |(file, line): &(String, u32)| {
         finding.locations.iter().any(|at| at.line == *line && Path::new(&at.file).ends_with(file))
     };
-    waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at)
+    // A finding about a kernel names it before anything else.
+    let is_in = |part: &String| finding.message.split('`').nth(1).is_some_and(|kernel| kernel.contains(part));
+    waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at) && waiver.kernel.as_ref().is_none_or(is_in)
 }
 
 fn is_from_a_gpu(finding: &Finding) -> bool {

@@ -173,7 +173,9 @@ fn texture(scope: &Scope<'_>, declared: &case::Texture) -> Result<Texture, Mista
     let problem = match ty.element {
         _ if *channels > 1 && ty.columns() != *channels => format!("the last axis must be the {channels} channels"),
         _ if !(1..=3).contains(&extent.len()) => "a texture has 1 to 3 dimensions".to_owned(),
-        Element::I64 | Element::U64 | Element::F64 | Element::Bf16 => format!("a texture cannot hold {}", ty.element),
+        Element::I64 | Element::U64 | Element::F64 | Element::Bf16 | Element::F8e4m3 | Element::F8e5m2 => {
+            format!("a texture cannot hold {}", ty.element)
+        }
         element if sampling.filter == Filter::Linear && !element.is_float() => "only floats can be filtered".to_owned(),
         element => {
             let (name, channels, sampling) = (name.value.clone(), *channels, *sampling);

@@ -3,6 +3,7 @@
 mod arguments;
 mod data;
 mod program;
+mod reference;
 mod signature;
 mod source;
 mod steps;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::source::{self, Source};
+use super::source::{Source, StoredArray};
 use crate::array::{Array, ArrayType, Element};
 use crate::case::{Expectation, Program, Tolerance, Trial, Truth, Values};
 use crate::expr::{Context, Leeway, Purpose, Scope, Target};
@@ -101,8 +101,12 @@ impl<'a> FileCheck<'a> {
             Values::Formula(_) => {
                 drop(check.source(&ArrayType { element: Element::F64, shape: vec![1; target.indices.len()] })?)
             }
-            Values::File(path) => check.stored = Some(source::read_file(&trial.substitute(path)?)?.ty),
-            Values::List(_) => {}
+            Values::File(path, name) => {
+                let stored =
+                    Some(StoredArray::bind(trial, target, path, name.as_ref())?).filter(StoredArray::states_its_type);
+                check.stored = stored.map(|stored| stored.read(None)).transpose()?.map(|array| array.ty);
+            }
+            Values::List(_) | Values::Command(..) => {}
         }
         Ok(check)
     }

@@ -1,6 +1,8 @@
-//! Where an array's values come from: a formula, a list or a file.
+//! Where an array's values come from: a formula, a list, a file or a command.
 
-use crate::array::{Array, ArrayType, Element, Number, npy};
+use super::reference::Reference;
+use crate::array::file::{self, Wanted};
+use crate::array::{Array, ArrayType, Element, Number};
 use crate::case::{Trial, Values};
 use crate::expr::{Context, Expr, Form, Formula, Leeway, Purpose, Scope, Target};
 use crate::mistake::{Mistake, Span, Text};
@@ -16,7 +18,8 @@ pub struct Source {
 enum Origin {
     Formula(Formula),
     List(Vec<Number>),
-    File(Text),
+    File(StoredArray),
+    Command(Reference),
 }
 
 impl Source {
@@ -42,7 +45,12 @@ impl Source {
                 }
                 (Origin::List(numbers), &list.span)
             }
-            Values::File(path) => (Origin::File(trial.substitute(path)?), &path.span),
+            Values::File(path, name) => {
+                (Origin::File(StoredArray::bind(trial, target, path, name.as_ref())?), &path.span)
+            }
+            Values::Command(words, span) => {
+                (Origin::Command(Reference::bind(trial, scope, &target.name.value, words, span)?), span)
+            }
         };
         Ok(Source { origin, ty: ty.clone(), purpose, span: span.clone() })
     }
@@ -55,42 +63,58 @@ impl Source {
         let array = match &self.origin {
             Origin::Formula(formula) => return formula.evaluate(context),
             Origin::List(numbers) => Array::from_fn(self.ty.clone(), |index| numbers[index]),
-            Origin::File(path) => {
-                let stored = self.read(path)?;
-                Array::from_fn(self.ty.clone(), |index| stored.get(index))
+            Origin::File(stored) => {
+                self.fitted(stored.read(Some(&self.ty))?, &format!("`{}` holds", stored.path.value))?
             }
+            Origin::Command(reference) => self.fitted(reference.run(context)?, "the command writes")?,
         };
         let array = array.map_err(|cause| Mistake::new(&self.span, format!("cannot allocate {}: {cause}", self.ty)))?;
         Ok((array, Leeway::default()))
     }
 
-    fn read(&self, path: &Text) -> Result<Array, Mistake> {
-        let stored = read_file(path)?;
+    /// `holds` starts a sentence about where the array is from.
+    fn fitted(&self, mut stored: Array, holds: &str) -> Result<std::io::Result<Array>, Mistake> {
         let (found, wanted) = (stored.ty.element, self.ty.element);
-        // NumPy has no bf16. An expected value may be more precise than its buffer, and is rounded.
+        // NumPy has no bf16 and no f8. An expected value may be more precise than its buffer, and is rounded.
         let converts = match self.purpose {
-            Purpose::Fill => (found, wanted) == (Element::F32, Element::Bf16),
+            Purpose::Fill => {
+                found == Element::F32 && matches!(wanted, Element::Bf16 | Element::F8e4m3 | Element::F8e5m2)
+            }
             Purpose::Expectation => found.is_float() == wanted.is_float(),
         };
-        let unfit = |what: String| {
-            Mistake::new(&path.span, format!("`{}` holds {what}, but {} is needed", path.value, self.ty))
-        };
+        let unfit = |what: String| Mistake::new(&self.span, format!("{holds} {what}, but {} is needed", self.ty));
         if stored.ty.squeezed() != self.ty.squeezed() || !(found == wanted || converts) {
             return Err(unfit(stored.ty.to_string()));
+        } else if let Some(number) = stored.first_beyond(wanted) {
+            return Err(unfit(format!("the value {number}")));
         }
-        match (0..stored.ty.len()).map(|index| stored.get(index)).find(|&number| !fits(wanted, number)) {
-            Some(number) => Err(unfit(format!("the value {number}"))),
-            None => Ok(stored),
-        }
+        stored.ty.shape.clone_from(&self.ty.shape);
+        Ok(stored.converted(wanted))
     }
 }
 
-pub fn read_file(path: &Text) -> Result<Array, Mistake> {
-    npy::read(&path.path()).map_err(|cause| Mistake::new(&path.span, format!("cannot read `{}`: {cause}", path.value)))
+pub struct StoredArray {
+    path: Text,
+    name: Option<String>,
+    buffer: String,
 }
 
-fn fits(element: Element, number: Number) -> bool {
-    element.is_float() || element.convert(number) == number
+impl StoredArray {
+    pub fn bind(trial: &Trial, target: &Target, path: &Text, name: Option<&Text>) -> Result<StoredArray, Mistake> {
+        let name = name.map(|name| trial.substitute(name)).transpose()?.map(|name| name.value);
+        Ok(StoredArray { path: trial.substitute(path)?, name, buffer: target.name.value.clone() })
+    }
+
+    pub fn states_its_type(&self) -> bool {
+        file::Format::of(&self.path.path()).states_its_type() || !self.path.path().exists()
+    }
+
+    pub fn read(&self, like: Option<&ArrayType>) -> Result<Array, Mistake> {
+        let (element, shape) = (like.map(|ty| ty.element), like.map(|ty| &*ty.shape));
+        let wanted = Wanted { name: self.name.as_deref(), usual_name: Some(&self.buffer), element, shape };
+        let unreadable = |cause| Mistake::new(&self.path.span, format!("cannot read `{}`: {cause}", self.path.value));
+        file::read(&self.path.path(), wanted).map_err(unreadable)
+    }
 }
 
 fn flatten(scope: &Scope<'_>, expr: &Expr, element: Element, numbers: &mut Vec<Number>) -> Result<(), Mistake> {
@@ -98,7 +122,7 @@ fn flatten(scope: &Scope<'_>, expr: &Expr, element: Element, numbers: &mut Vec<N
         return items.iter().try_for_each(|item| flatten(scope, item, element, numbers));
     }
     match scope.number(expr)? {
-        number if fits(element, number) => numbers.push(number),
+        number if element.is_float() || element.convert(number) == number => numbers.push(number),
         number => return Err(Mistake::new(&expr.span, format!("{element} cannot hold {number}"))),
     }
     Ok(())

@@ -39,7 +39,7 @@ pub struct Environment {
     pub sanitizer: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TrialReport {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

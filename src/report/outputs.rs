@@ -18,10 +18,10 @@ pub fn render(diff: &Diff) -> String {
     };
     let (mismatches, checked) = (grouped(diff.mismatches), grouped(diff.checked));
     let mut lines = vec![format!(
-        "`{}` {} on the {}: {mismatches} of {checked} differ{unchecked}",
+        "`{}` {}{}: {mismatches} of {checked} differ{unchecked}",
         diff.name,
         diff.ty,
-        diff.engine.to_string().to_uppercase()
+        diff.engine.map(|engine| format!(" on the {}", engine.to_string().to_uppercase())).unwrap_or_default()
     )];
 
     let mut samples = table(["", "at", "expected", "actual"]);

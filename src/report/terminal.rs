@@ -65,6 +65,13 @@ pub fn render_diagnosis(report: &Report) -> String {
     parts.join("\n\n")
 }
 
+pub fn render_diff(report: &Report) -> String {
+    let parts = report.trials.iter().flat_map(|trial| {
+        trial.outputs.iter().map(outputs::render).chain([verdict_line(trial).trim_start().to_owned()])
+    });
+    parts.collect::<Vec<_>>().join("\n\n")
+}
+
 fn witnesses(report: &Report) -> String {
     let present: BTreeSet<_> = report
         .trials

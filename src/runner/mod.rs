@@ -1,6 +1,8 @@
 //! Takes trials through their builds, their engines and the sanitizer to a report.
 
 mod diagnosis;
+mod files;
+mod gate;
 mod hosted;
 mod input;
 mod keep;
@@ -19,6 +21,8 @@ mod suite;
 use std::time::Instant;
 
 pub use diagnosis::Subject;
+pub use files::Files;
+pub use gate::Gate;
 pub use input::{INPUT_LIMIT, Input};
 pub use keep::Keeper;
 pub use machine::Machine;

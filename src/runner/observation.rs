@@ -15,6 +15,10 @@ use crate::{paths, sanitizer, words};
 /// A report keeps this much of each output stream.
 const KEPT_CHARACTERS: usize = 64 << 10;
 
+pub fn kept(output: &str) -> String {
+    words::clipped(output, KEPT_CHARACTERS)
+}
+
 #[derive(Default)]
 pub struct Observation {
     pub evidence: Evidence,
@@ -54,8 +58,8 @@ impl Observation {
     }
 
     pub fn keep_output(&mut self, stdout: &str, stderr: &str) {
-        self.stdout = words::clipped(stdout, KEPT_CHARACTERS);
-        self.stderr = words::clipped(&paths::relative_in(stderr), KEPT_CHARACTERS);
+        self.stdout = kept(stdout);
+        self.stderr = kept(&paths::relative_in(stderr));
     }
 
     pub fn has_found(&self, kind: Kind) -> bool {

@@ -100,7 +100,7 @@ impl ProgramRun<'_> {
     }
 }
 
-fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {
+pub(super) fn bad_ending(finished: &Finished, limit: Duration) -> Option<Finding> {
     let (kind, message) = match (finished.ending, failed_assertion(&finished.stderr)) {
         (Ending::Exited(_) | Ending::Signalled(SIGABRT), Some(assertion)) => return Some(assertion),
         (Ending::SUCCESS, None) => return None,

@@ -20,7 +20,7 @@ use crate::witness::{Sight, Witness};
 use crate::worker::{Job, Lost, Outcome, Worker};
 
 /// A tool may take this many times a trial's limit.
-const SLOWDOWN: u32 = 4;
+pub(super) const SLOWDOWN: u32 = 4;
 const MOST_AT_ONCE: usize = 8;
 const LARGEST_BATCH: usize = 64;
 

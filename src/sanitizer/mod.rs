@@ -51,6 +51,8 @@ pub enum Target {
         /// memcheck does not follow a stream's order through a graph, and would report races that are none.
         uses_graphs: bool,
     },
+    /// Anyone's command. Its pools and libraries keep memory, and copy unwritten bytes, on purpose.
+    Command { uses_graphs: bool },
 }
 
 impl Sanitizer {
@@ -83,14 +85,19 @@ impl Sanitizer {
         if tool == Witness::Memcheck {
             command.args(["--padding", "512"]);
         }
-        if let (Witness::Memcheck, Target::Program { is_host_checked, uses_graphs }) = (tool, target) {
-            command.args(["--leak-check", if is_host_checked { "no" } else { "full" }]);
+        let (minds_the_host, uses_graphs) = match target {
+            Target::Worker => (false, None),
+            Target::Program { is_host_checked, uses_graphs } => (!is_host_checked, Some(uses_graphs)),
+            Target::Command { uses_graphs } => (false, Some(uses_graphs)),
+        };
+        if let (Witness::Memcheck, Some(uses_graphs)) = (tool, uses_graphs) {
+            command.args(["--leak-check", if minds_the_host { "full" } else { "no" }]);
             command.args(["--track-stream-ordered-races", if uses_graphs { "no" } else { "all" }]);
         }
         command.args(match (tool, target) {
             (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"][..],
             (Witness::Initcheck, Target::Worker) => &["--check-api-memory-access", "no", "--show-backtrace", "device"],
-            (Witness::Initcheck, Target::Program { is_host_checked: true, .. }) => &["--check-api-memory-access", "no"],
+            (Witness::Initcheck, _) if !minds_the_host => &["--check-api-memory-access", "no"],
             _ => &[],
         });
         Ok((command, watch))

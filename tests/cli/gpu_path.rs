@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::project::{Project, SAXPY_CASE, SAXPY_SOURCE};
+use crate::project::{Project, Run, SAXPY_CASE, SAXPY_SOURCE};
 
 fn with_idle_driver(mut project: Project) -> Project {
     let mut cc = Command::new("cc");
@@ -93,4 +93,77 @@ fn a_program_that_launches_no_kernel_has_not_been_checked() {
     );
     let run = with_idle_driver(project).test("--engine gpu --sanitize none");
     assert_eq!((run.exit, &run.trial()["reason"]), (3, &json!("the program ran no kernel")));
+}
+
+/// A command that launches a kernel named after each of its arguments, and a sanitizer that reports these records.
+fn gated(records: &str) -> Project {
+    let project = under_sanitizer("");
+    let launcher = r#"#include <dlfcn.h>
+        int main(int count, char **names)
+        {
+            int (*launch)(char *) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel");
+            for (int at = 1; at < count; at++) launch(names[at]);
+        }"#;
+    project.write("launcher.c", launcher);
+    assert!(
+        Command::new("cc")
+            .args(["launcher.c", "-o", "launcher", "-ldl"])
+            .current_dir(project.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    fs::copy(project.path("libcuda.so"), project.path("libcuda.so.1")).unwrap();
+    let sanitizer = format!(
+        r#"#!/bin/sh
+        [ "$1" = --version ] && echo "Version 1.0" && exit
+        while [ "$1" != sh ]; do case "$1" in --log-file) log=$2;; --save) xml=$2;; esac; shift; done
+        echo "========= ERROR SUMMARY: 0 errors" > "$log"
+        echo "<ComputeSanitizerOutput>{records}</ComputeSanitizerOutput>" > "$xml"; exec "$@""#
+    );
+    project.write("kit/bin/compute-sanitizer", sanitizer);
+    project
+}
+
+fn sanitize(project: &Project, options: &str, script: &str) -> Run {
+    project.write("tests.sh", script);
+    project.run(&format!("sanitize --toolkit kit --sanitize memcheck --json report.json {options} -- sh tests.sh"))
+}
+
+#[test]
+fn a_gated_command_must_launch_a_kernel_that_is_checked() {
+    let project = gated("");
+    assert_eq!(sanitize(&project, "--kernel scan", "./launcher _Z4fillPi _Z4scanPi").exit, 0);
+    assert_eq!(sanitize(&project, "", "./launcher _Z4scanPi; exit 4").kinds(), ["exit-status"]);
+    for (options, script, reason) in [
+        ("", "./launcher", "ran no kernel"),
+        ("--kernel sacn", "./launcher _Z4scanPi", "the filters leave none of the kernels that it ran: _Z4scanPi"),
+        ("--exclude-kernel scan", "./launcher _Z4scanPi", "the filters leave none"),
+        ("", "./launcher _Z4scanPi; mkdir once", "under memcheck the command exited with status 1"),
+    ] {
+        let run = sanitize(&project, options, script);
+        assert!(run.exit == 3 && run.stdout.contains(reason), "{options} {script}");
+    }
+}
+
+#[test]
+fn a_gated_commands_findings_are_collapsed_and_waived_and_stale_waivers_are_named() {
+    let record = "<record><kind>Initcheck</kind><what><size>4</size></what><where><func>scan</func></where></record>";
+    let project = gated(&record.repeat(3));
+    let run = sanitize(&project, "", "./launcher _Z4scanPi");
+    assert_eq!(
+        (run.exit, run.kinds(), &run.trial()["findings"][0]["count"]),
+        (1, vec!["uninitialized-read"], &json!(3))
+    );
+
+    let waive = |kernel: &str| {
+        let waivers = format!(
+            "{{ kind = 'uninitialized-read', kernel = '{kernel}', reason = 'padding' }}, {{ kind = 'misaligned', reason = 'long fixed' }}"
+        );
+        project.write("warpcheck.toml", format!("allow = [{waivers}]"));
+        sanitize(&project, "", "./launcher _Z4scanPi")
+    };
+    assert_eq!(waive("sort").exit, 1);
+    let waived = waive("scan");
+    assert!(waived.exit == 0 && waived.stdout.contains("the waiver of misaligned matches nothing here: long fixed"));
 }

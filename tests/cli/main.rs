@@ -3,6 +3,7 @@
 mod builds;
 mod cpu_engine;
 mod diagnose;
+mod files;
 mod findings;
 mod gate;
 mod gpu_path;

@@ -1,0 +1,51 @@
+//! The library that lists the kernels which any command launches.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::build::COMPILE_LIMIT;
+use super::cache::Cache;
+use crate::case::{Arch, Compiler};
+use crate::exit::{Doing, Error, Result};
+use crate::process::{self, Ending};
+use crate::words;
+
+const SOURCE: &str = include_str!("launch_log.cpp");
+const LIBRARY: &str = "launch_log.so";
+
+#[derive(Default)]
+pub struct Launches {
+    /// Mangled. An old driver cannot name them, and then they are empty.
+    pub kernels: Vec<String>,
+    pub has_graphs: bool,
+}
+
+impl Launches {
+    pub fn read(log: &Path) -> Launches {
+        let text = fs::read_to_string(log).unwrap_or_default();
+        let kernels = text.lines().filter(|&line| line != "<graph>").map(|line| line.replace("<kernel>", ""));
+        Launches { kernels: kernels.collect(), has_graphs: text.contains("<graph>") }
+    }
+}
+
+pub fn library() -> Result<PathBuf> {
+    let (cache, key) = (Cache::open()?, blake3::hash(format!("{:?}", (SOURCE, super::host_compiler())).as_bytes()));
+    if let Some((folder, _)) = cache.get(&key) {
+        return Ok(folder.join(LIBRARY));
+    }
+    let scratch = cache.scratch()?;
+    let (source, products) = (scratch.path().join("launch_log.cpp"), scratch.path().join("products"));
+    fs::write(&source, SOURCE).and_then(|()| fs::create_dir(&products)).doing("write to the build cache")?;
+    let mut command = Command::new("g++");
+    command.args(["-std=c++17", "-O2", "-shared", "-fPIC", "-o"]).arg(products.join(LIBRARY)).arg(source).arg("-ldl");
+    let finished = process::run(command, COMPILE_LIMIT).doing("run g++, which builds the proof that a kernel ran")?;
+    if finished.ending != Ending::SUCCESS {
+        return Err(Error::could_not_check(format!(
+            "g++ {}: {}",
+            finished.ending,
+            words::last_lines(&finished.stderr, 6)
+        )));
+    }
+    Ok(cache.put(&key, &products, (Compiler::Nvcc, Arch(0)), Vec::new())?.join(LIBRARY))
+}
