@@ -8,6 +8,15 @@ struct Row {
     cells: Vec<String>,
 }
 
+/// A spreadsheet's errors, such as `#DIV/0!`, start with the same sign.
+fn is_comment(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with('#')
+        && !["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+            .iter()
+            .any(|error| line.starts_with(error))
+}
+
 /// `None` is any run of spaces.
 fn split(text: &str, separator: Option<u8>) -> Vec<Row> {
     let cells = |line: &str| -> Vec<String> {
@@ -21,7 +30,7 @@ fn split(text: &str, separator: Option<u8>) -> Vec<Row> {
             .flat_map(|record| record.iter().map(|cell| cell.trim().to_owned()).collect::<Vec<_>>())
             .collect()
     };
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+    let lines = (1..).zip(text.lines()).filter(|(_, line)| !is_comment(line));
     let rows = lines.map(|(line, text)| {
         let mut cells = cells(text);
         cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
@@ -43,9 +52,8 @@ fn could_be_thousands(cell: &str) -> bool {
 
 /// The separator, from the last line, which is data. `values` is how many there must be, if that is known.
 fn separator(text: &str, element: Option<Element>, values: Option<usize>) -> Result<Option<u8>, String> {
-    let lines = || {
-        text.lines().map(str::trim).filter(|line| line.contains(|c: char| c.is_ascii_digit()) && !line.starts_with('#'))
-    };
+    let lines =
+        || text.lines().map(str::trim).filter(|line| line.contains(|c: char| c.is_ascii_digit()) && !is_comment(line));
     let last = lines().next_back().unwrap_or_default();
     let has_decimal_commas =
         |line: &str| line.split_whitespace().all(|word| !word.ends_with(',') && number(word).is_some());
@@ -72,13 +80,15 @@ pub fn read(text: &str, element: Option<Element>, values: Option<usize>) -> Resu
     if text.contains('\0') {
         return Err("it is not text in UTF-8; an array's file ends in .npy, .npz, .safetensors or .bin".into());
     }
-    let text = text.trim_start_matches('\u{feff}');
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let separator = separator(text, element, values)?;
     let mut rows = split(text, separator);
     let width = rows.last().ok_or("it holds no numbers")?.cells.len();
     let is_heading = |row: &&Row| {
         let words = row.cells.iter().filter(|cell| number(cell).is_none()).count();
-        words > 0 && (row.cells.len() != width || 2 * words >= width || row.cells[0].is_empty())
+        let numbers_its_columns =
+            row.cells[0].is_empty() && (0..).zip(&row.cells[1..]).all(|(at, cell): (u32, _)| *cell == at.to_string());
+        words > 0 && (row.cells.len() != width || 2 * words > width || numbers_its_columns)
     };
     let headings = rows.iter().take_while(is_heading).count();
     // A header with an empty corner, as pandas and R write it, stands over a column of row names.
@@ -139,7 +149,7 @@ mod tests {
             "sep=;\nRun 3\na;b;c\n1,5;\u{2212}2;3e2\n4;5,25;6",
             "x\ty\tz\n1,5\t-2\t300\n4\t5,25\t6\n",
             "# saved by NumPy\n 1.5  -2  300\n4 5.25 6\n",
-            "1,5 -2 300\n4 5,25 6\n",
+            "1,5 -2 300\r4 5,25 6\r",
             "\"1,5\",\"-2\",\"300\"\n\"4\",\"5,25\",\"6\"\n",
             ",0,1,2\n0,1.5,-2,300\n1,4,5.25,6\n",
         ] {
@@ -161,6 +171,8 @@ mod tests {
             ("1,2,3\n4,5\n7,8,9\n", "line 2 has 2 values"),
             ("1,2,3\n4,,6\n", "line 2 has ``"),
             ("1,2x,3\n4,5,6\n", "line 1 has `2x`"),
+            (",2,3\n4,5,6\n", "line 1 has ``"),
+            ("#N/A,2,3\n4,5,6\n", "line 1 has `#N/A`"),
             ("1,234\t7\n2,500\t8\n", "decimals or thousands"),
             ("a,b\n", "no numbers"),
         ] {

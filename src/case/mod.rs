@@ -13,7 +13,7 @@ pub mod tests;
 mod variant;
 mod version;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +33,7 @@ const TRIAL_LIMIT: usize = 100_000;
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub name: String,
+    pub file: PathBuf,
     pub variant: Arc<Variant>,
     pub params: Params,
 }
@@ -96,7 +97,7 @@ fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settin
         for (swept, params) in variant.sweep.combinations() {
             let parts = [name, variant.name.as_deref().unwrap_or_default(), &swept];
             let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("::");
-            trials.push(Trial { name, variant: variant.clone(), params });
+            trials.push(Trial { name, file: whole.file.path.clone(), variant: variant.clone(), params });
         }
     }
     Ok(trials)

@@ -49,6 +49,26 @@ pub struct Choices {
 }
 
 impl Choices {
+    /// As they would be typed. The number of jobs changes no result, and is left out.
+    pub fn words(&self) -> Vec<String> {
+        fn listed<T: ToString>(list: &Option<Vec<T>>) -> Option<String> {
+            list.as_ref().map(|list| list.iter().map(T::to_string).collect::<Vec<_>>().join(","))
+        }
+        let toolkit = self.toolkit.as_ref().map(|toolkit| match toolkit {
+            ToolkitChoice::Version(version) => version.to_string(),
+            ToolkitChoice::Folder(folder) => crate::paths::relative(folder),
+        });
+        let flags = [
+            ("--engine", self.engine.map(|engine| engine.to_string())),
+            ("--toolkit", toolkit),
+            ("--sanitize", listed(&self.sanitize)),
+            ("--require", listed(&self.require)),
+            ("--deny", listed(&self.deny)),
+            ("--timeout", self.timeout.map(|limit| limit.as_secs_f64().to_string())),
+        ];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+    }
+
     pub fn or(self, defaults: Choices) -> Choices {
         Choices {
             engine: self.engine.or(defaults.engine),
@@ -117,10 +137,12 @@ pub enum Requirement {
     Cpu,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Denial {
     Skipped,
     Warnings,
+    #[strum(to_string = "{0}")]
     Kind(Kind),
 }
 

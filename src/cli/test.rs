@@ -17,6 +17,12 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
 
+    /// Run only the trial of this name
+    #[arg(long, value_name = "NAME", conflicts_with = "filter", allow_hyphen_values = true)]
+    trial: Option<String>,
+    /// Write the inputs, expected and actual values of each kernel trial under DIR, as .npy
+    #[arg(long, value_name = "DIR")]
+    save_arrays: Option<PathBuf>,
     /// Write the report to FILE as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -34,6 +40,8 @@ pub fn run(args: Args) -> Result<u8> {
     let found = suite.trials.len();
     suite.trials.retain(|trial| args.filter.is_empty() || args.filter.iter().any(|text| trial.name.contains(text)));
 
+    suite.trials.retain(|trial| args.trial.as_ref().is_none_or(|name| trial.name == *name));
+    suite.options.arrays_folder = args.save_arrays;
     let mut machine = Machine::survey(&suite.options)?;
     let (report, mistakes) = runner::run(&suite, &mut machine, &Progress { is_visible: true });
     if !mistakes.is_empty() {

@@ -74,6 +74,11 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
+    /// Of the latest round.
+    pub fn expected(&self, buffer: usize) -> Option<&Array> {
+        self.expected[buffer].as_ref().map(|(array, _)| array)
+    }
+
     pub fn finish(self) -> (Vec<Diff>, Vec<Finding>) {
         let (mut diffs, mut findings) = (Vec::new(), Vec::new());
         for ((buffer, check), diff) in self.data.buffers.iter().zip(&self.data.checks).zip(self.diffs) {

@@ -49,6 +49,8 @@ pub struct TrialReport {
     /// Why the trial failed, was skipped or could not run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<String>,
     /// The kinds that the variant declares in `fails`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declared: Vec<Kind>,

@@ -133,6 +133,7 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
         trial.outputs.iter().filter(|diff| diff.mismatches > 0 || detail == Detail::Everything).map(outputs::render),
     );
     parts.extend(printed(trial, 10));
+    parts.extend(trial.replay.iter().map(|command| format!("to run it alone:\n  {command}")));
     parts.join("\n\n")
 }
 

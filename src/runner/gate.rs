@@ -13,7 +13,7 @@ use crate::case::{Choices, Declared, EngineChoice, Requirement, Waiver};
 use crate::engine::Engine;
 use crate::engine::gpu::Probe;
 use crate::exit::{Doing, Error, Result};
-use crate::finding::{Kind, Note};
+use crate::finding::{Finding, Kind, Note};
 use crate::judge::{self, Evidence};
 use crate::process::{self, Ending, Finished};
 use crate::report::{self, Absence, Report, TrialReport};
@@ -45,6 +45,14 @@ fn name_part(text: &str) -> std::result::Result<String, &'static str> {
     is_plain
         .then(|| text.to_owned())
         .ok_or("a mangled name has only letters, digits and `_`; give one word of the kernel's name")
+}
+
+fn is_fatal(finding: &Finding, tool: Witness) -> bool {
+    finding.witnesses == [tool]
+        && matches!(
+            finding.kind,
+            Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree | Kind::Assertion | Kind::Crash
+        )
 }
 
 struct Runs<'a> {
@@ -145,6 +153,13 @@ impl Gate {
             evidence.obstacles.is_empty() && !matches!(plain.ending, Ending::TimedOut | Ending::Flooded);
         for &tool in options.tools.iter().filter(|_| is_worth_running) {
             match runs.watched(&sanitizer, tool, &launches, &mut evidence) {
+                // Even if the fault is waived and the command does not mind, its later kernels have not run.
+                Ok(_) if evidence.findings.iter().any(|finding| is_fatal(finding, tool)) => {
+                    evidence.coverage.watched_until_a_fault(tool);
+                    evidence
+                        .obstacles
+                        .push(format!("{tool} ended the context at a fault, so it may not all have been checked"));
+                }
                 Ok(Ending::SUCCESS) => evidence.coverage.watched([tool]),
                 Ok(ending) => {
                     evidence.coverage.watched_until_a_fault(tool);

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::observation::Observation;
 use super::session::{self, Transcript};
 use super::{Options, program};
-use crate::array::Array;
+use crate::array::{Array, npy};
 use crate::case::{Requirement, Trial};
 use crate::engine::{Allowance, Engine};
 use crate::finding::{Finding, Kind};
@@ -75,6 +76,11 @@ impl KernelRun<'_> {
         if self.gives_values {
             observation.keep_output(&stdout, &stderr);
             observation.evidence.findings.extend(program::failed_assertion(&stderr));
+            if let Some(folder) = &self.options.arrays_folder
+                && let Err(cause) = self.save_arrays(folder, &values, transcript.is_complete().then_some(&results))
+            {
+                observation.hinder(format!("cannot save its arrays in {}: {cause}", folder.display()));
+            }
             self.record_values(&transcript, values, observation);
         }
         self.record(transcript, &stderr, observation);
@@ -89,6 +95,21 @@ impl KernelRun<'_> {
         };
         let results = self.data.buffers.iter().zip(&self.data.checks).map(room).collect::<io::Result<_>>()?;
         Ok((workers.remove(&self.engine).map_or_else(|| Worker::start(None), Ok)?, results))
+    }
+
+    fn save_arrays(&self, folder: &Path, values: &Values<'_>, results: Option<&Vec<Option<Array>>>) -> io::Result<()> {
+        let folder = folder.join(self.trial.name.replace("::", ".").replace('/', ".").trim_start_matches('.'));
+        std::fs::create_dir_all(&folder)?;
+        for (index, buffer) in self.data.buffers.iter().enumerate() {
+            let expected = values.expected(index);
+            let actual = results.and_then(|results| results[index].as_ref());
+            for (role, array) in [("input", self.inputs[index].as_ref()), ("expected", expected), ("actual", actual)] {
+                array
+                    .into_iter()
+                    .try_for_each(|array| npy::write(&folder.join(format!("{}.{role}.npy", buffer.name)), array))?;
+            }
+        }
+        Ok(())
     }
 
     fn record_values(&self, transcript: &Transcript, values: Values<'_>, observation: &mut Observation) {

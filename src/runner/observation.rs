@@ -15,6 +15,16 @@ use crate::{paths, sanitizer, words};
 /// A report keeps this much of each output stream.
 const KEPT_CHARACTERS: usize = 64 << 10;
 
+fn replay(trial: &Trial, options: &Options) -> Option<String> {
+    let file = paths::relative(&trial.file);
+    shlex::try_join(
+        ["warpcheck", "test", &file, "--trial", &trial.name]
+            .into_iter()
+            .chain(options.flags.iter().map(String::as_str)),
+    )
+    .ok()
+}
+
 pub fn kept(output: &str) -> String {
     words::clipped(output, KEPT_CHARACTERS)
 }
@@ -160,6 +170,9 @@ impl Observation {
             engines: self.engines,
             verdict,
             reason,
+            replay: (matches!(verdict, Verdict::Failed | Verdict::Error) && options.console.is_none())
+                .then(|| replay(trial, options))
+                .flatten(),
             declared: declared.fails.clone(),
             seed: trial.variant.seed,
             builds: self.builds,

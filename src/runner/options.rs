@@ -22,6 +22,9 @@ pub struct Options {
     pub deny: Vec<Denial>,
     timeout: Duration,
     pub jobs: usize,
+    /// Those that the command line gave.
+    pub flags: Vec<String>,
+    pub arrays_folder: Option<PathBuf>,
     /// For `diagnose`, whose program runs in the current folder, on this input.
     pub console: Option<super::Input>,
 }
@@ -32,7 +35,11 @@ impl Options {
         let places: Vec<&Path> = paths.iter().take(1).map(PathBuf::as_path).chain([Path::new(".")]).collect();
         let settings = Settings::find(&places)
             .map_err(|mistakes| Error::bad_input(format!("the settings have mistakes\n{mistakes}")))?;
-        Ok((Options::new(choices.or(settings.choices.clone()), settings.install.clone())?, settings))
+        let flags = choices.words();
+        Ok((
+            Options { flags, ..Options::new(choices.or(settings.choices.clone()), settings.install.clone())? },
+            settings,
+        ))
     }
 
     fn new(choices: Choices, install: Option<Version>) -> Result<Options> {
@@ -54,6 +61,8 @@ impl Options {
             timeout: choices.timeout.unwrap_or(DEFAULT_TIMEOUT),
             jobs: choices.jobs.map_or_else(cores, |jobs| jobs.get().into()),
             console: None,
+            flags: Vec::new(),
+            arrays_folder: None,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::project::{Project, SAXPY_SOURCE};
+use crate::project::{Project, SAXPY_CASE, SAXPY_SOURCE};
 
 const VALUES: [f32; 6] = [1.5, -2.0, 0.1, 4.0, 5.0, 6.0];
 
@@ -124,4 +124,23 @@ fn eight_bit_floats_are_rounded_as_cuda_rounds_them() {
     let case = "source = 'k.cu'\nrun = 'k<<<1, 512>>>(a, b, x)'\nexpect = { a = 'x', b = 'x' }\ntolerance = { a = 'exact', b = 'exact' }\n\
                 buffers = { a = 'f8e4m3[512]', b = 'f8e5m2[512]', x = 'f32[512] = random(-1, 1) * exp2(index % 20 - 11.0)' }";
     assert_eq!(Project::with_case(case, "k.cu", source).test("").verdicts(), ["passed"]);
+}
+
+#[test]
+fn a_failure_ends_with_the_command_that_replays_it_alone_and_its_arrays_can_be_saved() {
+    for has_settings in [true, false] {
+        let project = Project::with_case(SAXPY_CASE, "saxpy.cu", &SAXPY_SOURCE.replace("i < n", "i < n - 1"));
+        if !has_settings {
+            std::fs::remove_file(project.path("warpcheck.toml")).unwrap();
+        }
+        let run = project.test("--engine cpu --deny leak");
+        let replay = run.trial()["replay"].as_str().unwrap();
+        assert_eq!(replay, "warpcheck test cases/case.toml --trial 'case::n=1' --engine cpu --deny leak");
+        assert!(run.stdout.contains(replay));
+
+        let again = replay.replace('\'', "").replace("warpcheck test", "");
+        assert_eq!(project.test(&format!("{again} --save-arrays out")).verdicts(), ["failed"]);
+        let diff = |a: &str, b: &str| project.run(&format!("diff out/case.n=1/y.{a}.npy out/case.n=1/y.{b}.npy")).exit;
+        assert_eq!((diff("actual", "expected"), diff("actual", "input")), (1, 0));
+    }
 }

@@ -147,6 +147,13 @@ fn a_gated_command_must_launch_a_kernel_that_is_checked() {
 }
 
 #[test]
+fn a_waived_fault_that_ends_the_context_leaves_the_gate_unchecked() {
+    let project = gated("<record><kind>Precise</kind><what><error>out of bounds</error></what></record>");
+    project.write("warpcheck.toml", "allow = [{ kind = 'out-of-bounds', reason = 'known' }]");
+    assert_eq!(sanitize(&project, "", "./launcher _Z4scanPi").exit, 3);
+}
+
+#[test]
 fn a_gated_commands_findings_are_collapsed_and_waived_and_stale_waivers_are_named() {
     let record = "<record><kind>Initcheck</kind><what><size>4</size></what><where><func>scan</func></where></record>";
     let project = gated(&record.repeat(3));
