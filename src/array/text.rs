@@ -69,7 +69,8 @@ fn separator(text: &str, element: Option<Element>, values: Option<usize>) -> Res
         None if values == Some(data.len()) => None,
         None => {
             return Err(format!(
-                "lines like `{last}` may be two columns or have decimal commas; save it with semicolons, or with decimal points"
+                "lines like `{last}` may be two columns or have decimal commas; \
+                 save it with semicolons, or with decimal points"
             ));
         }
     })
@@ -120,7 +121,8 @@ pub fn read(text: &str, element: Option<Element>, values: Option<usize>) -> Resu
     let may_be_grouped = separator != Some(b';') && with_commas().all(|(_, cell)| could_be_thousands(cell));
     if let Some((line, cell)) = with_commas().next().filter(|_| has_points || may_be_grouped) {
         return Err(format!(
-            "line {line} has `{cell}`, whose comma may mark decimals or thousands; save it with decimal points and no grouping"
+            "line {line} has `{cell}`, whose comma may mark decimals or thousands; \
+             save it with decimal points and no grouping"
         ));
     } else if numbers.is_empty() {
         return Err("it holds no numbers".into());

@@ -107,7 +107,8 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
         let lacking = || {
             let (version, remedy) = (&toolkit.version, super::RECOMMENDED);
             Error::could_not_check(format!(
-                "this source needs {compiler}, which the CUDA {version} toolkit lacks; `warpcheck toolkit install {remedy}` gets one that has it"
+                "this source needs {compiler}, which the CUDA {version} toolkit lacks; \
+                 `warpcheck toolkit install {remedy}` gets one that has it"
             ))
         };
         let compiled = match compiler {

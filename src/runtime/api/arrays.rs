@@ -100,7 +100,10 @@ impl Runtime<'_> {
             Some(element) => Ok(Format { element, channels, words }),
             None => self.refuse(
                 Status::InvalidChannelDescriptor,
-                format!("its channels have {bits:?} bits; a texel has 1, 2 or 4 equal channels of up to 32, so no double or float3"),
+                format!(
+                    "its channels have {bits:?} bits; \
+                     a texel has 1, 2 or 4 equal channels of up to 32, so no double or float3"
+                ),
             ),
         }
     }

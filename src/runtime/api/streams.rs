@@ -142,7 +142,8 @@ impl Runtime<'_> {
             }
         }
         if is_early {
-            let message = "cudaEventElapsedTime is called before the host has waited for its events, so on a GPU it may give no time";
+            let message = "cudaEventElapsedTime is called before the host has waited for its events, \
+                so on a GPU it may give no time";
             let finding =
                 self.finding(Kind::StreamRace, message).help("call cudaEventSynchronize on the later event first");
             self.report(finding.into_warning());

@@ -130,36 +130,36 @@ impl Runtime<'_> {
         let text = self.sites.line(&self.call.site).and_then(|at| at.text).unwrap_or_default();
         let (block, frees) = (&self.blocks[&id], text.contains("free") || text.contains("delete"));
         let (name, what) = (&block.name, block.home.description());
-        let (kind, message, help) = if block.addresses.start.wrapping_sub(address).wrapping_sub(1) < HEAP_HEADER
-            && frees
-        {
-            let call = if block.home == Home::Pinned {
-                "it goes back through cudaFreeHost"
+        let (kind, message, help) =
+            if block.addresses.start.wrapping_sub(address).wrapping_sub(1) < HEAP_HEADER && frees {
+                let call = if block.home == Home::Pinned {
+                    "it goes back through cudaFreeHost"
+                } else {
+                    "it goes back through cudaFree"
+                };
+                (Kind::InvalidFree, format!("the host code gives {name}, which is {what}, to free or delete"), call)
+            } else if !block.home.is_shared_with_host() {
+                let help = match text.contains("thrust::") {
+                    true => {
+                        "Thrust takes a raw pointer to be the host's; \
+                         pass thrust::device first, or wrap it in thrust::device_ptr"
+                    }
+                    false => "copy it to the host with cudaMemcpy, or allocate it with cudaMallocManaged",
+                };
+                (Kind::DevicePointer, format!("the host code touches {name}, which is {what}"), help)
+            } else if block.freed_at.is_some() {
+                (
+                    Kind::UseAfterFree,
+                    format!("the host code touches {name}, which has been freed"),
+                    "free the memory after its last use",
+                )
             } else {
-                "it goes back through cudaFree"
+                (
+                    Kind::OutOfBounds,
+                    format!("the host code touches memory outside {name}"),
+                    "check the index against the size",
+                )
             };
-            (Kind::InvalidFree, format!("the host code gives {name}, which is {what}, to free or delete"), call)
-        } else if !block.home.is_shared_with_host() {
-            let help = match text.contains("thrust::") {
-                true => {
-                    "Thrust takes a raw pointer to be the host's; pass thrust::device first, or wrap it in thrust::device_ptr"
-                }
-                false => "copy it to the host with cudaMemcpy, or allocate it with cudaMallocManaged",
-            };
-            (Kind::DevicePointer, format!("the host code touches {name}, which is {what}"), help)
-        } else if block.freed_at.is_some() {
-            (
-                Kind::UseAfterFree,
-                format!("the host code touches {name}, which has been freed"),
-                "free the memory after its last use",
-            )
-        } else {
-            (
-                Kind::OutOfBounds,
-                format!("the host code touches memory outside {name}"),
-                "check the index against the size",
-            )
-        };
         self.finding(kind, message).help(help)
     }
 }

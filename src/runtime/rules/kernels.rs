@@ -130,7 +130,8 @@ impl Runtime<'_> {
         if !located.is_mapped {
             let help = match launched.kernel.uses_heap() && address < cpu::NULL_REACH {
                 true => {
-                    "malloc and new give null when the device's heap is full; check for it, and raise cudaLimitMallocHeapSize"
+                    "malloc and new give null when the device's heap is full; \
+                     check for it, and raise cudaLimitMallocHeapSize"
                 }
                 false => "the pointer may never have been allocated, or was allocated through a copy of it",
             };
@@ -152,7 +153,8 @@ impl Runtime<'_> {
             ),
             None => (
                 " through a pointer that it finds in device memory".into(),
-                "a copy of a struct or of a table of pointers is shallow; copy what they point at too, and store the device's pointers. An object with virtual functions must be constructed on the device.",
+                "a copy of a struct or of a table of pointers is shallow; copy what they point at too, and store \
+                 the device's pointers. An object with virtual functions must be constructed on the device.",
             ),
         };
         let deed = finding.message.split(" outside ").next().unwrap_or_default();

@@ -127,7 +127,8 @@ impl Runtime<'_> {
         let example = format!("for example at {}", block.element_at(offset));
         let finding = self.finding(Kind::StreamRace, message).note(example);
         let finding = finding.at(self.lines_of(&earlier.work, &earlier.footprint, touch)).at(self.history(id));
-        let help = "launches and asynchronous copies return at once; wait with cudaDeviceSynchronize or cudaStreamSynchronize first";
+        let help = "launches and asynchronous copies return at once; \
+            wait with cudaDeviceSynchronize or cudaStreamSynchronize first";
         self.log.report(self.sites.key(&earlier.work.site), finding.help(help));
     }
 }

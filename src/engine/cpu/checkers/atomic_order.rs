@@ -58,9 +58,18 @@ impl Observer for AtomicOrder {
 
         if sum.terms >= 3 && sum.is_contended && sum.has_rounded {
             log.report(scene, (Kind::AtomicOrder, [scene.line; 2], scene.object_number(address)), 1, || {
-                (scene.finding(Kind::AtomicOrder, &format!("adds floats to {} in an order that changes their rounding", scene.launch.name_object(address))))
-                    .note(format!("for example {}, at {}", scene.thread(lane), scene.element(address, format.bits() / 8)))
-                    .help("the last bits will differ from run to run; if that matters, reduce in a fixed order, or else waive it")
+                (scene.finding(
+                    Kind::AtomicOrder,
+                    &format!(
+                        "adds floats to {} in an order that changes their rounding",
+                        scene.launch.name_object(address)
+                    ),
+                ))
+                .note(format!("for example {}, at {}", scene.thread(lane), scene.element(address, format.bits() / 8)))
+                .help(
+                    "the last bits will differ from run to run; \
+                     if that matters, reduce in a fixed order, or else waive it",
+                )
             });
         }
     }

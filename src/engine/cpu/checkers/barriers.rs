@@ -77,7 +77,14 @@ pub fn deadlock(launch: &Launch<'_>, waiting: impl Iterator<Item = (Line, u32, &
     let distinct = waiting.filter(|&(line, ..)| seen.insert(line)).take(4);
     let lines = distinct
         .map(|(line, thread, what)| launch.location(line).labelled(format!("{} {what}", launch.name_thread(thread))));
-    Finding::new(Witness::Cpu, Kind::Deadlock, format!("`{}` can never finish: every thread that is left waits for another", launch.program.name))
-        .at(lines)
-        .help("check that each barrier and each mask is reached by all its threads, and that each flag or lock is set or released")
+    Finding::new(
+        Witness::Cpu,
+        Kind::Deadlock,
+        format!("`{}` can never finish: every thread that is left waits for another", launch.program.name),
+    )
+    .at(lines)
+    .help(
+        "check that each barrier and each mask is reached by all its threads, \
+         and that each flag or lock is set or released",
+    )
 }

@@ -234,9 +234,15 @@ fn describe(scene: &Scene<'_>, kind: Kind, pair: [Record; 2], address: u64, elem
         Kind::SameValueRace => {
             finding.help("it is harmless while the values are equal; let one thread write, or waive it")
         }
-        _ if address::window(address) == Window::Shared(0) && launch.program.shared[0].is_aliased => finding.note("all `extern __shared__` arrays start at the same address; to have two, split one with offsets"),
-_ if earlier.scope().is_some() != later.scope().is_some() && kind == Kind::GlobalRace => finding.help("an atomic is safe only beside other atomics; make the plain access in another launch, or in a memset or a copy"),
-_ if earlier.scope().is_some() && later.scope().is_some() => {
+        _ if address::window(address) == Window::Shared(0) && launch.program.shared[0].is_aliased => finding.note(
+            "all `extern __shared__` arrays start at the same address; \
+             to have two, split one with offsets",
+        ),
+        _ if earlier.scope().is_some() != later.scope().is_some() && kind == Kind::GlobalRace => finding.help(
+            "an atomic is safe only beside other atomics; \
+             make the plain access in another launch, or in a memset or a copy",
+        ),
+        _ if earlier.scope().is_some() && later.scope().is_some() => {
             finding.help("an atomic of block scope does not hold against other blocks; drop the `_block`")
         }
         Kind::GlobalRace if !in_one_block => finding
