@@ -74,6 +74,7 @@ impl Runtime<'_> {
     fn run(&mut self, program: &mut Child) -> io::Result<Conclusion> {
         let (mut calls, mut busy) = (0, Duration::ZERO);
         let mut is_silent = false;
+        let (mut latest_site, mut called_at) = (Site::default(), Instant::now());
         let mut outcome = self.job.modules.iter().try_for_each(|files| Ok(self.cpu.load_module(files)?));
         loop {
             match outcome {
@@ -90,12 +91,17 @@ impl Runtime<'_> {
             } else if Instant::now() > self.deadline {
                 let work = self.job.allowance.steps - self.cpu.steps_left() + self.moved_bytes / WARP_BYTES;
                 let was_slowed = busy > self.job.allowance.time / 4 && work > calls * LIGHT_CALL;
-                return Ok(if was_slowed { Conclusion::Unable(self.too_large()) } else { self.time_out(program) });
+                if was_slowed {
+                    return Ok(Conclusion::Unable(self.too_large()));
+                }
+                let is_calling = called_at.elapsed() < self.job.allowance.time / 4;
+                return Ok(self.time_out(program, is_calling.then_some(&latest_site)));
             }
             outcome = self.wire.next_call(GLANCE).map_err(Failure::from).and_then(|call| {
                 is_silent = call.is_none();
                 call.map_or(Ok(()), |call| {
                     let started = Instant::now();
+                    (latest_site, called_at) = (call.site.clone(), started);
                     self.call = call;
                     let served = self.serve_call();
                     (calls, busy) = (calls + 1, busy + started.elapsed());
@@ -117,11 +123,12 @@ impl Runtime<'_> {
         Ok(())
     }
 
-    /// The signal makes the program say where it is.
-    fn time_out(&mut self, program: &Child) -> Conclusion {
+    /// The signal makes the program say where it is. In the middle of a call it may not know, so its last call stands in.
+    fn time_out(&mut self, program: &Child, recent_call: Option<&Site>) -> Conclusion {
         let _already_gone = process::kill_process(Pid::from_child(program), Signal::XCPU);
         let call = self.wire.next_call(Duration::from_secs(1)).ok().flatten();
-        Conclusion::Ended(Ending::TimedOut, self.sites.line(&call.as_ref().unwrap_or(&self.call).site))
+        let line = self.sites.line(&call.as_ref().unwrap_or(&self.call).site);
+        Conclusion::Ended(Ending::TimedOut, line.or_else(|| self.sites.line(recent_call?)))
     }
 
     pub(super) fn too_large(&self) -> String {
