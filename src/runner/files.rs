@@ -68,16 +68,21 @@ impl Files {
         }
     }
 
+    /// The first file fills in what the second does not say.
+    fn read_in_turn(&self, first: &Path, second: &Path) -> Result<(Array, Array)> {
+        let leader = self.read(first, None)?;
+        // Text does not say how wide its numbers were, so it cannot say what raw bytes hold.
+        let like = Some(&leader).filter(|_| self.element.is_some() || Format::of(first).states_its_type());
+        let follower = self.read(second, like)?;
+        Ok((leader, follower))
+    }
+
     fn both(&self) -> Result<(Array, Array)> {
         let [actual, expected] = [&self.actual, &self.expected].map(|path| Format::of(path));
         if !actual.states_its_type()
             && (expected.states_its_type() || (actual, expected) == (Format::Raw, Format::Text))
         {
-            let expected = self.read(&self.expected, None)?;
-            // Text does not say how wide its numbers were, so it cannot say what raw bytes hold.
-            let like =
-                Some(&expected).filter(|_| self.element.is_some() || Format::of(&self.expected).states_its_type());
-            return Ok((self.read(&self.actual, like)?, expected));
+            return self.read_in_turn(&self.expected, &self.actual).map(|(expected, actual)| (actual, expected));
         } else if (actual, expected) == (Format::Text, Format::Text) && self.element.is_none() {
             let [actual, expected] = [self.read(&self.actual, None)?, self.read(&self.expected, None)?];
             let widest = if actual.ty.element.is_float() { actual.ty.element } else { expected.ty.element };
@@ -86,10 +91,7 @@ impl Files {
                 expected.converted(widest).doing("allocate an array")?,
             ));
         }
-        let actual = self.read(&self.actual, None)?;
-        let like = Some(&actual).filter(|_| self.element.is_some() || Format::of(&self.actual).states_its_type());
-        let expected = self.read(&self.expected, like)?;
-        Ok((actual, expected))
+        self.read_in_turn(&self.actual, &self.expected)
     }
 
     pub fn diff(&self) -> Result<Report> {
