@@ -14,5 +14,6 @@ mod gate;
 mod gpu_path;
 mod launchers;
 mod project;
+mod release;
 mod reports;
 mod upgrade;
