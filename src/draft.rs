@@ -10,7 +10,8 @@ use crate::array::Element;
 use crate::case::{self, SCHEMA};
 use crate::declarations::{self, Declaration, Parameter, words};
 use crate::exit::{Error, Result};
-use crate::{paths, plan, words::joined};
+use crate::{paths, plan};
+use warpcheck_diagnostics::words::joined;
 
 const SCHEMA_FILE: &str = "case.schema.json";
 /// One element, either side of a block, and several blocks with a tail.
@@ -196,7 +197,9 @@ fn body(function: &Declaration) -> String {
 /// What follows each `name[...]` in code without spaces.
 fn after_elements<'a>(name: &str, code: &'a str) -> Vec<&'a str> {
     let opening = format!("{name}[");
-    let starts = code.match_indices(&opening).filter(|(at, _)| !code[..*at].ends_with(crate::words::is_name_character));
+    let starts = code
+        .match_indices(&opening)
+        .filter(|(at, _)| !code[..*at].ends_with(warpcheck_diagnostics::words::is_name_character));
     starts.map(|(at, _)| declarations::bracketed(&code[at + name.len()..], ['[', ']']).1).collect()
 }
 

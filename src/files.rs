@@ -9,7 +9,7 @@ use crate::exit::{Doing, Error, Exit, Result};
 use crate::judge::{self, Verdict};
 use crate::paths;
 use crate::report::{Environment, Report, TrialReport};
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -37,8 +37,9 @@ pub struct Files {
 }
 
 fn element(text: &str) -> std::result::Result<Element, String> {
-    text.parse()
-        .map_err(|_| format!("expected one of {}", crate::words::joined(<Element as strum::VariantArray>::VARIANTS)))
+    text.parse().map_err(|_| {
+        format!("expected one of {}", warpcheck_diagnostics::words::joined(<Element as strum::VariantArray>::VARIANTS))
+    })
 }
 
 fn amount(text: &str) -> std::result::Result<f64, &'static str> {

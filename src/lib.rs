@@ -4,7 +4,6 @@
 //! see [`test_cases`].
 
 mod array;
-mod binary;
 mod case;
 mod cli;
 mod console;
@@ -14,7 +13,6 @@ mod engine;
 mod exit;
 mod expr;
 mod files;
-mod finding;
 mod harness;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
@@ -25,21 +23,20 @@ mod mistake;
 mod paths;
 mod plan;
 mod process;
-mod ptx;
 mod report;
 mod runner;
-mod runtime;
 mod sanitizer;
 mod toolkit;
 mod upgrade;
-mod witness;
-mod words;
 mod worker;
 
 use std::path::Path;
 use std::process::ExitCode;
 
+use include_dir::Dir;
 use process::Role;
+#[doc(hidden)]
+pub use runner::builtin::BundledSuite;
 
 /// Runs each trial of the cases under `paths` as a named test.
 ///
@@ -58,17 +55,23 @@ pub fn test_cases(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> ExitCode
         .unwrap_or_else(|| harness::run(&paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>()))
 }
 
-/// The `warpcheck` command.
+/// The `warpcheck` command, with no bundled suite.
 #[doc(hidden)]
 pub fn command_line() -> ExitCode {
-    as_child().unwrap_or_else(cli::main)
+    command_line_with(BundledSuite { cases: Dir::new("", &[]), kernels: Dir::new("", &[]), settings: &[] })
+}
+
+/// The `warpcheck` command.
+#[doc(hidden)]
+pub fn command_line_with(suite: BundledSuite) -> ExitCode {
+    as_child().unwrap_or_else(|| cli::main(&suite))
 }
 
 /// Does the job that this process was started for, if it is one of warpcheck's own children.
 fn as_child() -> Option<ExitCode> {
     let result = match Role::of_this_process()? {
         Role::Worker => worker::serve().map_err(Into::into),
-        Role::Runtime => runtime::serve(),
+        Role::Runtime => warpcheck_cuda::serve(std::env::args_os().nth(2).unwrap_or_default().as_ref()),
         Role::Reaper => interrupt::reap().map_err(Into::into),
         Role::Nvrtc => toolkit::nvrtc::serve(),
     };

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::finding::Location;
-use crate::{paths, words};
+use crate::paths;
+use warpcheck_diagnostics::Location;
+use warpcheck_diagnostics::words;
 
 #[derive(Debug)]
 pub struct SourceFile {

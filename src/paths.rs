@@ -3,12 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
-/// So that a report names no user, and can be shared.
-pub fn relative(path: &Path) -> String {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let relative = env::current_dir().ok().and_then(|here| pathdiff::diff_paths(&path, here));
-    relative.unwrap_or(path).display().to_string()
-}
+pub use warpcheck_diagnostics::relative_path as relative;
 
 /// Shortens the paths inside a tool's message.
 pub fn relative_in(text: &str) -> String {

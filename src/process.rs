@@ -2,55 +2,22 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{env, fmt, fs, io, thread};
+use std::{env, fs, io, thread};
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
 
+pub use warpcheck_diagnostics::Ending;
+
 use crate::interrupt;
 
-/// A child that prints more than this on one stream is stopped.
-const OUTPUT_LIMIT: u64 = 16 << 20;
 /// The longest that a running child goes unwatched.
 pub const WATCH_INTERVAL: Duration = Duration::from_millis(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Ending {
-    Exited(i32),
-    Signalled(i32),
-    TimedOut,
-    Flooded,
-}
-
-impl Ending {
-    pub const SUCCESS: Ending = Ending::Exited(0);
-    /// No fault of a process raises this signal. It comes from outside, mostly for want of memory.
-    pub const KILLED: Ending = Ending::Signalled(libc::SIGKILL);
-
-    pub fn of(status: ExitStatus) -> Ending {
-        status.signal().map_or(Ending::Exited(status.code().unwrap_or(-1)), Ending::Signalled)
-    }
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Ending::Exited(status) => write!(f, "exited with status {status}"),
-            Ending::KILLED => write!(f, "was killed by SIGKILL, as happens when memory runs out"),
-            Ending::Signalled(signal) => match signal_hook::low_level::signal_name(signal) {
-                Some(name) => write!(f, "was killed by {name}"),
-                None => write!(f, "was killed by signal {signal}"),
-            },
-            Ending::TimedOut => write!(f, "ran past its time limit"),
-            Ending::Flooded => write!(f, "printed more than {} MiB", OUTPUT_LIMIT >> 20),
-        }
-    }
-}
 
 /// One output stream of a child. It is a file in memory: a pipe would need a thread to drain it, and on a full disk
 /// the output would be lost unnoticed.
@@ -71,7 +38,7 @@ impl Capture {
     /// What was printed since the last call.
     pub fn take(&mut self) -> io::Result<String> {
         let waiting = self.waiting();
-        let mut bytes = vec![0; waiting.min(OUTPUT_LIMIT) as usize];
+        let mut bytes = vec![0; waiting.min(Ending::OUTPUT_LIMIT) as usize];
         self.file.read_exact_at(&mut bytes, self.taken)?;
         self.taken += waiting;
         if waiting > 0 {
@@ -120,7 +87,7 @@ impl Child {
     }
 
     pub fn is_flooding(&self) -> bool {
-        self.stdout.waiting().max(self.stderr.waiting()) > OUTPUT_LIMIT
+        self.stdout.waiting().max(self.stderr.waiting()) > Ending::OUTPUT_LIMIT
     }
 
     pub fn wait(&mut self, limit: Duration) -> io::Result<Ending> {

@@ -7,7 +7,7 @@ use std::path::Path;
 use safetensors::{Dtype, SafeTensors};
 
 use super::{Array, ArrayType, Element, npy, text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// What is known of an array before it is read. Text and raw bytes say little of themselves.
 #[derive(Clone, Copy, Default)]

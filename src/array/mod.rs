@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use element::{Element, Number, Poison};
 pub use shared::{SharedBytes, SharedHandle};
 
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// An element type and a row-major shape.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

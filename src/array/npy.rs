@@ -7,7 +7,7 @@ use std::path::Path;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::{Array, ArrayType, Element};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.

@@ -1,7 +1,7 @@
 //! Tables of numbers as people and spreadsheets save them.
 
 use super::{Array, ArrayType, Element, Number};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 struct Row {
     line: usize,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use strum::{Display, VariantArray};
 
 use super::version::Version;
-use crate::finding::Kind;
-use crate::witness::Witness;
+use warpcheck_diagnostics::Kind;
+use warpcheck_diagnostics::Witness;
 
 /// The flags that a project can give defaults for.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -58,7 +58,7 @@ impl Choices {
             ("--deny", listed(&self.deny)),
             ("--timeout", self.timeout.map(|limit| limit.as_secs_f64().to_string())),
         ];
-        crate::words::flags(flags).collect()
+        warpcheck_diagnostics::words::flags(flags).collect()
     }
 
     pub fn or(self, defaults: Choices) -> Choices {

@@ -79,7 +79,7 @@ fn truth(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistake
             Some(Truth::Values(Values::Command(words, node.span.clone())))
         }
         _ => {
-            let keys = crate::words::joined(sources.iter().map(|key| format!("`{key}`")));
+            let keys = warpcheck_diagnostics::words::joined(sources.iter().map(|key| format!("`{key}`")));
             let mistake = Mistake::new(&node.span, format!("this table must have exactly one of {keys}"));
             mistakes.push(if name.is_some() { mistake.help("`name` chooses an array in a `file`") } else { mistake });
             None

@@ -28,7 +28,7 @@ pub use version::{Arch, Version};
 
 use crate::expr::Params;
 use crate::mistake::{Mistake, Mistakes, Span, Text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 pub const DEFAULT_FOLDER: &str = "cases";
 pub const SCHEMA: &str = include_str!("../../docs/case.schema.json");

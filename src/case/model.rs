@@ -8,8 +8,8 @@ use strum::{Display, VariantArray};
 use super::params::Sweep;
 use super::version::{Arch, Version};
 use crate::expr::{Definition, Expr, Target};
-use crate::finding::Kind;
 use crate::mistake::{Span, Text};
+use warpcheck_diagnostics::Kind;
 
 #[derive(Debug)]
 pub struct Variant {

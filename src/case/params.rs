@@ -108,7 +108,8 @@ pub fn substitute(text: &Text, params: &Params) -> Result<Text, Mistake> {
     let mut value = String::new();
     let mut copied = 0;
     for (open, _) in text.value.match_indices('{') {
-        let Some((name, _)) = text.value[open + 1..].split_once('}').filter(|(name, _)| crate::words::is_name(name))
+        let Some((name, _)) =
+            text.value[open + 1..].split_once('}').filter(|(name, _)| warpcheck_diagnostics::words::is_name(name))
         else {
             continue;
         };

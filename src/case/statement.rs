@@ -51,7 +51,9 @@ fn call(text: &Text) -> Result<Statement, Mistake> {
     let open = open.filter(|_| text.value.ends_with(')')).ok_or_else(malformed)?;
     let function = text.part(0..text.value[..open].trim_end().len());
     let base = function.value.split('<').next().unwrap_or_default().replace(['{', '}'], "");
-    if !base.trim_start_matches("::").split("::").all(crate::words::is_name) || function.value.contains(['\n', ';']) {
+    if !base.trim_start_matches("::").split("::").all(warpcheck_diagnostics::words::is_name)
+        || function.value.contains(['\n', ';'])
+    {
         return Err(malformed());
     }
     let arguments = expr::parse_list(&text.part(open + 1..text.value.len() - 1))?;

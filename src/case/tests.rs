@@ -128,6 +128,6 @@ fn the_schema_has_every_key_and_kind() {
     keys.sort();
     described.sort();
     assert_eq!(described, keys);
-    let kinds = <crate::finding::Kind as strum::VariantArray>::VARIANTS;
+    let kinds = <warpcheck_diagnostics::Kind as strum::VariantArray>::VARIANTS;
     assert_eq!(schema["definitions"]["kind"]["enum"], serde_json::json!(kinds));
 }

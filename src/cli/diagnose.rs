@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use crate::case::Choices;
 use crate::exit::{Exit, Result};
-use crate::finding::Kind;
 use crate::report::terminal;
 use crate::runner::{self, Input, Keeper, Machine, Progress, Subject};
+use warpcheck_diagnostics::Kind;
 
 #[derive(clap::Args)]
 pub struct Args {

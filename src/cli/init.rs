@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::exit::{Exit, Result};
 use crate::runner::builtin;
 
-pub fn run(folder: &Path) -> Result<u8> {
-    let files = builtin::copy_out(folder)?;
+pub fn run(bundled: &builtin::BundledSuite, folder: &Path) -> Result<u8> {
+    let files = builtin::copy_out(bundled, folder)?;
     super::print(format!(
         "copied the bundled suite's {files} files to {}; `warpcheck test` there runs it",
         folder.display()

@@ -6,6 +6,7 @@ mod compare;
 mod diagnose;
 mod diff;
 mod doctor;
+mod explain;
 mod init;
 mod new;
 mod report;
@@ -61,6 +62,12 @@ enum Command {
     /// It runs once plainly and once under each tool. --timeout is 3600 by default.
     #[command(after_help = "Example:\n  warpcheck sanitize --sanitize memcheck -- pytest tests/")]
     Sanitize(sanitize::Args),
+    /// Say what a kind of finding means, with an example and the usual fix
+    #[command(after_help = "Example:\n  warpcheck explain global-race")]
+    Explain {
+        /// Without one, the kinds are listed
+        kind: Option<String>,
+    },
     /// Show the numeric diff of two array files
     #[command(after_help = "Example:\n  warpcheck diff out.npy expected.csv --ulp 2")]
     Diff(diff::Args),
@@ -91,9 +98,9 @@ enum Command {
     Doctor,
 }
 
-pub fn main() -> ExitCode {
+pub fn main(bundled: &crate::BundledSuite) -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Test(args) => test::run(args),
+        Command::Test(args) => test::run(bundled, args),
         Command::New(draft) => new::run(&draft),
         Command::Schema => {
             print(crate::case::SCHEMA.trim_end());
@@ -101,12 +108,13 @@ pub fn main() -> ExitCode {
         }
         Command::Diagnose(args) => diagnose::run(args),
         Command::Sanitize(args) => sanitize::run(args),
+        Command::Explain { kind } => explain::run(kind.as_deref()),
         Command::Diff(args) => diff::run(args),
         Command::Build(args) => build::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Blame(args) => blame::run(args),
         Command::Report(args) => report::run(args),
-        Command::Init { folder } => init::run(&folder),
+        Command::Init { folder } => init::run(bundled, &folder),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warpcheck", &mut script);

@@ -69,7 +69,7 @@ impl Selection {
     }
 }
 
-pub fn run(mut args: Args) -> Result<u8> {
+pub fn run(bundled: &crate::BundledSuite, mut args: Args) -> Result<u8> {
     for path in [&mut args.views.json, &mut args.views.report, &mut args.save_arrays]
         .into_iter()
         .flatten()
@@ -79,7 +79,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     let mut suite = match &args.prebuilt {
         Some(folder) => Suite::prebuilt(folder, &args.paths, args.choices)?,
-        None if args.builtin => Suite::builtin(args.choices)?,
+        None if args.builtin => Suite::builtin(bundled, args.choices)?,
         None => Suite::load(&args.paths, args.choices)?,
     };
     let found = suite.trials.len();

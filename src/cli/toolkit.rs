@@ -47,5 +47,5 @@ pub fn run(command: Command) -> Result<u8> {
 
 pub fn parts(toolkit: &Toolkit) -> String {
     let parts = [("nvcc", &toolkit.nvcc), ("NVRTC", &toolkit.nvrtc), ("compute-sanitizer", &toolkit.sanitizer)];
-    crate::words::joined(parts.iter().filter(|(_, file)| file.is_some()).map(|(name, _)| name))
+    warpcheck_diagnostics::words::joined(parts.iter().filter(|(_, file)| file.is_some()).map(|(name, _)| name))
 }

@@ -4,16 +4,16 @@
 mod conformance;
 pub mod cpu;
 pub mod gpu;
-pub mod limits;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+pub use warpcheck_sim::Budget;
 
-use crate::finding::{Finding, Kind, Severity};
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
 use crate::process::Ending;
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -23,42 +23,12 @@ pub enum Engine {
     Cpu,
 }
 
-/// What a trial may spend, on an engine that can stop itself.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Allowance {
-    pub time: Duration,
-    /// Instructions, each of a whole warp.
-    pub steps: u64,
-    pub threads: usize,
-}
-
 /// What a kernel's machine code takes, for each thread.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
     pub registers: u32,
     /// Spills and stack.
     pub local_bytes: u32,
-}
-
-/// A finding that lets the trial go on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
-    pub finding: Finding,
-    /// It would explain wrong values, and is no fault beside right ones.
-    pub only_if_values_are_wrong: bool,
-}
-
-impl Notice {
-    /// The surer it is, the less.
-    pub fn doubt(&self) -> (bool, Severity) {
-        (self.only_if_values_are_wrong, self.finding.severity)
-    }
-}
-
-impl From<Finding> for Notice {
-    fn from(finding: Finding) -> Self {
-        Notice { finding, only_if_values_are_wrong: false }
-    }
 }
 
 /// Why a trial cannot go on.
@@ -106,7 +76,7 @@ impl Rows {
 
 pub trait Device {
     /// Comes first in each trial.
-    fn load(&mut self, code: &Code, allowance: Allowance) -> Result<(), Stop>;
+    fn load(&mut self, code: &Code, budget: Budget) -> Result<(), Stop>;
 
     /// Whether it sees every access outside a buffer, and so needs no guard bands.
     fn checks_bounds(&self) -> bool {
@@ -149,7 +119,7 @@ pub trait Device {
     fn inspect_results(&mut self) {}
 
     /// Those that have arisen since the last call.
-    fn take_notices(&mut self) -> Vec<Notice> {
+    fn take_findings(&mut self) -> Vec<Finding> {
         Vec::new()
     }
 

@@ -10,7 +10,7 @@ use super::syntax::{Definition, Expr, Form, Loop};
 use super::{DEPTH_LIMIT, Purpose, Scope, functions, operators, too_deep};
 use crate::array::{ArrayType, Number};
 use crate::mistake::{Mistake, Span, Text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// `let`s are expanded where they are used, so a few can describe an enormous tree.
 const NODE_LIMIT: usize = 100_000;

@@ -5,7 +5,7 @@ use rand::Rng;
 use super::code::{Closure, Code, Real};
 use crate::array::{Element, Number};
 use crate::mistake::{Mistake, Span, Text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 type OneFloat = fn(f64) -> f64;
 type TwoFloats = fn(f64, f64) -> f64;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::array::Number;
 use crate::mistake::{Mistake, Text};
-use crate::words::is_name_character;
+use warpcheck_diagnostics::words::is_name_character;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use crate::array::file::{self, Wanted};
 use crate::array::{Array, Element};
-use crate::binary::{self, FatBinary};
 use crate::case::{self, Settings, Subject};
 use crate::engine::Engine;
 use crate::judge::{self, Values};
 use crate::mistake::Mistakes;
 use crate::plan::{Check, Data};
-use crate::witness::Witness;
-use crate::{declarations, ptx, sanitizer, toolkit};
+use crate::{declarations, sanitizer, toolkit};
+use warpcheck_diagnostics::Witness;
+use warpcheck_ptx as ptx;
+use warpcheck_ptx::binary::{self, FatBinary};
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::parsers::{Parser, array};
 use crate::array::{Array, ArrayType, Element, Number, npy};
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
 
 fn saved(array: &Array, ending: &str) -> Vec<u8> {
     let (element, shape) = (array.ty.element, &array.ty.shape);

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::marks::Marks;
 use super::tally::TILE;
 use crate::array::{Array, ArrayType};
-use crate::words::{brief, count, grouped};
+use warpcheck_diagnostics::words::{brief, count, grouped};
 
 /// The marked positions along one axis.
 struct Spread {

@@ -119,7 +119,7 @@ impl Comparison<'_> {
             name: self.name.to_owned(),
             engine: self.engine,
             ty: ty.clone(),
-            digest: self.engine.map(|_| crate::words::digest(&self.actual.bytes)),
+            digest: self.engine.map(|_| warpcheck_diagnostics::words::digest(&self.actual.bytes)),
             elements: ty.len(),
             checked: tally.checked,
             mismatches: tally.mismatches,

@@ -5,9 +5,9 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use crate::case::Tolerance;
-use crate::finding::{Finding, Kind};
-use crate::witness::Witness;
-use crate::words;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind};
 
 /// `%g` prints six digits, and two correct results may differ in the last.
 const DEFAULT: Tolerance = Tolerance { abs: 0.0, rel: 1e-5, ulp: 0 };

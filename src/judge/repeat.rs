@@ -3,9 +3,9 @@
 use super::tolerance::Applied;
 use crate::array::{Array, Poison};
 use crate::expr::Leeway;
-use crate::finding::{Finding, Kind};
-use crate::witness::Witness;
-use crate::words::{count, grouped};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words::{count, grouped};
+use warpcheck_diagnostics::{Finding, Kind};
 
 /// Two results that both pass are both right, however they differ.
 pub fn compare_runs(

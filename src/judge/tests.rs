@@ -6,9 +6,9 @@ use crate::array::{Array, ArrayType, Element, Number};
 use crate::case::{Declared, Denial, Subject, Tolerance, Waiver};
 use crate::engine::Engine;
 use crate::expr::Leeway;
-use crate::finding::{Finding, Kind, Location};
 use crate::plan::Data;
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 fn array(shape: &[usize], value_at: impl Fn(usize) -> f64) -> Array {
     Array::from_fn(ArrayType { element: Element::F32, shape: shape.into() }, |index| Number::Float(value_at(index)))

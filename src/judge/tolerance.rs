@@ -10,7 +10,7 @@ use super::tally::{self, STRIP, TILE};
 use crate::array::{Array, Element};
 use crate::case::Tolerance;
 use crate::expr::Leeway;
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// The tolerance that a comparison used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

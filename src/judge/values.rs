@@ -10,11 +10,11 @@ use crate::array::Array;
 use crate::case::Tolerance;
 use crate::engine::Engine;
 use crate::expr::{Context, Leeway};
-use crate::finding::{Finding, Kind, Location};
 use crate::mistake::Mistake;
 use crate::plan::{Check, Data, FileCheck};
-use crate::witness::Witness;
-use crate::words::{count, grouped};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words::{count, grouped};
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 pub struct Values<'a> {
     data: &'a Data,

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::case::{Declared, Denial, Waiver};
-use crate::finding::{Finding, Kind, Severity};
-use crate::witness::{Coverage, Witness};
-use crate::words;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Coverage, Witness};
+use warpcheck_diagnostics::{Finding, Kind, Severity};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray,

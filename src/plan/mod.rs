@@ -17,12 +17,14 @@ use serde::{Deserialize, Serialize};
 
 pub use data::{Check, Data};
 pub use program::{FileCheck, Invocation, Printed};
-pub use signature::{Interface, readable_name, scalar, variable_name};
+pub use signature::{Interface, scalar};
+
+use warpcheck_sim::LaunchConfig;
 
 use crate::array::{ArrayType, Element};
 use crate::case::{Memory, Sampling};
-use crate::finding::{Finding, Kind, Location};
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 /// All that a worker needs to run a kernel trial, besides the arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,7 +85,10 @@ impl Buffer {
         let (name, ty, size) = (&self.name, &self.ty, self.ty.element.size());
         let Ok(offset) = usize::try_from(offset) else {
             let distance = offset.unsigned_abs().div_ceil(size as u64) as usize;
-            return format!("{} before the start of `{name}`, which is {ty}", crate::words::count(distance, "element"));
+            return format!(
+                "{} before the start of `{name}`, which is {ty}",
+                warpcheck_diagnostics::words::count(distance, "element")
+            );
         };
         let (row, within) = (offset / self.pitch, offset % self.pitch);
         if offset >= self.allocated_bytes() && self.pitch == self.row_bytes() {
@@ -93,7 +98,10 @@ impl Buffer {
         } else if within >= self.row_bytes() {
             format!("the padding after row {row} of `{name}`")
         } else {
-            format!("`{name}[{}]`", crate::words::joined(ty.coordinates(row * ty.columns() + within / size)))
+            format!(
+                "`{name}[{}]`",
+                warpcheck_diagnostics::words::joined(ty.coordinates(row * ty.columns() + within / size))
+            )
         }
     }
 }
@@ -135,6 +143,18 @@ pub struct Launch {
     pub shared_bytes: u32,
     pub arguments: Vec<Argument>,
     pub at: Location,
+}
+
+impl Launch {
+    pub fn config(&self) -> LaunchConfig {
+        LaunchConfig { grid: self.grid, block: self.block, shared_bytes: self.shared_bytes }
+    }
+
+    pub fn refused(&self, witness: Witness, reason: &str) -> Finding {
+        Finding::new(witness, Kind::LaunchFailed, format!("the launch of `{}` failed: {reason}", self.name))
+            .in_kernel(&self.name)
+            .at([self.at.clone()])
+    }
 }
 
 /// Of a host function.

@@ -7,8 +7,8 @@ use super::source::{Source, StoredArray};
 use crate::array::{Array, ArrayType, Element};
 use crate::case::{Expectation, Program, Tolerance, Trial, Truth, Values, WrittenType};
 use crate::expr::{Context, Leeway, Purpose, Scope, Target};
-use crate::finding::Location;
 use crate::mistake::{Mistake, Mistakes, Text};
+use warpcheck_diagnostics::Location;
 
 pub struct Invocation<'a> {
     /// Its `argv[0]`, which keeps the build cache's path out of what it prints.

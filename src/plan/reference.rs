@@ -12,8 +12,9 @@ use crate::array::{Array, Number, npy};
 use crate::case::Trial;
 use crate::expr::{Context, Param, Scope};
 use crate::mistake::{Mistake, Span, Text};
+use crate::paths;
 use crate::process::{self, Ending};
-use crate::{paths, words};
+use warpcheck_diagnostics::words;
 
 pub struct Reference {
     words: Vec<String>,

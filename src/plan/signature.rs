@@ -2,11 +2,10 @@
 //!
 //! PTX gives only the parameters' sizes. Their C++ types come from the mangled name, where there is one.
 
-use cpp_demangle::{DemangleOptions, Symbol};
-
 use crate::array::Element;
-use crate::ptx::{self, Operand, Space, Type};
-use crate::{declarations, toolkit, words};
+use crate::{declarations, toolkit};
+use warpcheck_diagnostics::words;
+use warpcheck_ptx::{self as ptx, Operand, Space, Type, readable_name};
 
 #[derive(Debug)]
 pub struct Interface {
@@ -82,31 +81,10 @@ impl Interface {
     }
 }
 
-fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
-    // In relocatable code, a static function's name follows a prefix that states its own length.
-    let unprefixed = symbol.strip_prefix("__nv_static_").and_then(|rest| {
-        let (length, rest) = rest.split_once('_')?;
-        rest.get(length.parse::<usize>().ok()?.checked_add(1)?..)
-    });
-    let symbol = unprefixed.unwrap_or(symbol);
-    Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle_with_options(&options.no_return_type()).ok()
-}
-
-/// A function's or a variable's name as its source spells it.
-pub fn readable_name(symbol: &str) -> String {
-    demangled(symbol, DemangleOptions::new().no_params()).unwrap_or_else(|| symbol.to_owned())
-}
-
-/// A variable inside a function or a namespace is known by its last part.
-pub fn variable_name(symbol: &str) -> String {
-    let readable = readable_name(symbol);
-    readable.rsplit("::").next().unwrap_or(symbol).to_owned()
-}
-
 impl Signature {
     fn of(kernel: &ptx::Function) -> Signature {
         let name = readable_name(&kernel.name);
-        let whole = demangled(&kernel.name, DemangleOptions::new()).unwrap_or_default();
+        let whole = ptx::readable_signature(&kernel.name).unwrap_or_default();
         let list = whole.strip_prefix(&name).and_then(|list| list.strip_prefix('(')?.strip_suffix(')'));
         let types =
             list.map(declarations::split_list).filter(|types| types.len() == kernel.params.len()).unwrap_or_default();

@@ -6,7 +6,7 @@ use crate::array::{Array, ArrayType, Element, Number};
 use crate::case::{Trial, Values};
 use crate::expr::{Context, Expr, Form, Formula, Leeway, Purpose, Scope, Target};
 use crate::mistake::{Mistake, Span, Text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 pub struct Source {
     origin: Origin,

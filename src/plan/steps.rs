@@ -6,7 +6,7 @@ use super::{Call, Code, Data, Launch, Plan, Step, Storage};
 use crate::case::{self, Kernels, Memory, Statement, Trial};
 use crate::expr::{Expr, Form, Scope};
 use crate::mistake::{Mistake, Mistakes, Span, Text};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 impl Plan {
     /// `instances` are the templates that the build instantiated.
@@ -169,8 +169,9 @@ fn copy(binder: &Binder<'_>, to: &Text, from: &Text, span: &Span) -> Result<Step
 }
 
 fn symbol(interface: &Interface, name: &Text, buffer: &super::Buffer) -> Result<String, Mistake> {
-    let names = interface.variables.iter().map(|variable| super::variable_name(&variable.name));
-    let variable = interface.variables.iter().find(|variable| super::variable_name(&variable.name) == name.value);
+    let names = interface.variables.iter().map(|variable| warpcheck_ptx::variable_name(&variable.name));
+    let variable =
+        interface.variables.iter().find(|variable| warpcheck_ptx::variable_name(&variable.name) == name.value);
     let variable = variable
         .ok_or_else(|| Mistake::unknown(&name.span, "__device__ or __constant__ variable", &name.value, names))?;
     if buffer.ty.bytes() as u64 > variable.bytes() {

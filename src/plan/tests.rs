@@ -22,7 +22,7 @@ fn bind(run: &str, more: &str) -> Result<(Data, Plan), Mistakes> {
     let data = Data::bind(&trial, kernels, &mut mistakes);
     let data = mistakes.or(data)?;
     let (code, interface) =
-        (Code::Module { file: "s.ptx".into(), is_prebuilt: true }, Interface::of(&crate::ptx::parse(PTX).unwrap()));
+        (Code::Module { file: "s.ptx".into(), is_prebuilt: true }, Interface::of(&warpcheck_ptx::parse(PTX).unwrap()));
     let plan = Plan::bind(&trial, kernels, &data, code, &interface, &[])?;
     Ok((data, plan))
 }

@@ -2,8 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
-use crate::finding::{Finding, Location, Note, Severity};
-use crate::words;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Location, Note, Severity};
 
 /// One line: `error[mismatch]: ...`.
 pub fn headline(finding: &Finding) -> String {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use super::{Report, problems};
-use crate::finding::Severity;
+use warpcheck_diagnostics::Severity;
 
 fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")

@@ -1,8 +1,8 @@
 //! The report as a short summary in Markdown.
 
 use super::{Report, problems, terminal};
-use crate::finding::Severity;
-use crate::words;
+use warpcheck_diagnostics::Severity;
+use warpcheck_diagnostics::words;
 
 /// GitHub takes 1 MiB of summary.
 const MOST_ROWS: usize = 50;

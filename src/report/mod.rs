@@ -20,10 +20,10 @@ use serde::{Deserialize, Serialize};
 use crate::case::{Compiler, Load};
 use crate::engine::{Engine, Resources};
 use crate::exit::{Doing, Error, Exit, Result};
-use crate::finding::{Finding, Kind, Location, Note};
 use crate::judge::{Diff, Verdict};
 use crate::paths;
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind, Location, Note};
 
 pub const SCHEMA: u32 = 1;
 pub const JSON_FILE: &str = "report.json";
@@ -72,7 +72,7 @@ pub struct Setup {
 impl std::fmt::Display for Setup {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = [self.toolkit.clone(), self.load.map(|load| load.to_string()), self.card.clone()];
-        f.write_str(&crate::words::joined(parts.into_iter().flatten()))
+        f.write_str(&warpcheck_diagnostics::words::joined(parts.into_iter().flatten()))
     }
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{Table, presets};
 
 use crate::judge::Diff;
-use crate::words::{brief, grouped};
+use warpcheck_diagnostics::words::{brief, grouped};
 
 pub fn table(header: impl Into<comfy_table::Row>) -> Table {
     let mut table = Table::new();

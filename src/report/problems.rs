@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::Report;
-use crate::finding::{Location, Severity};
 use crate::judge::Verdict;
-use crate::words;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Location, Severity};
 
 pub struct Problem<'a> {
     /// A kind of finding, or what else went wrong.

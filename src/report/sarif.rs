@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::problems::{self, Problem};
 use super::{Report, terminal};
-use crate::finding::Location;
+use warpcheck_diagnostics::Location;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Environment, Report};
 use crate::exit::{Error, Exit, Result};
 use crate::judge::Verdict;
-use crate::words;
+use warpcheck_diagnostics::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {

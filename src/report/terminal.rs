@@ -8,10 +8,10 @@ use strum::VariantArray;
 
 pub use super::outputs::table;
 use super::{Report, TrialReport, findings, outputs};
-use crate::finding::{Finding, Kind, Severity};
 use crate::judge::Verdict;
-use crate::witness::{Sight, Witness};
-use crate::words;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Severity};
+use warpcheck_diagnostics::{Sight, Witness};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {

@@ -8,16 +8,18 @@ use indexmap::IndexSet;
 use super::Options;
 use super::machine::Refusal;
 use super::prepare::{NotReady, Order};
-use crate::binary::{self, FatBinary};
 use crate::case::{Load, Trial};
+use crate::declarations;
 use crate::engine::gpu::Card;
 use crate::exit::{Doing, Error};
-use crate::finding::{Finding, Kind, Location};
 use crate::mistake::{Mistake, Mistakes};
 use crate::plan::{Code, Interface};
 use crate::toolkit::{self, Build, BuildFailure, Optimization, Prebuilt, Recipe};
-use crate::witness::Witness;
-use crate::{declarations, ptx, words};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Location};
+use warpcheck_ptx as ptx;
+use warpcheck_ptx::binary::{self, FatBinary};
 
 type Built = Result<(Build, Option<Interface>), BuildFailure>;
 

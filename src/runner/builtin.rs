@@ -3,18 +3,24 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 
 use crate::exit::{Doing, Error, Result};
-use crate::{toolkit, words};
+use crate::toolkit;
+use warpcheck_diagnostics::words;
 
-static CASES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/cases");
-static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
-const SETTINGS: (&str, &[u8]) = ("warpcheck.toml", include_bytes!("../../warpcheck.toml"));
+const SETTINGS: &str = "warpcheck.toml";
 
-fn files() -> Vec<(PathBuf, &'static [u8])> {
+/// The folders `cases` and `kernels`, and the settings beside them.
+pub struct BundledSuite {
+    pub cases: Dir<'static>,
+    pub kernels: Dir<'static>,
+    pub settings: &'static [u8],
+}
+
+fn files(suite: &BundledSuite) -> Vec<(PathBuf, &[u8])> {
     let (mut waiting, mut files) =
-        (vec![("cases", &CASES), ("kernels", &KERNELS)], vec![(SETTINGS.0.into(), SETTINGS.1)]);
+        (vec![("cases", &suite.cases), ("kernels", &suite.kernels)], vec![(SETTINGS.into(), suite.settings)]);
     while let Some((top, folder)) = waiting.pop() {
         waiting.extend(folder.dirs().map(|inner| (top, inner)));
         files.extend(folder.files().map(|file| (Path::new(top).join(file.path()), file.contents())));
@@ -33,8 +39,8 @@ fn write(folder: &Path, files: &[(PathBuf, &[u8])]) -> std::io::Result<()> {
 }
 
 /// A copy in warpcheck's home.
-pub fn unpacked() -> Result<PathBuf> {
-    let files = files();
+pub fn unpacked(suite: &BundledSuite) -> Result<PathBuf> {
+    let files = files(suite);
     let digests: String =
         files.iter().map(|(name, contents)| format!("{}{}", name.display(), words::digest(contents))).collect();
     let folder = toolkit::home()?.join("builtin").join(words::digest(digests.as_bytes()));
@@ -42,9 +48,9 @@ pub fn unpacked() -> Result<PathBuf> {
 }
 
 /// Returns how many files there are. A project's own settings stay, and any other file of its own stops the copy.
-pub fn copy_out(folder: &Path) -> Result<usize> {
-    let mut files = files();
-    files.retain(|(name, _)| name != Path::new(SETTINGS.0) || !folder.join(name).exists());
+pub fn copy_out(suite: &BundledSuite, folder: &Path) -> Result<usize> {
+    let mut files = files(suite);
+    files.retain(|(name, _)| name != Path::new(SETTINGS) || !folder.join(name).exists());
     if let Some((name, _)) =
         files.iter().find(|(name, contents)| fs::read(folder.join(name)).is_ok_and(|present| present != *contents))
     {

@@ -9,7 +9,7 @@ use super::{Options, Suite};
 use crate::case::{self, Choices, Trial};
 use crate::exit::{Error, Result};
 use crate::mistake::Mistakes;
-use crate::words::is_name;
+use warpcheck_diagnostics::words::is_name;
 
 #[derive(Clone, clap::Args)]
 pub struct Subject {

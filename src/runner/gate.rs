@@ -13,14 +13,15 @@ use crate::case::{Choices, Declared, EngineChoice, Requirement, Waiver};
 use crate::engine::Engine;
 use crate::engine::gpu::Probe;
 use crate::exit::{Doing, Error, Result};
-use crate::finding::{Finding, Kind, Note};
 use crate::judge::{self, Evidence};
 use crate::process::{self, Ending, Finished};
 use crate::report::{Absence, Report, TrialReport};
 use crate::sanitizer::{Sanitizer, Target};
 use crate::toolkit::{self, Launches};
-use crate::witness::{Sight, Witness};
-use crate::{interrupt, paths, words};
+use crate::{interrupt, paths};
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Note};
+use warpcheck_diagnostics::{Sight, Witness};
 
 /// A test suite takes far longer than a trial.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -41,7 +42,7 @@ pub struct Gate {
 }
 
 fn name_part(text: &str) -> std::result::Result<String, &'static str> {
-    let is_plain = !text.is_empty() && text.chars().all(crate::words::is_name_character);
+    let is_plain = !text.is_empty() && text.chars().all(warpcheck_diagnostics::words::is_name_character);
     is_plain
         .then(|| text.to_owned())
         .ok_or("a mangled name has only letters, digits and `_`; give one word of the kernel's name")

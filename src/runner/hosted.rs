@@ -8,13 +8,13 @@ use super::observation::Observation;
 use super::program::{ProgramRun, Ran};
 use super::stage::Stage;
 use crate::case::Requirement;
-use crate::engine::{Allowance, Engine, Notice};
-use crate::finding::{Finding, Kind, Severity};
+use crate::engine::{Budget, Engine};
 use crate::process::{Ending, Finished};
-use crate::runtime::{Conclusion, Job, Transcript};
 use crate::toolkit::Optimization;
-use crate::witness::Witness;
-use crate::words;
+use warpcheck_cuda::{Conclusion, Job, Transcript};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Severity};
 
 /// In instructions of a whole warp. `--require cpu` lifts both.
 const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
@@ -26,7 +26,7 @@ const ONLY_UNOPTIMIZED: &str =
 struct Hosted {
     stage: Stage,
     finished: Finished,
-    notices: Vec<Notice>,
+    findings: Vec<Finding>,
     has_launched: bool,
     conclusion: Conclusion,
 }
@@ -47,19 +47,22 @@ impl ProgramRun<'_> {
             folder: stage.folder.clone(),
             modules: program.modules(self.build.host_code(), optimization),
             registers: if self.gives_values { program.registers } else { Default::default() },
-            allowance: Allowance { time, steps, threads: self.options.jobs },
+            budget: Budget { time, steps, threads: self.options.jobs },
             outlives_faults: optimization == Optimization::None,
         };
         let job_file = stage.scratch.path().join("job.json");
-        let finished = stage.run(job.command(&job_file)?, time + GRACE)?;
-        let Transcript { notices, has_launched, conclusion } = Transcript::read(&job_file);
+        job.write(&job_file)?;
+        let mut command = crate::process::Role::Runtime.command()?;
+        command.arg(&job_file);
+        let finished = stage.run(command, time + GRACE)?;
+        let Transcript { findings, has_launched, conclusion } = Transcript::read(&job_file);
         let conclusion = conclusion.unwrap_or_else(|| match finished.ending {
             Ending::Flooded => Conclusion::Ended(Ending::Flooded, None),
             ending => {
                 Conclusion::Unable(format!("the CPU engine {ending}: {}", words::last_lines(&finished.stderr, 3)))
             }
         });
-        Ok(Hosted { stage, finished, notices, has_launched, conclusion })
+        Ok(Hosted { stage, finished, findings, has_launched, conclusion })
     }
 
     /// Returns the run, if it has ended and its values count.
@@ -71,16 +74,16 @@ impl ProgramRun<'_> {
         let mut run = self.host(Optimization::Full, limit)?;
         // Beside a GPU, that says whether the program finishes in time.
         let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
-            || run.notices.iter().any(|notice| notice.finding.kind == Kind::Timeout);
+            || run.findings.iter().any(|finding| finding.kind == Kind::Timeout);
         if is_out_of_time && !self.gives_values {
-            run.notices.retain(|notice| notice.finding.kind != Kind::Timeout);
+            run.findings.retain(|finding| finding.kind != Kind::Timeout);
             run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
         }
         if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {
             observation.miss(Witness::Unoptimized, &reason);
         }
-        for notice in merged(run.notices, unoptimized) {
-            observation.note(notice);
+        for finding in merged(run.findings, unoptimized) {
+            observation.note(finding);
         }
         if self.gives_values {
             observation.keep_output(&run.finished.stdout, &run.finished.stderr);
@@ -124,29 +127,31 @@ fn shortfall(unoptimized: &Hosted) -> Option<String> {
     }
 }
 
-/// The optimised run's notices, and those of the other that tell of something else.
-fn merged(mut notices: Vec<Notice>, unoptimized: Hosted) -> Vec<Notice> {
+/// The optimised run's findings, and those of the other that tell of something else.
+fn merged(mut findings: Vec<Finding>, unoptimized: Hosted) -> Vec<Finding> {
     let is_whole = shortfall(&unoptimized).is_none();
-    let is_firm = |notice: &Notice| !(notice.only_if_values_are_wrong || notice.finding.consequence);
+    let is_firm = |finding: &Finding| !(finding.confidence == Confidence::Suspected || finding.consequence);
     let context =
         |finding: &Finding| finding.locations.iter().filter(|at| at.context).map(|at| at.line).collect::<Vec<_>>();
-    let covers = |known: &Notice, new: &Finding| {
-        let known_one = &known.finding;
-        let is_alike = new.shares_a_line(known_one)
+    let covers = |known: &Finding, new: &Finding| {
+        let is_alike = new.shares_a_line(known)
             || new.severity == Severity::Warning
-            || (!context(new).is_empty() && context(new) == context(known_one));
-        known_one.kind == new.kind && !known.only_if_values_are_wrong && known_one.severity <= new.severity && is_alike
+            || (!context(new).is_empty() && context(new) == context(known));
+        known.kind == new.kind
+            && known.confidence != Confidence::Suspected
+            && known.severity <= new.severity
+            && is_alike
     };
-    let is_news = |notice: &Notice| {
-        let finding = &notice.finding;
-        is_firm(notice)
+    let is_news = |finding: &Finding| {
+        is_firm(finding)
             && finding.kind != Kind::Timeout
             && (is_whole || finding.witnesses == [Witness::Cpu])
-            && !notices.iter().any(|known| covers(known, finding))
+            && !findings.iter().any(|known| covers(known, finding))
     };
-    let news: Vec<_> = unoptimized.notices.into_iter().filter(is_news).collect();
-    notices.extend(news.into_iter().map(|notice| {
-        Finding { witnesses: vec![Witness::Unoptimized], ..notice.finding }.note(ONLY_UNOPTIMIZED).into()
-    }));
-    notices
+    let news: Vec<_> = unoptimized.findings.into_iter().filter(is_news).collect();
+    findings.extend(
+        news.into_iter()
+            .map(|finding| Finding { witnesses: vec![Witness::Unoptimized], ..finding }.note(ONLY_UNOPTIMIZED)),
+    );
+    findings
 }

@@ -9,11 +9,11 @@ use toml::{Table, Value};
 use super::{Machine, Progress, Subject, Suite};
 use crate::case::Choices;
 use crate::exit::{Error, Result};
-use crate::finding::{Finding, Kind, Severity};
 use crate::judge::Verdict;
 use crate::paths;
 use crate::report::TrialReport;
 use crate::toolkit::{self, Recipe};
+use warpcheck_diagnostics::{Finding, Kind, Severity};
 
 const PREAMBLE: &str = "# Saved by `warpcheck diagnose`. `warpcheck test` on this folder runs it.\n";
 const ADVICE: &str =

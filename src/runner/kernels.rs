@@ -12,16 +12,16 @@ use super::workers::{Loan, Workers};
 use super::{Options, program};
 use crate::array::{Array, npy};
 use crate::case::{Requirement, Trial};
-use crate::engine::{self, Allowance, Engine};
-use crate::finding::{Finding, Kind};
+use crate::engine::{self, Budget, Engine};
 use crate::judge::Values;
 use crate::mistake::Mistake;
 use crate::plan::{Buffer, Call, Check, Data, Launch, Plan, Step};
 use crate::process::Ending;
 use crate::report::KernelReport;
-use crate::witness::Witness;
-use crate::words;
 use crate::worker::{Job, Lost, Outcome};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind};
 
 /// Beside a GPU, the CPU engine joins in for trials within these. They count work and not time, so that the
 /// same trials are checked on every machine.
@@ -62,13 +62,10 @@ impl KernelRun<'_> {
         };
 
         let limit = self.options.time_limit(self.trial);
-        let allowance = Allowance {
-            time: limit,
-            steps: if is_budgeted { STEP_BUDGET } else { u64::MAX },
-            threads: self.options.jobs,
-        };
+        let budget =
+            Budget { time: limit, steps: if is_budgeted { STEP_BUDGET } else { u64::MAX }, threads: self.options.jobs };
         let (job, mut values) = (
-            Job::new(self.engine, self.plan, allowance, self.inputs, &results),
+            Job::new(self.engine, self.plan, budget, self.inputs, &results),
             Values::new(self.data, self.inputs, self.recorded),
         );
         let patience = if self.engine == Engine::Cpu { limit + GRACE } else { limit };
@@ -96,7 +93,7 @@ impl KernelRun<'_> {
             self.record_for_comparison(&transcript, &values, &results, observation);
             if self.engine == Engine::Gpu
                 && transcript.is_complete()
-                && let Err(reason) = self.repeat((&values, &results), transcript.notices.is_empty(), observation)
+                && let Err(reason) = self.repeat((&values, &results), transcript.findings.is_empty(), observation)
             {
                 observation.miss(Witness::Repeat, &reason);
             }
@@ -171,10 +168,7 @@ impl KernelRun<'_> {
         let declared = &self.trial.variant.declared;
         let is_waived = |kind| declared.allow.iter().any(|waiver| waiver.kind == kind);
         if self.engine == Engine::Cpu
-            && transcript
-                .notices
-                .iter()
-                .any(|notice| is_invalid(notice.finding.kind) && !is_waived(notice.finding.kind))
+            && transcript.findings.iter().any(|finding| is_invalid(finding.kind) && !is_waived(finding.kind))
         {
             let is_symptom = |finding: &&mut Finding| {
                 matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput)
@@ -188,25 +182,23 @@ impl KernelRun<'_> {
 
     fn record(
         &self,
-        Transcript { outcome, mut notices, addresses, callee, ran_no_kernel, .. }: Transcript,
+        Transcript { outcome, mut findings, addresses, callee, ran_no_kernel, .. }: Transcript,
         stderr: &str,
         observation: &mut Observation,
     ) {
         // The GPU says whether the code is valid and whether it finishes in time.
         let is_not_its_call = |kind| !self.gives_values && matches!(kind, Kind::Timeout | Kind::CompileError);
-        let overreach = notices
-            .iter()
-            .position(|notice| is_not_its_call(notice.finding.kind))
-            .map(|at| notices.remove(at).finding.message);
+        let overreach =
+            findings.iter().position(|finding| is_not_its_call(finding.kind)).map(|at| findings.remove(at).message);
         let setback = overreach.or_else(|| match &outcome {
             Ok(Outcome::Completed | Outcome::Faulted) => None,
             Ok(Outcome::Unable(reason)) => Some(reason.clone()),
             Err(Lost(Ending::TimedOut)) if addresses.is_some() && self.gives_values => {
-                notices.push(self.timed_out().into());
+                findings.push(self.timed_out());
                 None
             }
             Err(Lost(ending)) if callee.is_some() && self.engine == Engine::Gpu && *ending != Ending::KILLED => {
-                notices.extend(callee.map(|name| engine::host_code_ended(&format!("`{name}`"), *ending).into()));
+                findings.extend(callee.map(|name| engine::host_code_ended(&format!("`{name}`"), *ending)));
                 None
             }
             Err(Lost(ending @ Ending::Flooded)) => Some(format!("its worker {ending}")),
@@ -215,7 +207,7 @@ impl KernelRun<'_> {
 
         observation.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
         // A failed assertion in host code has been read from what it printed.
-        notices.retain(|notice| notice.finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
+        findings.retain(|finding| finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
         let coverage = &mut observation.evidence.coverage;
         let counts = |witness: &Witness| {
             !matches!(witness, Witness::Values | Witness::Repeat)
@@ -236,7 +228,7 @@ impl KernelRun<'_> {
                 }
             }
         }
-        notices.into_iter().for_each(|notice| observation.note(notice));
+        findings.into_iter().for_each(|finding| observation.note(finding));
     }
 
     fn timed_out(&self) -> Finding {

@@ -6,15 +6,16 @@ use std::time::Duration;
 use super::Options;
 use super::workers::{Variables, with_one_stream};
 use crate::case::{EngineChoice, Requirement, ToolkitChoice, Trial, Version};
+use crate::console;
 use crate::engine::gpu::{Card, Probe};
 use crate::engine::{Engine, cpu};
 use crate::exit::{Doing, Error, Result};
 use crate::report::Environment;
 use crate::sanitizer::Sanitizer;
 use crate::toolkit::{self, Extras, Prebuilt, Target, Toolkit};
-use crate::witness::{Coverage, Witness};
 use crate::worker::{Event, Lost, Request, Worker};
-use crate::{console, words};
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Coverage, Witness};
 
 /// How long a driver may take to start, or a worker to load a trial.
 pub const START_LIMIT: Duration = Duration::from_secs(180);

@@ -7,7 +7,7 @@ use crate::case::{Load, LoadChoice, ToolkitChoice, Trial};
 use crate::exit::{Error, Exit, Result};
 use crate::mistake::Mistakes;
 use crate::report::{Report, Setup};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// Each with what tells it from the others.
 pub fn columns(options: &Options, machine: &Machine) -> Result<Vec<(Options, Machine)>> {

@@ -52,13 +52,13 @@ use self::sanitize::Candidate;
 use crate::case::{Denial, Trial};
 use crate::engine::Engine;
 use crate::exit::Exit;
-use crate::finding::Kind;
 use crate::interrupt;
 use crate::judge::Verdict;
 use crate::mistake::Mistakes;
 use crate::report::{Report, TrialReport};
 use crate::toolkit::{Prebuilt, Recipe};
-use crate::witness::Witness;
+use warpcheck_diagnostics::Kind;
+use warpcheck_diagnostics::Witness;
 
 /// Each worker holds a CUDA context, which takes hundreds of MiB of the card.
 const MOST_GPU_WORKERS: usize = 8;

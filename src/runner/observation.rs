@@ -8,13 +8,14 @@ use strum::VariantArray;
 use super::Options;
 use super::machine::Refusal;
 use crate::case::{Requirement, Trial};
-use crate::engine::{Engine, Notice};
-use crate::finding::{Finding, Kind, Note, Severity};
+use crate::engine::Engine;
 use crate::judge::{self, Diff, Evidence, Strength, Verdict};
 use crate::mistake::Mistakes;
 use crate::report::{Absence, BuildReport, KernelReport, Setup, TrialReport};
-use crate::witness::{Sight, Witness};
-use crate::{paths, sanitizer, words};
+use crate::{paths, sanitizer};
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Note, Severity};
+use warpcheck_diagnostics::{Sight, Witness};
 
 /// A report keeps this much of each output stream.
 pub const KEPT_CHARACTERS: usize = 64 << 10;
@@ -92,8 +93,9 @@ impl Observation {
         self.absent.push(Absence { witness, reason: paths::relative_in(reason) });
     }
 
-    pub fn note(&mut self, Notice { finding, only_if_values_are_wrong }: Notice) {
-        if only_if_values_are_wrong { &mut self.suspicions } else { &mut self.evidence.findings }.push(finding);
+    pub fn note(&mut self, finding: Finding) {
+        if finding.confidence == Confidence::Suspected { &mut self.suspicions } else { &mut self.evidence.findings }
+            .push(finding);
     }
 
     pub fn refuse(&mut self, refusal: &Refusal) {

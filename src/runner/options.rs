@@ -13,7 +13,7 @@ use crate::exit::{Error, Result};
 use crate::report::Setup;
 use crate::sanitizer;
 use crate::toolkit::Alteration;
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -12,12 +12,12 @@ use super::machine::{Machine, Refusal};
 use super::parallel::Progress;
 use crate::case::{Load, Subject, Trial};
 use crate::engine::{Engine, cpu};
-use crate::finding::Finding;
 use crate::mistake::Mistakes;
 use crate::plan::{Data, Invocation, Plan};
 use crate::report::BuildReport;
 use crate::toolkit::{Build, Provenance, Recipe, Target, Toolkit};
-use crate::words;
+use warpcheck_diagnostics::Finding;
+use warpcheck_diagnostics::words;
 
 pub struct Ready<'a> {
     pub work: Work<'a>,

@@ -14,13 +14,13 @@ use super::stage::Stage;
 use crate::array::npy;
 use crate::case::Trial;
 use crate::engine::Engine;
-use crate::finding::{Finding, Kind, Location};
 use crate::mistake::Mistake;
 use crate::plan::{Invocation, Printed};
 use crate::process::{Ending, Finished};
 use crate::toolkit::Build;
-use crate::witness::Witness;
 use crate::{judge, toolkit};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 pub struct ProgramRun<'a> {
     pub trial: &'a Trial,

@@ -11,13 +11,14 @@ use super::session;
 use super::workers::Workers;
 use crate::array::{Array, Poison};
 use crate::case::Trial;
-use crate::engine::{Allowance, Engine};
-use crate::finding::{Finding, Kind, Severity};
+use crate::engine::{Budget, Engine};
+use crate::judge;
 use crate::mistake::{Mistake, Mistakes};
 use crate::plan::{Check, Data};
-use crate::witness::Witness;
 use crate::worker::{Job, Lost, Outcome};
-use crate::{judge, words};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Severity};
 
 /// Why a trial has no expected values.
 pub enum Lack {
@@ -162,11 +163,11 @@ impl Reference<'_> {
             results[at] = Some(Array::zeroed(own.buffers[at].ty.clone()).map_err(no_memory)?);
         }
         let mut worker = workers.lend(engine, plan).map_err(no_memory)?;
-        let allowance = Allowance { time: limit, steps: u64::MAX, threads: self.options.jobs };
+        let budget = Budget { time: limit, steps: u64::MAX, threads: self.options.jobs };
         let patience = if engine == Engine::Cpu { limit + GRACE } else { limit };
         let transcript = session::drive(
             &mut worker,
-            Job::new(engine, plan, allowance, &theirs, &results),
+            Job::new(engine, plan, budget, &theirs, &results),
             patience,
             || -> Result<(), Lack> {
                 for (index, result) in wanted.iter().filter_map(|&(index, at)| Some((index, results[at].as_ref()?))) {
@@ -175,7 +176,7 @@ impl Reference<'_> {
                 Ok(())
             },
         )?;
-        self.check_sound(transcript.notices.iter().map(|notice| &notice.finding))?;
+        self.check_sound(transcript.findings.iter())?;
         match transcript.outcome {
             Ok(Outcome::Completed) => worker.give_back(),
             Ok(Outcome::Faulted) => return Err(self.lack("ended early")),

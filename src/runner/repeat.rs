@@ -4,13 +4,13 @@ use super::kernels::KernelRun;
 use super::observation::Observation;
 use super::session;
 use crate::array::{Array, Poison};
-use crate::engine::Allowance;
-use crate::finding::{Finding, Kind};
+use crate::engine::Budget;
 use crate::judge::Values;
 use crate::plan::Check;
 use crate::process::Ending;
-use crate::witness::Witness;
 use crate::worker::{Job, Lost, Outcome};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind};
 
 impl KernelRun<'_> {
     /// The error says why the second run shows nothing.
@@ -26,14 +26,12 @@ impl KernelRun<'_> {
         }
         let (mut worker, second) =
             self.start(|check| matches!(check, Check::Equals(..))).map_err(|cause| cause.to_string())?;
-        let job = Job {
-            poison: Poison::Second,
-            ..Job::new(self.engine, self.plan, Allowance::default(), self.inputs, &second)
-        };
+        let job =
+            Job { poison: Poison::Second, ..Job::new(self.engine, self.plan, Budget::default(), self.inputs, &second) };
         let transcript = session::drive(&mut worker, job, self.options.time_limit(self.trial), || Ok::<_, String>(()))?;
         // A write of the very bytes of the first poison shows only in the second, and a fault may need it too.
         let is_news = |finding: &Finding| was_clean || finding.witnesses != [Witness::Guards];
-        let faults = transcript.notices.into_iter().map(|notice| notice.finding).filter(is_news);
+        let faults = transcript.findings.into_iter().filter(is_news);
         let noted = faults.map(|finding| finding.note("this was in the second run, under different poison"));
         observation.evidence.findings.extend(noted);
         match transcript.outcome {

@@ -17,13 +17,13 @@ use super::quota::Quota;
 use super::session::{self, Transcript};
 use super::workers::with_one_stream;
 use crate::case::Trial;
-use crate::engine::{Allowance, Engine};
-use crate::finding::{Finding, Kind};
+use crate::engine::{Budget, Engine};
 use crate::interrupt;
 use crate::process::Ending;
 use crate::sanitizer::{Sanitizer, Target};
-use crate::witness::{Sight, Witness};
 use crate::worker::{Job, Lost, Outcome, Worker};
+use warpcheck_diagnostics::{Finding, Kind};
+use warpcheck_diagnostics::{Sight, Witness};
 
 /// A tool may take this many times a trial's limit.
 pub(super) const SLOWDOWN: u32 = 4;
@@ -227,7 +227,7 @@ fn run_kernels(
     // The GPU's plan comes first.
     let plan = &plans[0];
     let run = data.inputs(Instant::now() + limit).and_then(|inputs| {
-        session::drive(worker, Job::new(Engine::Gpu, plan, Allowance::default(), &inputs, &[]), limit, || Ok(()))
+        session::drive(worker, Job::new(Engine::Gpu, plan, Budget::default(), &inputs, &[]), limit, || Ok(()))
     });
     let transcript = run.map_err(|mistake| mistake.message)?;
     let placed = plan.buffers.iter().cloned().zip(transcript.addresses.iter().flatten().copied()).collect();

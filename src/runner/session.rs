@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::machine::START_LIMIT;
-use crate::engine::{Notice, Resources};
+use crate::engine::Resources;
 use crate::worker::{Event, Job, Lost, Outcome, Request, Worker};
+use warpcheck_diagnostics::Finding;
 
 /// What a worker said about one job.
 pub struct Transcript {
     pub outcome: Result<Outcome, Lost>,
-    pub notices: Vec<Notice>,
+    pub findings: Vec<Finding>,
     /// Those of the buffers, once the job has started.
     pub addresses: Option<Vec<u64>>,
     /// The latest host function to be called.
@@ -34,7 +35,7 @@ pub fn drive<E>(
 ) -> Result<Transcript, E> {
     let mut said = Transcript {
         outcome: Ok(Outcome::Completed),
-        notices: Vec::new(),
+        findings: Vec::new(),
         addresses: None,
         callee: None,
         ran_no_kernel: false,
@@ -49,7 +50,7 @@ pub fn drive<E>(
         match event {
             Ok(Event::Started(placed)) => (said.addresses, time_left) = (Some(placed), limit),
             Ok(Event::Takes(entry, resources)) => said.resources.extend([(entry, resources)]),
-            Ok(Event::Found(notice)) => said.notices.push(notice),
+            Ok(Event::Found(finding)) => said.findings.push(finding),
             Ok(Event::RoundDone) => after_round().map(|()| worker.send(&Request::Continue))?,
             Ok(Event::Calling(name)) => said.callee = Some(name),
             Ok(Event::RanNoKernel) => said.ran_no_kernel = true,

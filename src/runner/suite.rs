@@ -9,7 +9,7 @@ use crate::case::{self, Choices, Denial, Settings, Trial};
 use crate::exit::{Doing, Result};
 use crate::mistake::Mistakes;
 use crate::report::shards::{Part, Shard};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 pub struct Suite {
     pub options: Options,
@@ -35,13 +35,13 @@ impl Suite {
     }
 
     /// The process moves into its folder, so that the report's paths are those of a checkout.
-    pub fn builtin(mut choices: Choices) -> Result<Suite> {
+    pub fn builtin(bundled: &super::builtin::BundledSuite, mut choices: Choices) -> Result<Suite> {
         for toolkit in choices.toolkit.iter_mut().flatten() {
             if let case::ToolkitChoice::Folder(folder) = toolkit {
                 *folder = std::path::absolute(&*folder).doing("find the toolkit")?;
             }
         }
-        std::env::set_current_dir(super::builtin::unpacked()?).doing("enter the bundled suite")?;
+        std::env::set_current_dir(super::builtin::unpacked(bundled)?).doing("enter the bundled suite")?;
         let mut suite = Suite::load(&[], choices)?;
         suite.options.is_builtin = true;
         suite.options.flags.push("--builtin".into());

@@ -14,10 +14,11 @@ use tempfile::TempDir;
 
 pub use translate::PlacedBuffer;
 
-use crate::finding::Finding;
+use crate::paths;
 use crate::process::{self, Ending};
-use crate::witness::Witness;
-use crate::{paths, words};
+use warpcheck_diagnostics::Finding;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
 
 pub const TOOLS: [Witness; 4] = [Witness::Memcheck, Witness::Racecheck, Witness::Synccheck, Witness::Initcheck];
 

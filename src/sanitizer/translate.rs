@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 
 use super::records::{Access, Frame, Index, Record};
-use crate::finding::{Finding, Kind, Location};
 use crate::plan::Buffer;
-use crate::witness::Witness;
-use crate::{toolkit, words};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::frames;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 /// The runtime's statuses that every later call repeats once a kernel has faulted.
 const STICKY_STATUSES: &[u32] = &[700, 702, 710, 714, 715, 716, 717, 718, 719];
@@ -63,7 +64,7 @@ impl Translator<'_> {
     fn line<'a>(&mut self, frames: impl IntoIterator<Item = &'a Frame>) -> Option<Location> {
         let stack: Vec<_> = frames.into_iter().filter_map(|frame| Some((frame.path.clone()?, frame.line))).collect();
         let locate = |stack: &Vec<(PathBuf, u32)>| {
-            toolkit::user_frame(stack, |(file, _)| file).map(|(file, line)| Location::new(file, *line))
+            frames::user_frame(stack, |(file, _)| file).map(|(file, line)| Location::new(file, *line))
         };
         self.lines.entry(stack).or_insert_with_key(locate).clone()
     }
@@ -176,7 +177,7 @@ impl Translator<'_> {
 }
 
 fn callers(stack: &[Frame]) -> &[Frame] {
-    toolkit::beyond_stubs(stack, |frame| frame.func.contains("__device_stub")).unwrap_or(stack)
+    frames::beyond_stubs(stack, |frame| frame.func.contains("__device_stub")).unwrap_or(stack)
 }
 
 fn kind_in(said: &str) -> Option<Kind> {

@@ -13,7 +13,7 @@ use super::recipe::Product;
 use super::{Program, Recipe, Target, Toolkit, includes, launchers, nvcc, nvrtc, old_apis, program, shim};
 use crate::case::{Arch, Compiler, Version};
 use crate::exit::{Doing, Error};
-use crate::finding::Finding;
+use warpcheck_diagnostics::Finding;
 
 pub(super) const PTX: &str = "module.ptx";
 pub(super) const CUBIN: &str = "module.cubin";

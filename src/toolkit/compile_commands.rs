@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use super::includes::included_names;
 use super::recipe::{RELOCATABLE, Unit};
-use crate::{paths, words};
+use crate::paths;
+use warpcheck_diagnostics::words;
 
 /// Flags that choose the output, the architecture or which warnings are fatal, all of which are the harness's to say.
 /// These take a value, attached with `=` or in the next word.
@@ -131,7 +132,8 @@ impl Entry {
                 // The toolkit in use supplies its own headers.
                 let folder = self.directory.join(folder).canonicalize().ok();
                 unit.include.extend(folder.filter(|folder| {
-                    folder != Path::new("/usr/include") && !folder.ancestors().any(super::holds_cudas_headers)
+                    folder != Path::new("/usr/include")
+                        && !folder.ancestors().any(warpcheck_diagnostics::frames::holds_cudas_headers)
                 }));
             } else if let Some(define) = value_of(&word, &["-D", "--define-macro"], &mut words) {
                 let (name, value) = define.split_once('=').unwrap_or((&define, "1"));

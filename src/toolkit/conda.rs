@@ -9,7 +9,7 @@ use super::install::DOWNLOAD_LIMIT;
 use crate::case::Version;
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 const MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 

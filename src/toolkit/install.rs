@@ -13,7 +13,7 @@ use super::{Toolkit, conda};
 use crate::case::Version;
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 pub(super) const DOWNLOAD_LIMIT: Duration = Duration::from_secs(3600);
 

@@ -8,7 +8,7 @@ use super::build::COMPILE_LIMIT;
 use super::cache::{Cache, WRITING};
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 const SOURCE: &str = include_str!("launch_log.cpp");
 const LIBRARY: &str = "launch_log.so";

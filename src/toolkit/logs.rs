@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::build::Compilation;
-use super::{libraries, old_apis};
+use super::old_apis;
 use crate::case::Compiler;
 use crate::exit::Error;
-use crate::finding::{Finding, Kind, Location};
-use crate::witness::Witness;
-use crate::{paths, words};
+use crate::paths;
+use warpcheck_cuda::libraries;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind, Location};
 
 /// Words, and the line that they are about.
 pub type Remark = (String, Option<(PathBuf, u32)>);

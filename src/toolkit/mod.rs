@@ -8,7 +8,6 @@ mod includes;
 mod install;
 mod launch_log;
 mod launchers;
-pub mod libraries;
 mod locate;
 mod logs;
 mod nvcc;
@@ -20,7 +19,7 @@ mod recipe;
 mod shim;
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use build::{Build, BuildFailure, Provenance, build};
 pub use cache::{MANIFEST as CACHE_MANIFEST, check_cache};
@@ -32,7 +31,6 @@ pub use nvcc::host_compiler;
 pub use prebuilt::Prebuilt;
 pub use program::{LAUNCH_MARK_VARIABLE, Optimization, Program};
 pub use recipe::{Alteration, Recipe, Target, instance_variable};
-pub use shim::SOCKET_VARIABLE;
 
 use crate::case::Version;
 use crate::exit::{Error, Result};
@@ -81,29 +79,4 @@ fn find_home() -> Result<PathBuf> {
 /// The command that gets this version.
 pub fn remedy(version: &Version) -> String {
     format!("warpcheck toolkit install {version}")
-}
-
-/// Whether a source file is the system's or a toolkit's.
-pub fn is_library(file: &Path) -> bool {
-    file.starts_with("/usr/include")
-        || file.starts_with("/usr/lib/gcc")
-        || file.ancestors().skip(1).any(holds_cudas_headers)
-}
-
-/// PTX from another machine names that machine's toolkit, which can be told only by its layout. Debian's shares
-/// /usr/include with every other library.
-fn holds_cudas_headers(folder: &Path) -> bool {
-    folder.ends_with(format!("{}-linux/include", env::consts::ARCH))
-        || (folder != Path::new("/usr/include") && folder.join("cuda_runtime.h").exists())
-}
-
-/// Of a call stack, innermost first, the frames outside a launch's stubs. The one around them claims the kernel's line.
-pub fn beyond_stubs<T>(stack: &[T], is_stub: impl Fn(&T) -> bool) -> Option<&[T]> {
-    stack.get(stack.iter().rposition(is_stub).map_or(0, |stub| stub + 2)..)
-}
-
-/// Of a call stack, innermost first, the frame that the user wrote.
-pub fn user_frame<T>(stack: &[T], file_of: impl Fn(&T) -> &Path) -> Option<&T> {
-    let mut candidates = stack.iter().filter(|frame| !is_library(file_of(frame)));
-    candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next())
 }

@@ -11,7 +11,7 @@ use super::cache::WRITING;
 use crate::case::Arch;
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// The first line of `g++ --version`.
 pub fn host_compiler() -> Option<&'static str> {

@@ -13,7 +13,7 @@ use super::cache::WRITING;
 use crate::case::Arch;
 use crate::exit::{Doing, Error, Result};
 use crate::process::{self, Ending, Role};
-use crate::words;
+use warpcheck_diagnostics::words;
 
 const INVALID_OPTION: c_int = 5;
 const COMPILATION_FAILED: c_int = 6;

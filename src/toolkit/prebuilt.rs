@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use super::build::PTX;
 use super::cache::{Cache, WRITING};
 use super::{Build, BuildFailure};
-use crate::binary::FatBinary;
+use warpcheck_ptx::binary::FatBinary;
 
 use crate::exit::Doing;
 
@@ -32,7 +32,7 @@ impl Prebuilt {
         let bytes = || fs::read(source).unwrap_or_default();
         *KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(source.to_owned()).or_insert_with(|| {
             match Prebuilt::of(source) {
-                Some(Prebuilt::Cubin) => crate::binary::declarations(&bytes()).is_ok(),
+                Some(Prebuilt::Cubin) => warpcheck_ptx::binary::declarations(&bytes()).is_ok(),
                 Some(Prebuilt::Fatbin) => FatBinary::parse(&bytes()).is_ok_and(|fat| !fat.has_ptx()),
                 _ => false,
             }

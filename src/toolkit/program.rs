@@ -17,11 +17,12 @@ use super::logs::{Remark, host_uses, missing_library, nvidias_undefined_function
 use super::nvcc::{Log, Nvcc};
 use super::old_apis::{self, Bridge, OldApi};
 use super::recipe::{Product, RELOCATABLE};
-use super::{Target, launchers, libraries, shim};
+use super::{Target, launchers, shim};
 use crate::case::Arch;
 use crate::exit::{Doing, Error, Result};
-use crate::finding::{Finding, Kind, Location, Note};
-use crate::witness::Witness;
+use warpcheck_cuda::libraries;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind, Location, Note};
 
 /// A program creates the file that this variable names when it first launches a kernel on a GPU.
 pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";

@@ -9,11 +9,11 @@ use super::stage::{self, Experiment, Outcome, Stage, Suspect};
 use crate::case::{EngineChoice, Load, Requirement, Trial, Version};
 use crate::engine::gpu::Probe;
 use crate::exit::{Error, Exit, Result};
-use crate::finding::{Finding, Kind, Severity};
 use crate::judge::Verdict;
 use crate::report::{self, Environment, TrialReport, terminal};
 use crate::runner::{self, Machine, Options, Progress, Suite};
 use crate::toolkit::Alteration;
+use warpcheck_diagnostics::{Finding, Kind, Severity};
 
 const PROGRESS: Progress = Progress { is_visible: true };
 
@@ -80,8 +80,9 @@ fn step(tried: impl ToString, trial: &TrialReport) -> Step {
                 (Outcome::NotRun, reason.clone())
             }
             (None, _) => {
-                let checkers = trial.witnesses.iter().filter(|witness| **witness > crate::witness::Witness::Process);
-                (Outcome::Right, format!("no error from {}", crate::words::joined(checkers)))
+                let checkers =
+                    trial.witnesses.iter().filter(|witness| **witness > warpcheck_diagnostics::Witness::Process);
+                (Outcome::Right, format!("no error from {}", warpcheck_diagnostics::words::joined(checkers)))
             }
         };
     Step { tried: tried.to_string(), outcome, evidence }
@@ -229,7 +230,11 @@ impl Blame {
         let table = |heading: &str, steps: &[Step]| {
             let mut table = terminal::table([heading, "outcome", "evidence"]);
             table.add_rows(steps.iter().map(|step| {
-                [step.tried.clone(), step.outcome.to_string(), crate::words::clipped(&step.evidence, 110)]
+                [
+                    step.tried.clone(),
+                    step.outcome.to_string(),
+                    warpcheck_diagnostics::words::clipped(&step.evidence, 110),
+                ]
             }));
             (!steps.is_empty()).then(|| table.to_string())
         };
@@ -239,10 +244,13 @@ impl Blame {
         let parts = [
             Some(self.findings.clone()),
             table("toolkit", &self.toolkits),
-            self.first_bad.as_ref().map(|_| crate::words::joined(versions)),
+            self.first_bad.as_ref().map(|_| warpcheck_diagnostics::words::joined(versions)),
             table("tried", &self.steps),
             (self.others > 0).then(|| {
-                format!("also failing: {}; --filter chooses one", crate::words::count(self.others, "other trial"))
+                format!(
+                    "also failing: {}; --filter chooses one",
+                    warpcheck_diagnostics::words::count(self.others, "other trial")
+                )
             }),
             Some(format!("{trial}\nstage: {}\n{}", self.stage, self.reason)),
         ];

@@ -11,7 +11,7 @@ use super::compare::{Change, Side, Topic};
 use crate::array::npy;
 use crate::judge::{self, Diff, Verdict};
 use crate::report::{self, BuildReport, MistakeReport, TrialReport};
-use crate::words::{self, grouped, joined};
+use warpcheck_diagnostics::words::{self, grouped, joined};
 
 #[derive(Default)]
 pub struct Comparer {

@@ -8,8 +8,9 @@ use std::time::Duration;
 use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
 
 use crate::process::{self, Ending};
-use crate::words::is_name_character;
-use crate::{toolkit, words};
+use crate::toolkit;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::words::is_name_character;
 
 pub fn ptx_of(text: &str, entry: &str) -> Vec<String> {
     let body = text

@@ -49,7 +49,7 @@ pub(super) fn write(blame: &Blame, bench: &Bench<'_>, settings: Option<&Path>, o
         let case = Path::new("source").join(case.strip_prefix(root).unwrap_or(&case)).display().to_string();
 
         let mut words = vec!["warpcheck".to_owned(), "blame".into(), case, "--out".into(), "again".into()];
-        words.extend(crate::words::flags([
+        words.extend(warpcheck_diagnostics::words::flags([
             ("--trial", bench.trial.tail().map(str::to_owned)),
             ("--toolkit", version.clone()),
             ("--load", bench.options.setup.load.map(|load| load.to_string())),

@@ -19,7 +19,7 @@ pub fn outliers(nodes: &BTreeMap<String, Side>) -> Vec<Change> {
     let mut runs: BTreeMap<_, Vec<(String, Option<&str>, &TrialReport)>> = BTreeMap::new();
     for (label, Side { report, .. }) in nodes {
         for trial in &report.trials {
-            let place = crate::words::joined(
+            let place = warpcheck_diagnostics::words::joined(
                 Some(label).filter(|label| !label.is_empty()).into_iter().chain(&trial.setup.card),
             );
             let model = trial.gpu.as_deref().or(report.environment.gpu.as_deref());

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::compare::{Change, Comparison, Topic};
 use crate::exit::Result;
 use crate::report::{self, html, markdown};
-use crate::words::{self, grouped, joined};
+use warpcheck_diagnostics::words::{self, grouped, joined};
 
 const MOST_DIFF_LINES: usize = 60;
 

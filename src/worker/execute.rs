@@ -18,7 +18,7 @@ impl From<io::Error> for Stop {
 pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
     let plan = &job.plan;
     let is_guarded = !job.results.is_empty();
-    device.load(&plan.code, job.allowance)?;
+    device.load(&plan.code, job.budget)?;
     let mut trial = Running { device, plan, addresses: Vec::new(), handles: Vec::new(), has_launched: false };
     trial.set_up(&open(&job.inputs)?, is_guarded, job.poison)?;
     channel.send(&Event::Started(trial.addresses.clone()))?;
@@ -36,11 +36,11 @@ pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Res
                 channel.send(&Event::Calling(call.name.clone()))?;
             }
             let ended = trial.step(step);
-            trial.send_notices(channel).map_err(Stop::from).and(ended)?;
+            trial.send_findings(channel).map_err(Stop::from).and(ended)?;
         }
 
         trial.device.inspect_results();
-        trial.send_notices(channel)?;
+        trial.send_findings(channel)?;
         for (index, result) in results.iter_mut().enumerate() {
             result.as_mut().map_or(Ok(()), |bytes| trial.read(Storage::Buffer(index), bytes))?;
         }
@@ -58,7 +58,7 @@ pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Res
         channel.send(&Event::RanNoKernel)?;
     }
     trial.device.release()?;
-    Ok(trial.send_notices(channel)?)
+    Ok(trial.send_findings(channel)?)
 }
 
 fn open(handles: &[Option<SharedHandle>]) -> io::Result<Vec<Option<SharedBytes>>> {
@@ -123,8 +123,8 @@ impl Running<'_> {
         }
     }
 
-    fn send_notices(&mut self, channel: &mut Channel) -> io::Result<()> {
-        self.device.take_notices().into_iter().try_for_each(|notice| channel.send(&Event::Found(notice)))
+    fn send_findings(&mut self, channel: &mut Channel) -> io::Result<()> {
+        self.device.take_findings().into_iter().try_for_each(|finding| channel.send(&Event::Found(finding)))
     }
 
     fn rows(&self, buffer: usize) -> Rows {

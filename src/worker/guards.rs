@@ -5,10 +5,10 @@
 
 use crate::array::Poison;
 use crate::engine::{Device, Rows, Stop};
-use crate::finding::{Finding, Kind};
 use crate::plan::Buffer;
-use crate::witness::Witness;
-use crate::words;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Finding, Kind};
 
 const BAND_BYTES: usize = 64 << 10;
 

@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::array::{Array, Poison, SharedHandle};
-use crate::engine::{Allowance, Engine, Notice, Resources, gpu};
+use crate::engine::{Budget, Engine, Resources, gpu};
 use crate::plan::Plan;
+use warpcheck_diagnostics::Finding;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -24,7 +25,7 @@ pub enum Request {
 pub struct Job {
     pub engine: Engine,
     pub plan: Plan,
-    pub allowance: Allowance,
+    pub budget: Budget,
     pub poison: Poison,
     /// For each buffer, its fill.
     pub inputs: Vec<Option<SharedHandle>>,
@@ -37,7 +38,7 @@ impl Job {
     pub fn new(
         engine: Engine,
         plan: &Plan,
-        allowance: Allowance,
+        budget: Budget,
         inputs: &[Option<Array>],
         results: &[Option<Array>],
     ) -> Job {
@@ -47,7 +48,7 @@ impl Job {
         Job {
             engine,
             plan: plan.clone(),
-            allowance,
+            budget,
             poison: Poison::First,
             inputs: handles(inputs),
             results: handles(results),
@@ -64,7 +65,7 @@ pub enum Event {
     Started(Vec<u64>),
     /// Of the kernel with this entry.
     Takes(String, Resources),
-    Found(Notice),
+    Found(Finding),
     /// The worker's end from here on is this host function's doing.
     Calling(String),
     RoundDone,

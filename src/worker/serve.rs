@@ -6,11 +6,10 @@ use std::os::fd::AsFd;
 
 use super::execute::execute;
 use super::protocol::{Channel, Event, Job, Outcome, Request};
-use crate::engine::cpu::Cpu;
+use crate::engine::cpu::{Cpu, CpuWithHostCode};
 use crate::engine::gpu::{self, Gpu};
 use crate::engine::{Device, Engine, Stop};
 use crate::plan::Code;
-use crate::runtime::{self, Launchers};
 
 pub fn serve() -> io::Result<()> {
     // The socket arrives as standard input, which even a wrapper such as compute-sanitizer passes on.
@@ -33,9 +32,7 @@ pub fn serve() -> io::Result<()> {
             Request::Run(job) => match run(&mut device, &job, &mut channel) {
                 Ok(()) => Outcome::Completed,
                 Err(Stop::Unable(reason)) => Outcome::Unable(reason),
-                Err(Stop::Fault(finding)) => {
-                    channel.send(&Event::Found((*finding).into())).map(|()| Outcome::Faulted)?
-                }
+                Err(Stop::Fault(finding)) => channel.send(&Event::Found(*finding)).map(|()| Outcome::Faulted)?,
             },
         };
         let is_sound = outcome == Outcome::Completed;
@@ -50,16 +47,16 @@ pub fn serve() -> io::Result<()> {
 /// A worker serves one engine, and keeps its device between trials.
 fn run(device: &mut Option<Box<dyn Device>>, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
     if let (Engine::Cpu, Code::Launchers { file, modules, registers }) = (job.engine, &job.plan.code) {
-        let hosted = runtime::Job {
+        let hosted = warpcheck_cuda::Job {
             executable: file.clone(),
             args: vec!["launchers".into()],
             folder: ".".into(),
             modules: modules.clone(),
             registers: registers.clone(),
-            allowance: job.allowance,
+            budget: job.budget,
             outlives_faults: true,
         };
-        return execute(&mut Launchers::start(&hosted)?, job, channel);
+        return execute(&mut CpuWithHostCode::spawn(&hosted)?, job, channel);
     }
     let device = match device {
         Some(device) => device,

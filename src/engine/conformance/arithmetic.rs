@@ -158,7 +158,7 @@ pub fn forms() -> Vec<Form> {
 }
 
 fn plain(spelling: &str, signature: &str) -> Form {
-    let types: Vec<_> = spelling.split('.').filter(|part| part.parse::<crate::ptx::Type>().is_ok()).collect();
+    let types: Vec<_> = spelling.split('.').filter(|part| part.parse::<warpcheck_ptx::Type>().is_ok()).collect();
     let (first, last) = (types[0], types[types.len() - 1]);
     let resolve = |name: &str| match name {
         "T" => (last.to_owned(), Operand::of(last)),

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::operands::{self, Operand, SAMPLES};
 use crate::array::{ArrayType, Element};
 use crate::case::Memory;
-use crate::engine::{Allowance, Device, Rows, Stop};
-use crate::finding::Location;
+use crate::engine::{Budget, Device, Rows, Stop};
 use crate::plan::{Buffer, Code, Launch, Texture};
+use warpcheck_diagnostics::Location;
 
 /// The operands are `a` to `d` and the result is `r`, each with a letter for its width: `p` for a predicate, then
 /// `h`, `w` and `l` for 16, 32 and 64 bits. `g`, `s` and `l` point at 32 bytes of the thread's own in global, shared
@@ -69,7 +69,7 @@ pub fn register(letter: char, ty: &str) -> String {
 }
 
 fn bytes(ty: &str) -> usize {
-    ty.parse::<crate::ptx::Type>().unwrap().bytes() as usize
+    ty.parse::<warpcheck_ptx::Type>().unwrap().bytes() as usize
 }
 
 /// Every spelling of a pattern such as `add<|.sat>.<s32|u32>`.
@@ -119,8 +119,8 @@ impl Form {
     pub fn run_text(&self, ptx: &str, device: &mut dyn Device) -> Result<Vec<u8>, Stop> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, ptx).unwrap();
-        let allowance = Allowance { time: Duration::from_secs(600), steps: 200_000, threads: 1 };
-        device.load(&Code::Module { file: file.path().into(), is_prebuilt: true }, allowance)?;
+        let budget = Budget { time: Duration::from_secs(600), steps: 200_000, threads: 1 };
+        device.load(&Code::Module { file: file.path().into(), is_prebuilt: true }, budget)?;
 
         let ty = ArrayType { element: Element::U64, shape: vec![4 * SAMPLES] };
         let buffer = Buffer {
@@ -158,8 +158,8 @@ impl Form {
         let mut results = vec![0; 8 * SAMPLES];
         device.read(Rows::contiguous(arguments[1]), &mut results)?;
         // Every form is correct code, so any finding is a false alarm.
-        if let Some(notice) = device.take_notices().into_iter().next() {
-            return Err(notice.finding.into());
+        if let Some(finding) = device.take_findings().into_iter().next() {
+            return Err(finding.into());
         }
         device.release()?;
         Ok(results.chunks(8).flat_map(|result| &result[..bytes(&self.result)]).copied().collect())

@@ -76,7 +76,7 @@ pub fn forms() -> Vec<Form> {
     {
         let ty = operation.rsplit('.').next().unwrap();
         let [a, b, c, t, r] = ['a', 'b', 'c', 't', 'r'].map(|letter| register(letter, ty));
-        let bits = 8 * ty.parse::<crate::ptx::Type>().unwrap().bytes();
+        let bits = 8 * ty.parse::<warpcheck_ptx::Type>().unwrap().bytes();
         // ptxas 13.0 adds the wrong upper half in shared memory when a packed operand is cut from a 64-bit register.
         let own_load = if ty.ends_with("x2") { "ld.volatile.global.b32 bw, [tl+8]; " } else { "" };
         let around = |update: String| {

@@ -15,11 +15,12 @@ pub use probe::{Card, Probe, probe};
 use self::driver::Place;
 use self::library::{Called, Library};
 use self::textures::GpuTexture;
-use super::{Allowance, Device, Resources, Rows, Stop, limits};
+use super::{Budget, Device, Resources, Rows, Stop};
 use crate::case::Memory;
-use crate::finding::{Finding, Kind};
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
-use crate::witness::Witness;
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind};
+use warpcheck_sim::DeviceProfile;
 
 /// More than this much dynamic shared memory has to be asked for.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
@@ -95,7 +96,7 @@ impl Gpu {
         let shared =
             launch.shared_bytes.saturating_add(of_kernel(CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
         let thread_limit = of_kernel(CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
-        limits::passed_limit(launch).or_else(|| match launch.block.iter().product::<u32>() {
+        DeviceProfile::DEFAULT.exceeded_limit(&launch.config()).or_else(|| match launch.block.iter().product::<u32>() {
             _ if shared > shared_limit => {
                 Some(format!("it needs {shared} bytes of shared memory, and the limit is {shared_limit}"))
             }
@@ -108,7 +109,7 @@ impl Gpu {
 }
 
 impl Device for Gpu {
-    fn load(&mut self, code: &Code, _: Allowance) -> Result<(), Stop> {
+    fn load(&mut self, code: &Code, _: Budget) -> Result<(), Stop> {
         let image = match code {
             Code::Module { file, .. } => fs::read(file),
             Code::Launchers { file, .. } => return Library::open(file).map(|library| self.library = Some(library)),
@@ -204,7 +205,7 @@ impl Device for Gpu {
                 error @ DriverError(CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
             ) => {
                 let reason = self.why_refused(function, launch).unwrap_or_else(|| driver::explain(error));
-                Err(limits::refused(Witness::Driver, launch, &reason).into())
+                Err(launch.refused(Witness::Driver, &reason).into())
             }
             started => started
                 .and_then(|()| driver::synchronize())

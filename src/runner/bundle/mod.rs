@@ -15,9 +15,9 @@ use super::prepare::NotReady;
 use crate::case::{Arch, Trial, Version};
 use crate::engine::Engine;
 use crate::exit::{Error, Result};
-use crate::finding::Finding;
 use crate::toolkit::{self, Build, Provenance, Recipe};
-use crate::words;
+use warpcheck_diagnostics::Finding;
+use warpcheck_diagnostics::words;
 
 const MANIFEST: &str = "warpcheck-builds.json";
 const PROJECT: &str = "project";

@@ -16,7 +16,7 @@ use crate::runner::machine::Refusal;
 use crate::runner::prepare::{self, NotReady};
 use crate::runner::{self, Machine, Options, Progress, Suite, export, matrix, publish};
 use crate::toolkit::Build;
-use crate::words;
+use warpcheck_diagnostics::words;
 
 /// Returns what to tell the user, with the mistakes in the cases.
 pub fn build_bundle(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> Result<(Exit, String, Mistakes)> {

@@ -1,0 +1,87 @@
+//! Float atomics whose order matters: three or more terms, from unordered threads, in a sum that rounds.
+
+use rustc_hash::FxHashMap;
+
+use super::shadow::PAGE_BYTES;
+use super::{EventContext, FloatSum, Log, Observer};
+use crate::isa::float::{self, Round};
+use crate::memory::address::{self, Window};
+use crate::sync::Epoch;
+use warpcheck_diagnostics::Kind;
+
+#[derive(Default)]
+pub struct AtomicOrder {
+    global: Sums,
+    /// By block.
+    shared: FxHashMap<u32, Sums>,
+}
+
+/// By page and by the size of its elements.
+type Sums = FxHashMap<(u64, u64), Vec<Sum>>;
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    latest: Epoch,
+    /// Those that are not 0, with the first value among them. Two commute.
+    terms: u8,
+    is_contended: bool,
+    has_rounded: bool,
+}
+
+impl Observer for AtomicOrder {
+    fn added_floats(
+        &mut self,
+        context: &mut EventContext<'_>,
+        log: &mut Log,
+        &FloatSum { lane, address, format, old, term }: &FloatSum,
+    ) {
+        if term == 0.0 || !(old + term).is_finite() {
+            return;
+        }
+        let now = context.warp.now(context.block, lane);
+        let is_shared = matches!(address::window(address), Window::Shared(_));
+        let (sums, size) = (
+            if is_shared { self.shared.entry(context.block.index).or_default() } else { &mut self.global },
+            u64::from(format.bits() / 8),
+        );
+        let page = sums
+            .entry((address / PAGE_BYTES, size))
+            .or_insert_with(|| vec![Sum::default(); (PAGE_BYTES / size) as usize]);
+        let sum = &mut page[(address % PAGE_BYTES / size) as usize];
+        if old == 0.0 || sum.terms == 0 {
+            *sum = Sum { latest: now, terms: u8::from(old != 0.0), ..Sum::default() };
+        }
+        sum.is_contended |= !context.warp.follows(context.block, lane, sum.latest, true);
+        sum.has_rounded |=
+            format.widen(format.add(old, term, Round::Nearest)) != old + term || float::sum_error(old, term) != 0.0;
+        (sum.latest, sum.terms) = (now, sum.terms.saturating_add(1));
+
+        if sum.terms >= 3 && sum.is_contended && sum.has_rounded {
+            log.report(context, (Kind::AtomicOrder, [context.line; 2], context.object_number(address)), 1, || {
+                (context.finding(
+                    Kind::AtomicOrder,
+                    &format!(
+                        "adds floats to {} in an order that changes their rounding",
+                        context.launch.name_object(address)
+                    ),
+                ))
+                .note(format!(
+                    "for example {}, at {}",
+                    context.thread(lane),
+                    context.element(address, format.bits() / 8)
+                ))
+                .help(
+                    "the last bits will differ from run to run; \
+                     if that matters, reduce in a fixed order, or else waive it",
+                )
+            });
+        }
+    }
+
+    fn block_ended(&mut self, block: u32, is_alone: bool) {
+        self.shared.remove(&block);
+        if is_alone {
+            self.global.clear();
+        }
+    }
+}

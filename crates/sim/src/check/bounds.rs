@@ -1,0 +1,78 @@
+//! Accesses outside any object, misaligned ones, and those to freed or constant memory.
+
+use super::{Access, EventContext, Log, Mode, Observer, Violation};
+use crate::isa::lanes;
+use crate::memory::address::{self, Window};
+use crate::memory::texture::Sampler;
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{AccessKind, Kind};
+
+#[derive(Default)]
+pub struct Bounds;
+
+impl Observer for Bounds {
+    fn violated(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>, violation: Violation) {
+        let lane = lanes::first(access.mask);
+        let (address, verb) = (access.addresses[lane], access.mode.verb());
+        let kind = match violation {
+            Violation::Outside | Violation::ReadOnly => Kind::OutOfBounds,
+            Violation::Misaligned => Kind::Misaligned,
+            Violation::Freed => Kind::UseAfterFree,
+            Violation::InvalidFree => Kind::InvalidFree,
+        };
+        let key = (kind, [context.line; 2], context.object_number(address) << 8 | u64::from(verb.as_bytes()[0]));
+        log.report(context, key, access.mask.count_ones(), || {
+            let (bytes, object) = (words::count(access.bytes as usize, "byte"), context.launch.name_object(address));
+            let clause = match violation {
+                Violation::Outside if address < address::NULL_REACH => format!("{verb} {bytes} through a null pointer"),
+                Violation::Outside => format!("{verb} {bytes} outside {object}"),
+                Violation::Misaligned => {
+                    format!("{verb} {bytes} of {object} at an address that is no multiple of {}", access.bytes)
+                }
+                Violation::Freed => format!("{verb} {bytes} of {object}, which has been freed"),
+                Violation::ReadOnly => format!("{verb} {object}, which kernels can only read"),
+                Violation::InvalidFree => "frees a pointer that is not from malloc, or is freed already".into(),
+            };
+            let example =
+                format!("for example {}, at {}", context.thread(lane), context.element(address, access.element_bytes));
+            let access_kind = match access.mode {
+                _ if violation == Violation::InvalidFree => AccessKind::Free,
+                Mode::Read => AccessKind::Read,
+                Mode::Write => AccessKind::Write,
+                Mode::Update { .. } => AccessKind::Update,
+            };
+            let mut made = context.launch.access(access_kind, context.warp.first_thread + lane as u32, 0);
+            made.bytes = (violation != Violation::InvalidFree).then_some(access.bytes.into());
+            let finding = context.finding(kind, &clause).note(example).near_address(address).with_accesses([made]);
+            let finding =
+                if context.launch.is_near_an_object(address) { finding.about_object(&object) } else { finding };
+            match address::window(address) {
+                Window::Shared(0) if violation == Violation::Outside => {
+                    finding.help("the launch's third size, in bytes, is all the dynamic shared memory there is")
+                }
+                _ => finding,
+            }
+        });
+    }
+
+    fn missed_surface(
+        &mut self,
+        context: &mut EventContext<'_>,
+        log: &mut Log,
+        lane: usize,
+        surface: &Sampler,
+        at: &[i64],
+    ) {
+        log.report(context, (Kind::OutOfBounds, [context.line; 2], u64::MAX), 1, || {
+            let example = format!(
+                "for example {}, at {at:?} with x in bytes; it has {:?} texels",
+                context.thread(lane),
+                surface.extent
+            );
+            context
+                .finding(Kind::OutOfBounds, &format!("touches the surface {} outside its extent", surface.name))
+                .near_address(surface.address)
+                .note(example)
+        });
+    }
+}

@@ -1,0 +1,193 @@
+//! The checkers. The interpreter announces what a warp does, and each checker observes in its own module.
+
+mod atomic_order;
+mod barriers;
+mod bounds;
+mod log;
+pub mod non_finite;
+mod races;
+mod shadow;
+pub mod uninitialized;
+
+pub use barriers::{BarrierEvent, deadlock};
+pub use log::Log;
+
+use crate::isa::float::Format;
+use crate::isa::lanes::Lanes;
+use crate::isa::program::{Line, Scope};
+use crate::launch::context::LaunchContext;
+use crate::memory::address::{self, Window};
+use crate::memory::heap::Heap;
+use crate::memory::taint::{Origin, Taint};
+use crate::memory::texture::Sampler;
+use crate::sync::{BlockClocks, WarpClocks};
+use warpcheck_diagnostics::Witness;
+use warpcheck_diagnostics::{Finding, Kind};
+
+/// Where and when an event happens.
+pub struct EventContext<'a> {
+    pub launch: &'a LaunchContext<'a>,
+    pub heap: &'a Heap,
+    pub block: &'a BlockClocks,
+    pub warp: &'a mut WarpClocks,
+    pub line: Line,
+}
+
+impl EventContext<'_> {
+    pub fn thread(&self, lane: usize) -> String {
+        self.launch.name_thread(self.warp.first_thread + lane as u32)
+    }
+
+    pub fn element(&self, address: u64, element_bytes: u32) -> String {
+        self.launch.name_element(self.heap, address, element_bytes)
+    }
+
+    /// Tells apart the objects that addresses are in or near.
+    pub fn object_number(&self, address: u64) -> u64 {
+        match address::window(address) {
+            Window::Local(_) => 0,
+            Window::Shared(slot) => 2 + slot.min(self.launch.program.shared.len()) as u64,
+            Window::Global => self.launch.memory.near(address).map_or(1, |id| (2 * address::SLOTS + id.index()) as u64),
+        }
+    }
+
+    fn origin(&self, clause: String, example: String) -> Origin {
+        let rank = (self.launch.number, self.block.index);
+        Origin {
+            at: self.launch.location(self.line),
+            clause,
+            example,
+            rank,
+            is_deliberate: false,
+            address: None,
+            object: None,
+            kernel: self.launch.program.name.clone(),
+            help: None,
+        }
+    }
+
+    /// A finding at the current line, in which `clause` follows the kernel's name.
+    pub fn finding(&self, kind: Kind, clause: &str) -> Finding {
+        Finding::new(Witness::Cpu, kind, format!("`{}` {clause}", self.launch.program.name))
+            .in_kernel(&self.launch.program.name)
+            .at([self.launch.location(self.line)])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Read,
+    Write,
+    /// An atomic. It is observed when its thread uses the old value.
+    Update {
+        is_observed: bool,
+        checks_a_guess: bool,
+        /// It is unobserved, of the device's scope, and gives the same sum in any order.
+        commutes: bool,
+    },
+}
+
+impl Mode {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Mode::Read => "reads",
+            Mode::Write => "writes",
+            Mode::Update { .. } => "updates",
+        }
+    }
+}
+
+/// One instruction's use of memory, for the lanes in `mask`.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    /// Generic addresses.
+    pub addresses: &'a Lanes,
+    pub mask: u32,
+    pub bytes: u32,
+    pub element_bytes: u32,
+    pub mode: Mode,
+    /// For an atomic or volatile access, the threads that it is safe from.
+    pub scope: Option<Scope>,
+    /// The lanes that stored what was there already.
+    pub unchanged: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Violation {
+    Outside,
+    Misaligned,
+    Freed,
+    ReadOnly,
+    InvalidFree,
+}
+
+/// What a value with undefined bits has been used for.
+#[derive(Clone, Copy)]
+pub enum Use {
+    Branch,
+    Address,
+    Printed,
+}
+
+pub struct FloatSum {
+    pub lane: usize,
+    pub address: u64,
+    pub format: Format,
+    pub old: f64,
+    pub term: f64,
+}
+
+#[expect(unused_variables, reason = "a checker ignores the events that it does not name")]
+pub trait Observer {
+    /// A valid access to shared or watched global memory, all within one object.
+    fn accessed(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>) {}
+
+    /// An access that the engine has dropped.
+    fn violated(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>, violation: Violation) {}
+
+    fn missed_surface(
+        &mut self,
+        context: &mut EventContext<'_>,
+        log: &mut Log,
+        lane: usize,
+        surface: &Sampler,
+        at: &[i64],
+    ) {
+    }
+
+    fn used_undefined(
+        &mut self,
+        context: &mut EventContext<'_>,
+        log: &mut Log,
+        lane: usize,
+        taint: Taint,
+        purpose: Use,
+    ) {
+    }
+
+    fn added_floats(&mut self, context: &mut EventContext<'_>, log: &mut Log, sum: &FloatSum) {}
+
+    fn synchronized(&mut self, context: &mut EventContext<'_>, log: &mut Log, event: BarrierEvent) {}
+
+    /// With `is_alone`, no later block touches what this one did.
+    fn block_ended(&mut self, block: u32, is_alone: bool) {}
+}
+
+#[derive(Default)]
+pub struct Checkers {
+    pub log: Log,
+    bounds: bounds::Bounds,
+    races: races::Races,
+    uninitialized: uninitialized::Uninitialized,
+    barriers: barriers::Barriers,
+    atomic_order: atomic_order::AtomicOrder,
+}
+
+impl Checkers {
+    #[inline]
+    pub fn announce(&mut self, mut event: impl FnMut(&mut dyn Observer, &mut Log)) {
+        let Checkers { log, bounds, races, uninitialized, barriers, atomic_order } = self;
+        let observers: [&mut dyn Observer; 5] = [bounds, races, uninitialized, barriers, atomic_order];
+        observers.into_iter().for_each(|observer| event(observer, log));
+    }
+}

@@ -1,0 +1,253 @@
+//! From a warp's addresses to the bytes behind them. Nothing touches memory without passing here.
+
+use super::{Interpreter, Interruptible};
+use crate::check::{Access, Mode, Use, Violation, uninitialized};
+use crate::isa::lanes::{self, ALL, Lanes};
+use crate::isa::program::{Address, Scope, Strength};
+use crate::launch::context::Interrupt;
+use crate::memory::Label;
+use crate::memory::address::{self, NOWHERE, Window};
+use crate::memory::bytes::Bytes;
+use crate::memory::footprint::Touch;
+use crate::memory::owners::Intent;
+use crate::memory::taint::{Cause, Taint};
+use warpcheck_ptx::Space;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Region {
+    /// An allocation that this launch only reads, and that has no tags.
+    Unwatched(usize),
+    Global(usize),
+    Shared(usize),
+    Local,
+}
+
+/// The lanes of an access that fall within one object.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub region: Region,
+    pub mask: u32,
+    /// Subtracted from a generic address, it gives an offset into the region's bytes.
+    origin: u64,
+}
+
+impl Span {
+    #[inline]
+    pub fn offset(&self, address: u64) -> usize {
+        address.wrapping_sub(self.origin) as usize
+    }
+
+    pub fn scope(&self, strength: Strength) -> Option<Scope> {
+        match (strength, self.region) {
+            (Strength::Weak, _) | (_, Region::Local) | (Strength::Volatile, Region::Shared(_)) => None,
+            (_, Region::Shared(_)) => Some(Scope::Block),
+            (Strength::Volatile, _) => Some(Scope::Device),
+            (Strength::Strong(scope), _) => Some(scope),
+        }
+    }
+}
+
+struct Object {
+    region: Region,
+    start: u64,
+    length: u64,
+    origin: u64,
+}
+
+impl Interpreter<'_> {
+    #[inline(always)]
+    pub(super) fn addresses(&mut self, address: &Address, mask: u32) -> Lanes {
+        self.require_defined(address.base, mask, Use::Address);
+        let (mut addresses, offset) = (*self.value(address.base), address.offset as u64);
+        match address.space {
+            None | Some(Space::Global) => addresses.iter_mut().for_each(|each| *each = each.wrapping_add(offset)),
+            Some(Space::Shared) => addresses
+                .iter_mut()
+                .for_each(|each| *each = address::generic(Some(Space::Shared), each.wrapping_add(offset))),
+            space => addresses.iter_mut().for_each(|each| *each = address::generic(space, each.wrapping_add(offset))),
+        }
+        addresses
+    }
+
+    #[inline(always)]
+    pub(super) fn bytes(&self, region: Region, lane: usize) -> &Bytes {
+        match region {
+            Region::Unwatched(index) | Region::Global(index) => &self.launch.memory.allocations[index].bytes,
+            Region::Shared(slot) => &self.block.shared[slot],
+            Region::Local => &self.warp.stacks[lane],
+        }
+    }
+
+    /// The valid parts of an access. The other lanes have been reported, and read zero or write nothing.
+    /// The list is lent, and goes back through `accessed`.
+    #[inline(always)]
+    pub(super) fn spans(&mut self, access: &Access<'_>, space: Option<Space>) -> Interruptible<Vec<Span>> {
+        let mut spans = std::mem::take(&mut self.worker.spans);
+        let (addresses, bytes, mut remaining) = (access.addresses, u64::from(access.bytes), access.mask);
+        while remaining != 0 {
+            let lane = lanes::first(remaining);
+            match self.object(addresses[lane], access, space) {
+                Ok(Object { region, start, length, origin }) => {
+                    // The sign bit is set for a lane that is before the object, after it or misaligned.
+                    let strays = |address: u64| {
+                        let offset = address.wrapping_sub(start);
+                        offset | (length - bytes).wrapping_sub(offset) | (address & (bytes - 1)).wrapping_neg()
+                    };
+                    let are_all_inside =
+                        remaining == ALL && addresses.iter().fold(0, |any, &address| any | strays(address)) >> 63 == 0;
+                    let mask = if are_all_inside {
+                        ALL
+                    } else {
+                        remaining & lanes::such_that(|lane| strays(addresses[lane]) >> 63 == 0)
+                    };
+                    let target = Span { region, mask, origin };
+                    self.claim(&target, access)?;
+                    spans.push(target);
+                    remaining &= !mask;
+                }
+                Err(violation) => {
+                    if addresses[lane] != NOWHERE {
+                        self.announce(|observer, context, log| {
+                            observer.violated(context, log, &Access { mask: 1 << lane, ..*access }, violation)
+                        });
+                    }
+                    remaining &= remaining - 1;
+                }
+            }
+        }
+        Ok(spans)
+    }
+
+    /// The object that wholly holds one lane's access.
+    #[inline(always)]
+    fn object(&self, address: u64, access: &Access<'_>, space: Option<Space>) -> Result<Object, Violation> {
+        let object = match address::window(address) {
+            Window::Global => self.global_object(address, access.mode)?,
+            _ if matches!(space, Some(Space::Global | Space::Const)) => return Err(Violation::Outside),
+            Window::Shared(slot) if slot < self.block.shared.len() => {
+                let start = address::SHARED + address::slot_start(slot);
+                Object { region: Region::Shared(slot), start, length: self.launch.shared_bytes(slot), origin: start }
+            }
+            Window::Local(depth) if depth <= self.frame.depth => {
+                let mut frames =
+                    std::iter::successors(Some(&self.frame), |frame| frame.caller.as_ref().map(|(caller, _)| caller));
+                let frame = frames.nth(self.frame.depth - depth).ok_or(Violation::Outside)?;
+                let function = self.launch.program.functions[frame.function].as_ref().ok_or(Violation::Outside)?;
+                let length = if space == Some(Space::Param) { function.frame_bytes } else { function.local_bytes };
+                let start = address::LOCAL + address::slot_start(depth);
+                Object { region: Region::Local, start, length: length.into(), origin: start - frame.storage as u64 }
+            }
+            _ => return Err(Violation::Outside),
+        };
+        match address.checked_sub(object.start) {
+            Some(offset) if offset < object.length && !address.is_multiple_of(access.bytes.into()) => {
+                Err(Violation::Misaligned)
+            }
+            Some(offset) if offset + u64::from(access.bytes) <= object.length => Ok(object),
+            _ => Err(Violation::Outside),
+        }
+    }
+
+    #[inline(always)]
+    fn global_object(&self, address: u64, mode: Mode) -> Result<Object, Violation> {
+        let index = self.launch.memory.near(address).ok_or(Violation::Outside)?.index();
+        let allocation = &self.launch.memory.allocations[index];
+        let region =
+            if self.launch.watched[index].is_some() { Region::Global(index) } else { Region::Unwatched(index) };
+        let (offset, length) = match allocation.label {
+            _ if allocation.is_freed => return Err(Violation::Freed),
+            _ if allocation.is_read_only && mode != Mode::Read => return Err(Violation::ReadOnly),
+            Label::Heap => {
+                match self.worker.heap.near(address.wrapping_sub(allocation.start)).ok_or(Violation::Outside)? {
+                    object if object.is_freed => return Err(Violation::Freed),
+                    object => (object.offset, object.length),
+                }
+            }
+            _ => (0, allocation.length),
+        };
+        Ok(Object { region, start: allocation.start + offset, length, origin: allocation.start })
+    }
+
+    #[inline]
+    fn claim(&self, target: &Span, access: &Access<'_>) -> Interruptible {
+        let intent = match access.mode {
+            Mode::Read => Intent::Read,
+            Mode::Update { commutes: true, .. } => Intent::Add,
+            _ => Intent::Write,
+        };
+        let owners = match target.region {
+            Region::Unwatched(index) if intent != Intent::Read || self.launch.must_prepare(index) => {
+                return Err(Interrupt::Watch(index));
+            }
+            Region::Global(index) if self.launch.is_parallel => self.launch.watched[index].as_ref(),
+            _ => None,
+        };
+        let is_free = owners.is_none_or(|owners| {
+            lanes::each(target.mask).all(|lane| {
+                let first = target.offset(access.addresses[lane]) / 4;
+                (first..first + access.bytes.div_ceil(4) as usize)
+                    .all(|word| owners.claim(word, self.block.order.index, intent))
+            })
+        });
+        if is_free { Ok(()) } else { Err(Interrupt::Serialize) }
+    }
+
+    /// Tells the checkers of an access that has been made, and lets a strong one synchronise.
+    #[inline(always)]
+    pub(super) fn accessed(&mut self, mut spans: Vec<Span>, access: &Access<'_>, strength: Strength) {
+        for target in &spans {
+            self.record(target, access, strength);
+            if matches!(target.region, Region::Global(_) | Region::Shared(_)) {
+                self.observe(&Access { mask: target.mask, scope: target.scope(strength), ..*access });
+            }
+        }
+        spans.clear();
+        self.worker.spans = spans;
+    }
+
+    fn observe(&mut self, access: &Access<'_>) {
+        if let Some(scope) = access.scope {
+            let (order, published) = (&mut self.warp.order, &mut self.worker.published);
+            let acquires = matches!(access.mode, Mode::Read | Mode::Update { is_observed: true, .. });
+            let publishes = access.mode != Mode::Read && order.may_have_fenced(&self.block.order);
+            // A lane acquires before its access is judged, and publishes after the lanes before it have.
+            for lane in lanes::each(access.mask).take_while(|_| acquires || publishes) {
+                if acquires {
+                    order.acquire(&self.block.order, published, lane, access.addresses[lane], scope);
+                }
+                if publishes {
+                    order.publish(&mut self.block.order, published, lane, access.addresses[lane], scope);
+                }
+            }
+        }
+        self.announce(|observer, context, log| observer.accessed(context, log, access));
+    }
+
+    #[inline]
+    fn record(&self, target: &Span, access: &Access<'_>, strength: Strength) {
+        if let (Some(recorder), Region::Global(index) | Region::Unwatched(index)) =
+            (&self.launch.recorder, target.region)
+        {
+            let touch = match (access.mode, strength) {
+                (Mode::Read, Strength::Weak) => Touch::Read,
+                (Mode::Read, _) => Touch::StrongRead,
+                (_, Strength::Weak) => Touch::Write,
+                _ => Touch::StrongWrite,
+            };
+            let starts = lanes::each(target.mask).map(|lane| target.offset(access.addresses[lane]));
+            recorder.mark(
+                (index, self.launch.memory.allocations[index].length),
+                (touch, self.line, access.element_bytes),
+                starts.map(|start| start..start + access.bytes as usize),
+            );
+        }
+    }
+
+    /// The taint of a value whose bytes had these tags.
+    pub(super) fn taint_of(&mut self, tags: u64, lane: usize, address: u64, element_bytes: u32) -> Taint {
+        Taint::of_bytes(tags, address, element_bytes, || {
+            let object = self.context().object_number(address);
+            self.tag(Cause::Unwritten, object, |context| uninitialized::origin(context, lane, address, element_bytes))
+        })
+    }
+}

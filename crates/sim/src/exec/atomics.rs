@@ -1,0 +1,85 @@
+//! Atomics, lane after lane.
+
+use super::access::{Region, Span};
+use super::{Interpreter, Interruptible};
+use crate::check::{Access, FloatSum, Mode};
+use crate::isa::lanes::{self, Lanes, WARP, low_bits};
+use crate::isa::program::{Atomic, Scope, Source, Strength};
+use crate::launch::context::Interrupt;
+use crate::memory::bytes::Tagged;
+use crate::memory::taint::Taint;
+
+impl Interpreter<'_> {
+    pub(super) fn atomic(&mut self, atomic: &Atomic, mask: u32) -> Interruptible {
+        let (addresses, width) = (self.addresses(&atomic.address, mask), atomic.bytes);
+        let is_observed = atomic.destination.is_some();
+        let commutes = atomic.commutes && !is_observed && atomic.scope == Scope::Device;
+        let mode = Mode::Update { is_observed, checks_a_guess: atomic.checks_a_guess, commutes };
+        let access =
+            Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
+        let spans = self.spans(&access, atomic.address.space)?;
+
+        let (mut olds, mut tainted) = ([0; WARP], Vec::new());
+        let mut others = Vec::new();
+        for target in &spans {
+            if !(commutes && self.add_untainted(target, &addresses, atomic.operands[0])?) {
+                others.push(target);
+            }
+        }
+        for (target, lane) in
+            others.into_iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane)))
+        {
+            let (address, offset) = (addresses[lane], target.offset(addresses[lane]));
+            let old = self.bytes(target.region, lane).load(offset, width);
+            let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
+            let value = (atomic.combine)(old.value, first, second, matches!(target.region, Region::Shared(_)))
+                & low_bits(8 * width);
+
+            let mut taint = self.taint(atomic.operands[0], lane).or(self.taint(atomic.operands[1], lane));
+            if old.tags != 0 {
+                let old_taint = self.taint_of(old.tags, lane, address, width);
+                tainted.push((lane, old_taint));
+                taint = if atomic.is_exchange { Taint::default() } else { old_taint }.or(taint);
+            }
+            let tags = if taint.is_none() { 0 } else { taint.spread(8 * width).to_bytes(width, false) };
+            self.bytes(target.region, lane).store(offset, width, Tagged { value, tags });
+            self.worker.changes += u64::from(value != old.value);
+            olds[lane] = old.value;
+
+            if let Some((format, is_packed)) = atomic.float_sum {
+                for half in 0..=u64::from(is_packed) {
+                    let (old, term) = (format.widen(old.value >> (16 * half)), format.widen(first >> (16 * half)));
+                    let sum = FloatSum { lane, address: address + 2 * half, format, old, term };
+                    self.announce(|observer, context, log| observer.added_floats(context, log, &sum));
+                }
+            }
+        }
+        if let Some(destination) = atomic.destination {
+            self.polled(&spans, &olds, mask);
+            self.write(destination, mask, &olds);
+            tainted.into_iter().for_each(|(lane, taint)| self.set_taint(destination, lane, taint));
+        }
+        self.accessed(spans, &access, Strength::Strong(atomic.scope));
+        Ok(())
+    }
+
+    /// Says whether it could. Blocks on other threads may be adding to the same words, which a taint cannot follow.
+    fn add_untainted(&mut self, target: &Span, addresses: &Lanes, terms: Source) -> Interruptible<bool> {
+        let is_contended = self.launch.is_parallel && matches!(target.region, Region::Global(_));
+        let (bytes, values) = (self.bytes(target.region, lanes::first(target.mask)), self.value(terms));
+        let offset = |lane: usize| target.offset(addresses[lane]);
+        if target.region == Region::Local
+            || target.mask & self.tainted(terms) != 0
+            || lanes::each(target.mask).any(|lane| bytes.load(offset(lane), 4).tags != 0)
+        {
+            return if is_contended { Err(Interrupt::Serialize) } else { Ok(false) };
+        }
+        let mut changes = 0;
+        for lane in lanes::each(target.mask) {
+            bytes.add(offset(lane), values[lane] as u32, is_contended);
+            changes += u64::from(values[lane] as u32 != 0);
+        }
+        self.worker.changes += changes;
+        Ok(true)
+    }
+}

@@ -1,0 +1,200 @@
+//! One block: its shared memory, its barriers, and the turns of its warps.
+
+use std::rc::Rc;
+
+use crate::check::{BarrierEvent, EventContext};
+use crate::exec::warp::{Frame, Group, State, Warp};
+use crate::exec::{self, Interpreter, Interruptible, Worker};
+use crate::isa::lanes::{self, WARP, low_bits};
+use crate::isa::program::{Action, Function, Line, Reduction};
+use crate::launch::context::LaunchContext;
+use crate::memory::bytes::Bytes;
+use crate::sync::{BlockClocks, Knowledge, WarpClocks};
+
+pub const BARRIERS: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub pc: u32,
+    pub line: Line,
+    pub thread: u32,
+    pub is_aligned: bool,
+}
+
+#[derive(Default)]
+pub struct BarrierState {
+    pub first: Option<Arrival>,
+    /// The lanes of each warp.
+    pub arrived: [u32; 32],
+    /// How many warps it waits for, unless it is the whole block.
+    pub warps: Option<u32>,
+    pub votes: u32,
+    /// What the threads at a barrier of some warps know.
+    pub knowledge: Knowledge,
+}
+
+/// All of a block that its warps share.
+pub struct BlockState {
+    pub order: BlockClocks,
+    /// By slot.
+    pub shared: Vec<Bytes>,
+    pub barriers: [BarrierState; BARRIERS],
+}
+
+pub struct Block {
+    state: BlockState,
+    warps: Vec<Warp>,
+}
+
+impl Block {
+    pub fn new(launch: &LaunchContext<'_>, kernel: &Function, index: u32) -> Block {
+        let (threads, first_thread) = (launch.threads_per_block(), index * launch.padded_threads_per_block());
+        let frame = Rc::new(Frame {
+            function: launch.program.kernel,
+            register_base: 0,
+            storage: 0,
+            depth: 0,
+            user_line: None,
+            caller: None,
+        });
+        let warp = |first: u32| {
+            let live = low_bits((threads - first).min(WARP as u32)) as u32;
+            let mut warp = Warp {
+                index: first as usize / WARP,
+                live,
+                groups: vec![Group {
+                    pc: kernel.entry,
+                    mask: live,
+                    frame: frame.clone(),
+                    state: State::Ready,
+                    polling: Default::default(),
+                }],
+                registers: Default::default(),
+                stacks: Vec::new(),
+                copies: Vec::new(),
+                order: WarpClocks::new(first_thread + first),
+                steps: 0,
+                clock: Default::default(),
+            };
+            warp.enter(&frame, kernel, live);
+            warp
+        };
+        let variable = |slot: usize| {
+            let (length, is_reserved) = (launch.shared_bytes(slot) as usize, launch.program.shared[slot].is_reserved);
+            let bytes = Bytes::unwritten(length);
+            if is_reserved {
+                bytes.write(0, &vec![0; length]);
+            }
+            bytes
+        };
+        let state = BlockState {
+            order: BlockClocks::new(index, first_thread..first_thread + launch.padded_threads_per_block()),
+            shared: (0..launch.program.shared.len()).map(variable).collect(),
+            barriers: Default::default(),
+        };
+        Block { state, warps: (0..threads).step_by(WARP).map(warp).collect() }
+    }
+
+    pub fn index(&self) -> u32 {
+        self.state.order.index
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.warps.iter().all(|warp| warp.live == 0)
+    }
+
+    /// Nothing in it can go on unless memory changes.
+    pub fn is_stuck(&self) -> bool {
+        self.groups().all(|(_, group)| !matches!(group.state, State::Ready | State::Yielded { is_stuck: false }))
+    }
+
+    fn groups(&self) -> impl Iterator<Item = (&Warp, &Group)> {
+        self.warps.iter().flat_map(|warp| warp.groups.iter().map(move |group| (warp, group)))
+    }
+
+    /// For each group, its line, one of its threads and what it is doing.
+    pub fn waiting<'a>(&'a self, launch: &'a LaunchContext<'_>) -> impl Iterator<Item = (Line, u32, &'static str)> {
+        self.groups().map(|(warp, group)| {
+            let (pc, what) = match group.state {
+                State::AtBarrier(_) => (group.pc - 1, "waits at this barrier"),
+                State::InCollective(_) => (group.pc - 1, "waits for the other lanes of its mask"),
+                _ => (group.pc, "waits for memory to change"),
+            };
+            (
+                exec::line_of(&launch.program.ops[pc as usize], &group.frame),
+                warp.order.first_thread + lanes::first(group.mask) as u32,
+                what,
+            )
+        })
+    }
+
+    /// Gives each warp one turn.
+    pub fn round(&mut self, launch: &LaunchContext<'_>, worker: &mut Worker) -> Interruptible {
+        for index in 0..self.warps.len() {
+            Interpreter::turn(launch, worker, &mut self.state, &mut self.warps[index])?;
+            for id in 0..BARRIERS {
+                if let Some(first) = self.state.barriers[id].first.filter(|_| self.has_everyone(id)) {
+                    self.open(launch, worker, id, first);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A thread that has exited is not waited for.
+    fn has_everyone(&self, id: usize) -> bool {
+        let barrier = &self.state.barriers[id];
+        let is_there = |warp: &&Warp| warp.live & !barrier.arrived[warp.index] == 0;
+        let has_enough = |count| {
+            self.warps.iter().filter(is_there).filter(|warp| barrier.arrived[warp.index] != 0).count() as u32 >= count
+        };
+        let is_whole_block = barrier.warps.is_none_or(|count| count as usize >= self.warps.len());
+        barrier.warps.is_some_and(has_enough) || (is_whole_block && self.warps.iter().rev().all(|warp| is_there(&warp)))
+    }
+
+    fn open(&mut self, launch: &LaunchContext<'_>, worker: &mut Worker, id: usize, first: Arrival) {
+        let barrier = std::mem::take(&mut self.state.barriers[id]);
+        let present: u32 = barrier.arrived.iter().map(|mask| mask.count_ones()).sum();
+        if barrier.warps.is_none() {
+            self.state.order.synchronize(self.warps.iter_mut().map(|warp| &mut warp.order));
+            let is_missing =
+                |&thread: &u32| !lanes::has(barrier.arrived[thread as usize / WARP], thread as usize % WARP);
+            if present < launch.threads_per_block()
+                && let Some(missing) = (0..launch.threads_per_block()).find(is_missing)
+            {
+                let event = BarrierEvent::OpenedWithout {
+                    threads: launch.threads_per_block() - present,
+                    example: self.state.order.threads.start + missing,
+                };
+                let mut context = EventContext {
+                    launch,
+                    heap: &worker.heap,
+                    block: &self.state.order,
+                    warp: &mut self.warps[0].order,
+                    line: first.line,
+                };
+                worker.checkers.announce(|observer, log| observer.synchronized(&mut context, log, event));
+            }
+        }
+        worker.changes += 1;
+
+        for warp in &mut self.warps {
+            for group in warp.groups.iter_mut().filter(|group| group.state == State::AtBarrier(id)) {
+                group.state = State::Ready;
+                if barrier.warps.is_some() {
+                    warp.order.learn(group.mask, &barrier.knowledge);
+                }
+                if let Action::Barrier(waited_at) = &launch.program.ops[group.pc as usize - 1].action
+                    && let Some((reduction, _, result)) = waited_at.reduction
+                {
+                    let value = match reduction {
+                        Reduction::And => (barrier.votes == present).into(),
+                        Reduction::Or => (barrier.votes > 0).into(),
+                        _ => barrier.votes.into(),
+                    };
+                    warp.registers.write(group.frame.register_base + result.0 as usize, group.mask, &[value; WARP]);
+                }
+            }
+        }
+    }
+}

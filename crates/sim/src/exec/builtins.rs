@@ -1,0 +1,139 @@
+//! The functions that the driver provides: `printf`, `assert`, `malloc` and `free`.
+
+use super::printf::{self, Arguments};
+use super::{Interpreter, Interruptible};
+use crate::check::{Access, Mode, Use, Violation};
+use crate::isa::lanes::{self, WARP};
+use crate::isa::program::{Builtin, Call, Strength};
+use crate::launch::context::Interrupt;
+use crate::memory::bytes::Tagged;
+use crate::memory::heap::Full;
+use crate::simulator::PRINT_LIMIT;
+use warpcheck_diagnostics::Kind;
+
+const LONGEST_STRING: usize = 1 << 16;
+
+impl Interpreter<'_> {
+    pub(super) fn builtin(&mut self, builtin: Builtin, call: &Call, mask: u32) -> Interruptible {
+        for lane in lanes::each(mask) {
+            let [first, second] = [0, 1].map(|position| self.argument(call, position, lane));
+            let result = match builtin {
+                Builtin::Printf => self.print(lane, first, second)?,
+                Builtin::AssertFail => {
+                    let claim = String::from_utf8_lossy(&self.string(lane, first)?).into_owned();
+                    return Err(self.fault(Kind::Assertion, &format!("fails the assertion `{claim}`"), 1 << lane));
+                }
+                // Blocks share the heap, so the addresses that they get depend on their order.
+                Builtin::Malloc | Builtin::Free if self.launch.is_parallel => return Err(Interrupt::Serialize),
+                Builtin::Malloc => match self.worker.heap.allocate(first) {
+Ok(offset) => self.heap_start() + offset,
+Err(Full::OverLimit) => 0,
+Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
+"the kernels call malloc more often than the CPU engine's heap allows, since it uses no byte twice".into())),
+},
+                Builtin::Free => self.free(lane, first),
+            };
+            if let Some(slot) =
+                call.results.first().filter(|slot| matches!(slot.bytes, 4 | 8) && slot.offset.is_multiple_of(4))
+            {
+                self.warp.stacks[lane].store(
+                    self.frame.storage + slot.offset as usize,
+                    slot.bytes,
+                    Tagged::plain(result),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn argument(&self, call: &Call, position: usize, lane: usize) -> u64 {
+        let slot = call.arguments.get(position).filter(|slot| slot.bytes == 8 && slot.offset.is_multiple_of(4));
+        slot.map_or(0, |slot| self.warp.stacks[lane].value(self.frame.storage + slot.offset as usize, 8))
+    }
+
+    fn heap_start(&self) -> u64 {
+        self.launch.memory.heap.map_or(0, |heap| self.launch.memory[heap].start)
+    }
+
+    fn free(&mut self, lane: usize, pointer: u64) -> u64 {
+        if pointer != 0 && !self.worker.heap.free(pointer.wrapping_sub(self.heap_start())) {
+            let addresses = [pointer; WARP];
+            let access = Access {
+                addresses: &addresses,
+                mask: 1 << lane,
+                bytes: 1,
+                element_bytes: 1,
+                mode: Mode::Write,
+                scope: None,
+                unchanged: 0,
+            };
+            self.announce(|observer, context, log| observer.violated(context, log, &access, Violation::InvalidFree));
+        }
+        0
+    }
+
+    /// A checked load, for one lane, of something that is about to be printed.
+    fn read(&mut self, lane: usize, address: u64, bytes: u32) -> Interruptible<u64> {
+        let addresses = [address; WARP];
+        let access = Access {
+            addresses: &addresses,
+            mask: 1 << lane,
+            bytes,
+            element_bytes: bytes,
+            mode: Mode::Read,
+            scope: None,
+            unchanged: 0,
+        };
+        let spans = self.spans(&access, None)?;
+        let loaded = spans
+            .first()
+            .map(|target| self.bytes(target.region, lane).load(target.offset(address), bytes))
+            .unwrap_or_default();
+        self.accessed(spans, &access, Strength::Weak);
+        let taint = self.taint_of(loaded.tags, lane, address, bytes);
+        if taint.is_undefined() {
+            self.announce(|observer, context, log| observer.used_undefined(context, log, lane, taint, Use::Printed));
+        }
+        Ok(loaded.value)
+    }
+
+    fn string(&mut self, lane: usize, address: u64) -> Interruptible<Vec<u8>> {
+        let bytes = (0..LONGEST_STRING as u64)
+            .map(|step| self.read(lane, address.wrapping_add(step), 1).map(|byte| byte as u8));
+        bytes.take_while(|byte| !matches!(byte, Ok(0))).collect()
+    }
+
+    /// Returns the number of arguments, as a GPU's `printf` does.
+    fn print(&mut self, lane: usize, format: u64, values: u64) -> Interruptible<u64> {
+        let format = self.string(lane, format)?;
+        let mut arguments = PackedArguments { step: self, lane, next: values, taken: 0 };
+        let (text, taken) = (printf::format(&format, &mut arguments)?, arguments.taken);
+        if self.worker.printed_bytes < PRINT_LIMIT {
+            self.worker.printed_bytes += text.len();
+            self.worker.printed.push((self.block.order.index, String::from_utf8_lossy(&text).into_owned()));
+        }
+        Ok(taken)
+    }
+}
+
+/// Each argument lies at the next multiple of its size.
+struct PackedArguments<'s, 'a> {
+    step: &'s mut Interpreter<'a>,
+    lane: usize,
+    next: u64,
+    taken: u64,
+}
+
+impl Arguments for PackedArguments<'_, '_> {
+    type Error = Interrupt;
+
+    fn next(&mut self, bytes: u32) -> Interruptible<u64> {
+        let address = self.next.checked_next_multiple_of(bytes.into()).unwrap_or_default();
+        (self.next, self.taken) = (address.wrapping_add(bytes.into()), self.taken + 1);
+        self.step.read(self.lane, address, bytes)
+    }
+
+    fn string(&mut self, address: u64) -> Interruptible<Vec<u8>> {
+        self.step.string(self.lane, address)
+    }
+}

@@ -1,0 +1,120 @@
+//! Loads and stores.
+
+use super::access::{Region, Span};
+use super::{Interpreter, Interruptible};
+use crate::check::{Access, Mode};
+use crate::isa::lanes::{self, ALL, Lanes, WARP, low_bits, sign_extend};
+use crate::isa::program::{Register, Source, Strength, Transfer};
+use crate::memory::bytes::Tagged;
+
+fn access<'a>(transfer: &Transfer, addresses: &'a Lanes, mask: u32, elements: usize, mode: Mode) -> Access<'a> {
+    let element_bytes = transfer.element_bytes;
+    Access { addresses, mask, bytes: element_bytes * elements as u32, element_bytes, mode, scope: None, unchanged: 0 }
+}
+
+impl Interpreter<'_> {
+    #[inline(always)]
+    pub(super) fn load(&mut self, transfer: &Transfer, destinations: &[Register], mask: u32) -> Interruptible {
+        let (addresses, width) = (self.addresses(&transfer.address, mask), transfer.element_bytes);
+        let access = access(transfer, &addresses, mask, destinations.len(), Mode::Read);
+        let spans = self.spans(&access, transfer.address.space)?;
+
+        for (&destination, step) in destinations.iter().zip((0..).step_by(width as usize)) {
+            let (mut values, mut tagged) = ([0; WARP], Vec::new());
+            for target in &spans {
+                let offset = |lane: usize| target.offset(addresses[lane]) + step;
+                if self.load_untagged(target, &addresses, (step, width), &mut values) {
+                    continue;
+                }
+                for lane in lanes::each(target.mask) {
+                    let Tagged { value, tags } = self.bytes(target.region, lane).load(offset(lane), width);
+                    values[lane] = value;
+                    if tags != 0 {
+                        tagged.push((lane, tags));
+                    }
+                }
+            }
+            if transfer.strength != Strength::Weak {
+                self.polled(&spans, &values, mask);
+            }
+            if transfer.is_signed {
+                values = values.map(|value| sign_extend(value, 8 * width) as u64);
+            }
+            self.write(destination, mask, &values);
+            for (lane, tags) in tagged {
+                let mut taint = self.taint_of(tags, lane, addresses[lane] + step as u64, width);
+                if transfer.is_signed {
+                    taint.undefined = sign_extend(taint.undefined, 8 * width) as u64;
+                }
+                self.set_taint(destination, lane, taint);
+            }
+        }
+        self.accessed(spans, &access, transfer.strength);
+        Ok(())
+    }
+
+    /// The quick way for the commonest loads: every lane from one place, or each of a word. Says whether it served.
+    #[inline(always)]
+    fn load_untagged(&self, target: &Span, addresses: &Lanes, (step, width): (usize, u32), values: &mut Lanes) -> bool {
+        if target.mask != ALL || target.region == Region::Local {
+            return false;
+        }
+        let (bytes, offset) = (self.bytes(target.region, 0), |lane: usize| target.offset(addresses[lane]) + step);
+        let mut tags = 0;
+        if addresses.iter().fold(0, |any, address| any | address ^ addresses[0]) == 0 {
+            let only = bytes.load(offset(0), width);
+            (*values, tags) = ([only.value; WARP], only.tags);
+        } else if width != 4 {
+            return false;
+        } else if matches!(target.region, Region::Unwatched(_)) {
+            for (lane, value) in values.iter_mut().enumerate() {
+                *value = bytes.value(offset(lane), 4);
+            }
+        } else {
+            for (lane, value) in values.iter_mut().enumerate() {
+                let word = bytes.load(offset(lane), 4);
+                (*value, tags) = (word.value, tags | word.tags);
+            }
+        }
+        tags == 0
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, transfer: &Transfer, sources: &[Source], mask: u32) -> Interruptible {
+        let (addresses, width) = (self.addresses(&transfer.address, mask), transfer.element_bytes);
+        let access = access(transfer, &addresses, mask, sources.len(), Mode::Write);
+        let spans = self.spans(&access, transfer.address.space)?;
+
+        let mut changed = 0;
+        for (&source, step) in sources.iter().zip((0..).step_by(width as usize)) {
+            let (values, tainted) = (self.value(source), self.tainted(source));
+            for target in &spans {
+                if (target.mask, width, tainted) == (ALL, 4, 0) && target.region != Region::Local {
+                    let bytes = self.bytes(target.region, 0);
+                    for lane in 0..WARP {
+                        let (new, offset) =
+                            (Tagged::plain(values[lane] & low_bits(32)), target.offset(addresses[lane]) + step);
+                        changed |= u32::from(bytes.load(offset, 4) != new) << lane;
+                        bytes.store(offset, 4, new);
+                    }
+                    continue;
+                }
+                for lane in lanes::each(target.mask) {
+                    let tags = if lanes::has(tainted, lane) {
+                        self.taint(source, lane).to_bytes(width, target.region == Region::Local)
+                    } else {
+                        0
+                    };
+                    let new = Tagged { value: values[lane] & low_bits(8 * width), tags };
+                    let (bytes, offset) = (self.bytes(target.region, lane), target.offset(addresses[lane]) + step);
+                    changed |= u32::from(bytes.load(offset, width) != new) << lane;
+                    bytes.store(offset, width, new);
+                }
+            }
+        }
+        let is_visible = spans.iter().any(|target| target.region != Region::Local && target.mask & changed != 0);
+        self.worker.changes += u64::from(is_visible);
+        self.accessed(spans, &Access { unchanged: !changed, ..access }, transfer.strength);
+        Ok(())
+    }
+}

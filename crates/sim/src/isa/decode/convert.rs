@@ -1,0 +1,102 @@
+//! `cvt`
+
+use super::builder::Builder;
+use super::float::Finish;
+use super::integer::Int;
+use super::spelling::{self, Spelling};
+use super::{Decoded, Refusal};
+use crate::isa::float::{Format, Round};
+use crate::isa::program::{Floats, Flow, lanewise};
+use warpcheck_ptx::{Operand, Type};
+
+const TO_INTEGER: &[(&str, Round)] =
+    &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
+
+pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    if spelling.take("tf32") {
+        // To 10 bits of fraction, with ties away from zero.
+        let round = |a: u64| if Format::F32.is_nan(a) { a } else { a + 0x1000 } & 0xffff_e000;
+        return spelling.require("rna").and(spelling.ty_of(&[Type::F32])).and_then(|ty| {
+            builder.apply(operands, &[ty], 32, Flow::All, lanewise(move |a, _, _, _| round(a & 0xffff_ffff)))
+        });
+    }
+    let (to, from) = (spelling.ty()?, spelling.ty()?);
+    let (to_int, from_int) = (Int::of(to), Int::of(from));
+    // A narrow integer is extended to fill whatever register takes it.
+    let bits = if Format::of(to).is_none() && to_int.is_signed { 64 } else { spelling::bits(to) };
+
+    match (Format::of(to), Format::of(from)) {
+        (_, Some((_, true))) | (Some((_, true)), None) => Err(Refusal::Unsupported),
+        _ if to == Type::Pred || from == Type::Pred => Err(Refusal::Unsupported),
+        (None, None) if spelling.take("sat") => builder.apply(
+            operands,
+            &[from],
+            bits,
+            Flow::All,
+            lanewise(move |a, _, _, _| to_int.saturate(from_int.exact(a))),
+        ),
+        (None, None) => builder.apply(
+            operands,
+            &[from],
+            bits,
+            Flow::Bitwise,
+            lanewise(move |a, _, _, _| to_int.extend(from_int.extend(a))),
+        ),
+        (Some((format, _)), None) => {
+            let (finish, round) = (Finish::take(format, spelling), spelling.rounding().ok_or(Refusal::Unsupported)?);
+            builder.apply(
+                operands,
+                &[from],
+                bits,
+                Flow::All,
+                lanewise(move |a, _, _, _| finish.output(format.of_integer(from_int.exact(a), round))),
+            )
+        }
+        (None, Some((format, _))) => {
+            let (finish, round) =
+                (Finish::take(format, spelling), spelling.choice(TO_INTEGER).ok_or(Refusal::Unsupported)?);
+            let of_nan =
+                if format == Format::F64 || to_int.bits == 64 { to_int.extend(1 << (to_int.bits - 1)) } else { 0 };
+            let convert = move |value: f64| {
+                if value.is_nan() { of_nan } else { to_int.saturate(round.to_integer(value) as i128) }
+            };
+            builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| convert(finish.input(a))))
+        }
+        (Some((result, is_packed)), Some((source, _))) => {
+            // `.ftz` is about f32 values only, and GPUs ignore it on the way to a half.
+            let finish = Finish::take(result, spelling);
+            let input = Finish {
+                format: source,
+                flushes: finish.flushes && source == Format::F32 && result.bits() > 16,
+                ..finish
+            };
+            let output = Finish { flushes: finish.flushes && result == Format::F32, ..finish };
+            let (to_integer, round) = (spelling.choice(TO_INTEGER), spelling.rounding().unwrap_or(Round::Nearest));
+            let convert = move |bits| {
+                output.output(
+                    result
+                        .narrow(to_integer.map_or(input.input(bits), |mode| mode.to_integer(input.input(bits))), round),
+                )
+            };
+            if is_packed {
+                builder.apply(
+                    operands,
+                    &[from; 2],
+                    bits,
+                    Flow::Bitwise,
+                    lanewise(move |high, low, _, _| convert(high) << 16 | convert(low)),
+                )?;
+            } else {
+                builder.apply(operands, &[from], bits, Flow::All, lanewise(move |a, _, _, _| convert(a)))?;
+            }
+            builder.watch_floats(Floats {
+                operands: source,
+                result,
+                is_packed,
+                name: "a conversion",
+                is_deliberate: false,
+            });
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Decodes a kernel and every function that it can reach, and keeps the tables that they share.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+
+use super::builder::Builder;
+use super::{Decoded, Refusal, Refused, malformed};
+use crate::DeviceProfile;
+use crate::isa::lanes::WARP;
+use crate::isa::program::{Line, Op, Program, SharedVariable, Source};
+use crate::memory::address::{self, CODE};
+use crate::module::LoadedModule;
+use warpcheck_diagnostics::Location;
+use warpcheck_diagnostics::frames;
+use warpcheck_ptx::readable_name;
+use warpcheck_ptx::variable_name;
+use warpcheck_ptx::{self as ptx, Operand, SourceLine, Space};
+
+pub struct Linker<'a> {
+    pub loaded: &'a LoadedModule,
+    pub profile: &'a DeviceProfile,
+    /// The address of each kernel parameter.
+    pub parameters: &'a [u64],
+    pub ops: Vec<Op>,
+    pub constants: IndexSet<u64>,
+    pub uses_heap: bool,
+    pub calls_through_pointers: bool,
+    /// The functions that are called, and those whose addresses are taken.
+    pub called: IndexSet<usize>,
+    pub pointed_to: IndexSet<usize>,
+    shared: Vec<SharedVariable>,
+    /// By name and line, since two functions may each have a variable of one name.
+    shared_slots: HashMap<(String, u32), usize>,
+    lines: IndexSet<(PathBuf, u32)>,
+    resolved: HashMap<Vec<SourceLine>, (Line, bool)>,
+}
+
+/// `kernel` is its number in the module.
+pub fn decode(
+    loaded: &LoadedModule,
+    profile: &DeviceProfile,
+    kernel: usize,
+    parameters: &[u64],
+) -> Result<Program, Box<Refused>> {
+    let mut linker = Linker {
+        loaded,
+        profile,
+        parameters,
+        ops: Vec::new(),
+        constants: IndexSet::from([0]),
+        uses_heap: false,
+        calls_through_pointers: false,
+        called: IndexSet::from([kernel]),
+        pointed_to: loaded
+            .module
+            .variables
+            .iter()
+            .flat_map(|variable| &variable.initial)
+            .filter_map(|value| named_function(loaded, value))
+            .collect(),
+        shared: vec![SharedVariable {
+            name: "the dynamic shared memory".into(),
+            bytes: 0,
+            is_reserved: false,
+            is_aliased: false,
+        }],
+        shared_slots: HashMap::new(),
+        lines: IndexSet::new(),
+        resolved: HashMap::new(),
+    };
+    let mut functions = vec![None; loaded.module.functions.len()];
+    let mut done = 0;
+    while let Some(&number) = linker.called.get_index(done) {
+        functions[number] = Some(Builder::function(&mut linker, &loaded.module.functions[number])?);
+        done += 1;
+        if linker.calls_through_pointers {
+            let is_callable = |&number: &usize| {
+                loaded.module.functions[number].body.is_some() && !loaded.module.functions[number].is_kernel
+            };
+            linker.called.extend(linker.pointed_to.iter().copied().filter(is_callable));
+        }
+    }
+    Ok(Program {
+        name: brief(readable_name(&loaded.module.functions[kernel].name)),
+        ops: linker.ops,
+        constants: linker.constants.into_iter().map(|value| [value; WARP]).collect(),
+        functions,
+        kernel,
+        shared: linker.shared,
+        lines: linker.lines.into_iter().collect(),
+        uses_heap: linker.uses_heap,
+        speaks_to_host: linker.called.iter().any(|&number| speaks_to_host(&loaded.module.functions[number])),
+    })
+}
+
+/// A library's template arguments can run to pages.
+fn brief(name: String) -> String {
+    match name.split_once('<').filter(|_| name.len() > 100) {
+        Some((base, _)) => match base.split_once("::").zip(base.rsplit_once("::")) {
+            Some(((outermost, _), (_, own))) => format!("{outermost}::{own}<...>"),
+            None => format!("{base}<...>"),
+        },
+        None => name,
+    }
+}
+
+fn speaks_to_host(function: &ptx::Function) -> bool {
+    function.body.iter().flatten().any(|statement| match statement {
+        ptx::Statement::Instruction(ptx::Instruction { spelling, .. }) => {
+            spelling.contains(".sys") || (spelling.starts_with("st.volatile") && !spelling.contains(".shared"))
+        }
+        _ => false,
+    })
+}
+
+pub fn named_function(loaded: &LoadedModule, operand: &Operand) -> Option<usize> {
+    match operand {
+        Operand::Name(name, _) | Operand::Generic(name, _) => {
+            let number = loaded.addresses.get(name)?.checked_sub(CODE)? as usize;
+            (number < loaded.module.functions.len()).then_some(number)
+        }
+        Operand::Masked(_, whole) => named_function(loaded, whole),
+        _ => None,
+    }
+}
+
+impl Linker<'_> {
+    pub fn constant(&mut self, value: u64) -> Source {
+        Source::Constant(self.constants.insert_full(value).0 as u32)
+    }
+
+    /// The variable's address in the shared space.
+    pub fn shared_variable(&mut self, variable: &ptx::Variable) -> Decoded<u64> {
+        debug_assert_eq!(variable.space, Space::Shared);
+        let name = format!("`{}`", variable_name(&variable.name));
+        if variable.is_extern {
+            let dynamic = &mut self.shared[0];
+            dynamic.is_aliased |= dynamic.name.starts_with('`') && dynamic.name != name;
+            dynamic.name = name;
+            return Ok(address::slot_start(0));
+        }
+        self.shared_object((variable.name.clone(), variable.line), name, variable.bytes())
+    }
+
+    pub fn reserved_shared_memory(&mut self) -> Decoded<u64> {
+        self.shared_object(Default::default(), "the reserved shared memory".into(), self.profile.reserved_shared_bytes)
+    }
+
+    fn shared_object(&mut self, key: (String, u32), name: String, bytes: u64) -> Decoded<u64> {
+        if bytes > address::SLOT_ROOM {
+            return Err(malformed(format!("{name} is larger than any GPU's shared memory")));
+        }
+        let is_reserved = key == Default::default();
+        let slot = *self.shared_slots.entry(key).or_insert(self.shared.len());
+        if slot == self.shared.len() {
+            self.shared.push(SharedVariable { name, bytes, is_reserved, is_aliased: false });
+        }
+        if slot < address::SLOTS { Ok(address::slot_start(slot)) } else { Err(Refusal::Unsupported) }
+    }
+
+    /// The user's own line for an instruction, and whether there is only a library's or the PTX's.
+    pub fn line(&mut self, origin: &[SourceLine], ptx_line: u32) -> (Line, bool) {
+        if let Some(&known) = self.resolved.get(origin) {
+            return known;
+        }
+        let files = &self.loaded.module.files;
+        let stack: Vec<_> = origin.iter().filter_map(|at| Some((Path::new(files.get(&at.file)?), at.line))).collect();
+        let user = frames::user_frame(&stack, |(file, _)| file).filter(|(file, _)| file.exists());
+        let (file, line) = user.or(stack.last()).copied().unwrap_or((&self.loaded.path, ptx_line));
+        let found =
+            (Line(self.lines.insert_full((file.to_owned(), line)).0 as u32), user.is_none() && !files.is_empty());
+        if !stack.is_empty() {
+            self.resolved.insert(origin.to_vec(), found);
+        }
+        found
+    }
+
+    pub fn refuse(&self, refusal: Refusal, what: &str, line: Line) -> Box<Refused> {
+        let (file, line) = &self.lines[line.0 as usize];
+        Refused { refusal, what: what.to_owned(), at: Location::new(file, *line) }.into()
+    }
+}

@@ -1,0 +1,135 @@
+//! Moves, address conversions and special registers.
+
+use super::builder::Builder;
+use super::spelling::{self, Spelling};
+use super::{Decoded, Refusal, exactly, malformed};
+use crate::isa::lanes::low_bits;
+use crate::isa::program::{Action, Flow, Source, Special, lanewise};
+use crate::memory::address::{self, Window};
+use warpcheck_ptx::{Operand, Space, Type};
+
+pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    match spelling.opcode {
+        "activemask" => {
+            let ([destination], _) = (exactly(operands)?, spelling.ty_of(&[Type::B32])?);
+            builder
+                .destination(destination)
+                .map(|destination| builder.emit(Action::Special(destination, Special::ActiveMask)))
+        }
+        "isspacep" => {
+            let space = spelling.space().ok_or(Refusal::Unsupported)?;
+            // Constants and parameters lie among the global allocations, far enough apart to be told by their starts.
+            let (loaded, parameters) = (builder.linker.loaded, builder.linker.parameters);
+            let constants = loaded.module.variables.iter().filter(|variable| variable.space == Space::Const);
+            let mut starts: Vec<_> =
+                constants.filter_map(|variable| Some((*loaded.addresses.get(&variable.name)?, Space::Const))).collect();
+            starts.extend(parameters.iter().map(|&start| (start, Space::Param)));
+            let space_of = move |pointer: u64| match address::window(pointer) {
+                Window::Shared(_) => Space::Shared,
+                Window::Local(_) => Space::Local,
+                Window::Global => starts
+                    .iter()
+                    .find(|(start, _)| pointer.wrapping_sub(*start) < address::global_gap(usize::MAX))
+                    .map_or(Space::Global, |&(_, space)| space),
+            };
+            // The parameters' window is inside the global one.
+            let is_in = move |pointer| {
+                space_of(pointer) == space || (space, space_of(pointer)) == (Space::Global, Space::Param)
+            };
+            builder.apply(operands, &[Type::U64], 1, Flow::All, lanewise(move |pointer, _, _, _| is_in(pointer).into()))
+        }
+        "cvta" => {
+            let (space, ty) = (spelling.space().ok_or(Refusal::Unsupported)?, spelling.ty_of(&[Type::U64])?);
+            let evaluate = match spelling.take("to") {
+                true => lanewise(move |pointer, _, _, _| address::specific(space, pointer)),
+                false => lanewise(move |pointer, _, _, _| address::generic(Some(space), pointer)),
+            };
+            builder.apply(operands, &[ty], 64, Flow::All, evaluate)
+        }
+        _ => move_or_pack(builder, spelling.ty()?, exactly(operands)?),
+    }
+}
+
+fn move_or_pack(builder: &mut Builder<'_, '_>, ty: Type, [to, from]: &[Operand; 2]) -> Decoded {
+    let bits = spelling::bits(ty);
+    let part_bits = |parts: &[Operand]| match parts.len() as u32 {
+        count @ (1 | 2 | 4) if bits / count >= 8 => Ok(bits / count),
+        _ => Err(malformed("these parts do not make up its type")),
+    };
+    match (to, from) {
+        (Operand::Vector(parts), _) => {
+            let (width, whole) = (part_bits(parts)?, builder.source(from, ty)?);
+            // A part may be the register that holds the whole.
+            let whole = builder.derive(&[whole], bits, Flow::Bitwise, lanewise(|whole, _, _, _| whole));
+            for (position, part) in (0..).zip(parts) {
+                let part = builder.destination(part)?;
+                builder.compute(
+                    part,
+                    &[whole],
+                    width,
+                    Flow::Bitwise,
+                    lanewise(move |whole, _, _, _| whole >> (position * width) & low_bits(width)),
+                );
+            }
+        }
+        (_, Operand::Vector(parts)) => {
+            let width = part_bits(parts)?;
+            let sources =
+                builder.sources(parts, &vec![if width == 32 { Type::B32 } else { Type::B16 }; parts.len()])?;
+            let pack = move |parts: [u64; 4]| {
+                (0..)
+                    .zip(parts)
+                    .fold(0, |whole, (position, part)| whole | (part & low_bits(width)).unbounded_shl(position * width))
+            };
+            builder.destination(to).map(|to| {
+                builder.compute(to, &sources, bits, Flow::Bitwise, lanewise(move |a, b, c, d| pack([a, b, c, d])))
+            })?;
+        }
+        _ => {
+            let (source, destination) = (builder.source(from, ty)?, builder.destination(to)?);
+            builder.copy(destination, source, bits);
+            builder.watch_constants(ty);
+        }
+    }
+    Ok(())
+}
+
+pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<Source> {
+    let (stem, axis) = name
+        .split_once('.')
+        .map_or((name, None), |(stem, axis)| (stem, ["x", "y", "z"].iter().position(|known| *known == axis)));
+    let special = match (stem, axis) {
+        ("%tid", Some(axis)) => Special::Thread(axis),
+        ("%ntid", Some(axis)) => Special::BlockSize(axis),
+        ("%ctaid", Some(axis)) => Special::Block(axis),
+        ("%nctaid", Some(axis)) => Special::GridSize(axis),
+        ("%laneid", None) => Special::Lane,
+        ("%warpid", None) => Special::Warp,
+        ("%smid", None) => Special::Processor,
+        ("%lanemask_lt", None) => Special::LaneMask([true, false, false]),
+        ("%lanemask_le", None) => Special::LaneMask([true, true, false]),
+        ("%lanemask_eq", None) => Special::LaneMask([false, true, false]),
+        ("%lanemask_ge", None) => Special::LaneMask([false, true, true]),
+        ("%lanemask_gt", None) => Special::LaneMask([false, false, true]),
+        ("%clock" | "%clock64" | "%globaltimer", None) => Special::Clock,
+        ("%dynamic_smem_size", None) => Special::DynamicSharedBytes,
+        ("%nsmid", None) => return Ok(builder.linker.constant(builder.linker.profile.multiprocessors.into())),
+        ("%nwarpid", None) => {
+            return Ok(builder.linker.constant(builder.linker.profile.warps_per_multiprocessor.into()));
+        }
+        ("%reserved_smem_offset_1", None) => {
+            return builder.linker.reserved_shared_memory().map(|address| builder.linker.constant(address));
+        }
+        ("%envreg1", None) => Special::GridBarrier { shift: 32 },
+        ("%envreg2", None) => Special::GridBarrier { shift: 0 },
+        _ if is_ordinary_name(stem) => return Err(malformed(format!("`{name}` is not declared"))),
+        _ => return Err(Refusal::Unsupported),
+    };
+    Ok(builder.special(special))
+}
+
+/// Compilers name their registers with a letter or two and a number, and no special register is so short.
+fn is_ordinary_name(name: &str) -> bool {
+    !name.starts_with('%')
+        || (name.trim_end_matches(|c: char| c.is_ascii_digit()).len() <= 3 && !name.starts_with("%pm"))
+}

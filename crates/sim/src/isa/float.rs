@@ -1,0 +1,228 @@
+//! Floating-point formats and their rounding.
+//!
+//! The narrow formats are computed in f64. A product of two of their values is exact there, and a sum is
+//! rounded to odd, after which rounding again to the narrow format gives the same result as rounding once.
+
+use half::f16;
+use rustc_apfloat::Float;
+use rustc_apfloat::ieee::Double;
+
+use warpcheck_ptx::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Round {
+    Nearest,
+    Zero,
+    Down,
+    Up,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Format {
+    /// The format of a type's values, and whether it packs two of them.
+    pub fn of(ty: Type) -> Option<(Format, bool)> {
+        let format = match ty {
+            Type::F16 | Type::F16x2 => Format::F16,
+            Type::Bf16 | Type::Bf16x2 => Format::Bf16,
+            Type::F32 => Format::F32,
+            Type::F64 => Format::F64,
+            _ => return None,
+        };
+        Some((format, matches!(ty, Type::F16x2 | Type::Bf16x2)))
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Format::F16 | Format::Bf16 => 16,
+            Format::F32 => 32,
+            Format::F64 => 64,
+        }
+    }
+
+    fn fraction_bits(self) -> u32 {
+        match self {
+            Format::F16 => 10,
+            Format::Bf16 => 7,
+            Format::F32 => 23,
+            Format::F64 => 52,
+        }
+    }
+
+    pub fn sign(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    pub fn least_normal(self) -> u64 {
+        1 << self.fraction_bits()
+    }
+
+    /// Also the mask of the exponent.
+    pub fn infinity(self) -> u64 {
+        self.sign() - self.least_normal()
+    }
+
+    /// The one NaN that a GPU's arithmetic makes.
+    pub fn nan(self) -> u64 {
+        self.sign() - 1
+    }
+
+    pub fn is_nan(self, bits: u64) -> bool {
+        bits & self.nan() > self.infinity()
+    }
+
+    pub fn is_finite(self, bits: u64) -> bool {
+        bits & self.infinity() != self.infinity()
+    }
+
+    /// A subnormal becomes a zero of its sign.
+    pub fn flush(self, bits: u64) -> u64 {
+        if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
+    }
+
+    #[inline]
+    pub fn widen(self, bits: u64) -> f64 {
+        match self {
+            Format::F16 => f16::from_bits(bits as u16).to_f64(),
+            Format::Bf16 => f32::from_bits((bits as u32) << 16).into(),
+            Format::F32 => f32::from_bits(bits as u32).into(),
+            Format::F64 => f64::from_bits(bits),
+        }
+    }
+
+    pub fn narrow(self, value: f64, round: Round) -> u64 {
+        let sign = if value.is_sign_negative() { self.sign() } else { 0 };
+        match self {
+            Format::F64 => return value.to_bits(),
+            _ if value.is_nan() => return self.nan(),
+            Format::F32 if round == Round::Nearest => return (value as f32).to_bits().into(),
+            _ if value.is_infinite() => return sign | self.infinity(),
+            _ => {}
+        }
+        let (fraction_bits, biased) = (self.fraction_bits(), (value.to_bits() >> 52 & 0x7ff) as i64);
+        let significand = value.to_bits() & ((1 << 52) - 1) | u64::from(biased != 0) << 52;
+        let least_exponent = 1 - (self.infinity() >> fraction_bits >> 1) as i64;
+        let above_least = biased.max(1) - 1023 - least_exponent;
+        let shift = (52 - i64::from(fraction_bits) - above_least.min(0)).min(62);
+        let (kept, dropped, half) = (significand >> shift, significand & ((1 << shift) - 1), 1 << (shift - 1));
+
+        let is_outward = matches!((round, sign), (Round::Up, 0) | (Round::Down, 1..));
+        let goes_up = match round {
+            Round::Nearest => dropped > half || (dropped == half && kept & 1 == 1),
+            _ => is_outward && dropped != 0,
+        };
+        // The hidden bit of `kept` carries into the exponent.
+        let magnitude = ((above_least.max(0) as u64) << fraction_bits) + kept + u64::from(goes_up);
+        sign | magnitude.min(self.infinity() - u64::from(round != Round::Nearest && !is_outward))
+    }
+
+    pub fn add(self, a: f64, b: f64, round: Round) -> u64 {
+        match self {
+            Format::F64 => double(a).add_r(double(b), round.into()).value.to_bits() as u64,
+            _ => self.narrow(sum_to_odd(a, b, round), round),
+        }
+    }
+
+    pub fn multiply(self, a: f64, b: f64, round: Round) -> u64 {
+        match self {
+            Format::F64 => double(a).mul_r(double(b), round.into()).value.to_bits() as u64,
+            _ => self.narrow(a * b, round),
+        }
+    }
+
+    pub fn multiply_add(self, a: f64, b: f64, c: f64, round: Round) -> u64 {
+        match self {
+            Format::F64 if a == 0.0 || b == 0.0 => self.add(a * b, c, round),
+            Format::F64 => double(a).mul_add_r(double(b), double(c), round.into()).value.to_bits() as u64,
+            _ => self.add(a * b, c, round),
+        }
+    }
+
+    /// With twice the bits and two more, an inexact quotient or root never rounds onto a narrow value.
+    pub fn divide(self, a: f64, b: f64, round: Round) -> u64 {
+        match self {
+            Format::F64 if round != Round::Nearest => double(a).div_r(double(b), round.into()).value.to_bits() as u64,
+            _ => self.narrow(a / b, round),
+        }
+    }
+
+    pub fn square_root(self, a: f64, round: Round) -> u64 {
+        let root = a.sqrt();
+        if self != Format::F64 || !root.is_normal() {
+            return self.narrow(root, round);
+        }
+        // Scaled up, so that the excess cannot underflow.
+        let scale = if a < 1.0 { 2f64.powi(200) } else { 1.0 };
+        let excess = (root * scale).mul_add(root * scale, -a * scale * scale);
+        match round {
+            Round::Up if excess < 0.0 => root.next_up(),
+            Round::Zero | Round::Down if excess > 0.0 => root.next_down(),
+            _ => root,
+        }
+        .to_bits()
+    }
+
+    pub fn of_integer(self, value: i128, round: Round) -> u64 {
+        let nearest = value as f64;
+        match self {
+            _ if nearest as i128 == value => self.narrow(nearest, round),
+            Format::F64 => Double::from_i128_r(value, round.into()).value.to_bits() as u64,
+            _ => self.narrow(to_odd(nearest, (value - nearest as i128) as f64), round),
+        }
+    }
+}
+
+impl Round {
+    pub fn to_integer(self, value: f64) -> f64 {
+        match self {
+            Round::Nearest => value.round_ties_even(),
+            Round::Zero => value.trunc(),
+            Round::Down => value.floor(),
+            Round::Up => value.ceil(),
+        }
+    }
+}
+
+impl From<Round> for rustc_apfloat::Round {
+    fn from(round: Round) -> Self {
+        match round {
+            Round::Nearest => Self::NearestTiesToEven,
+            Round::Zero => Self::TowardZero,
+            Round::Down => Self::TowardNegative,
+            Round::Up => Self::TowardPositive,
+        }
+    }
+}
+
+fn double(value: f64) -> Double {
+    Double::from_bits(value.to_bits().into())
+}
+
+/// What `a + b` loses to rounding in f64, by Knuth's two-sum.
+pub fn sum_error(a: f64, b: f64) -> f64 {
+    let b_kept = (a + b) - a;
+    (a - ((a + b) - b_kept)) + (b - b_kept)
+}
+
+fn sum_to_odd(a: f64, b: f64, round: Round) -> f64 {
+    match a + b {
+        0.0 if round == Round::Down => -(-a - b),
+        sum if sum.is_finite() => to_odd(sum, sum_error(a, b)),
+        sum => sum,
+    }
+}
+
+/// Of the two values around `nearest + error`, the one whose last bit is set.
+fn to_odd(nearest: f64, error: f64) -> f64 {
+    match error {
+        _ if error == 0.0 || nearest.to_bits() & 1 == 1 => nearest,
+        0.0.. => nearest.next_up(),
+        _ => nearest.next_down(),
+    }
+}

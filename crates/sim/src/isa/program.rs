@@ -1,0 +1,342 @@
+//! A kernel and the functions that it calls, decoded once into operations on whole warps.
+
+use std::path::PathBuf;
+
+use multiversion::multiversion;
+
+use crate::isa::float::Format;
+use crate::isa::lanes::{self, ALL, Lanes, WARP};
+use warpcheck_ptx::Space;
+
+pub struct Program {
+    /// The kernel's name as its source spells it.
+    pub name: String,
+    pub ops: Vec<Op>,
+    pub constants: Vec<Lanes>,
+    /// By their number in the module. Those that the kernel cannot reach are missing.
+    pub functions: Vec<Option<Function>>,
+    pub kernel: usize,
+    /// By slot. The dynamic shared memory is in the first.
+    pub shared: Vec<SharedVariable>,
+    pub lines: Vec<(PathBuf, u32)>,
+    pub uses_heap: bool,
+    /// It has a volatile store to global memory, or an instruction of system scope.
+    pub speaks_to_host: bool,
+}
+
+pub struct SharedVariable {
+    pub name: String,
+    pub bytes: u64,
+    /// The runtime's own. Cooperative groups set it up bit by bit, with every lane writing the same value.
+    pub is_reserved: bool,
+    /// Several `extern __shared__` arrays name it.
+    pub is_aliased: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Function {
+    pub name: String,
+    pub entry: u32,
+    pub registers: u32,
+    /// A frame holds the parameters and results, then the local variables, then the arguments of its own calls.
+    pub params: Vec<Slot>,
+    pub results: Vec<Slot>,
+    pub local_bytes: u32,
+    pub frame_bytes: u32,
+}
+
+/// A place in a frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub offset: u32,
+    pub bytes: u32,
+}
+
+/// An index into `Program::lines`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Line(pub u32);
+
+/// Counted from the start of the function's window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Register(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Register(Register),
+    Constant(u32),
+}
+
+/// The first constant, which stands in for the operands that an operation lacks.
+pub const ZERO: Source = Source::Constant(0);
+
+pub struct Op {
+    /// A predicate, and the value that it must have.
+    pub guard: Option<(Register, bool)>,
+    pub line: Line,
+    /// The line is in a library's header, so findings name the user's call instead.
+    pub is_library: bool,
+    pub action: Action,
+}
+
+pub enum Action {
+    Compute(Compute),
+    Special(Register, Special),
+    /// Makes it a variable that has no value yet.
+    Unset(Register),
+    Load(Transfer, Vec<Register>),
+    Store(Transfer, Vec<Source>),
+    Atomic(Box<Atomic>),
+    Fence(Scope),
+    AsyncCopy {
+        to: Address,
+        from: Address,
+        bytes: u32,
+        present: Source,
+    },
+    AsyncCommit,
+    /// With the number of the latest groups of copies that may stay unfinished.
+    AsyncWait(usize),
+    Fetch(Box<Fetch>),
+    LocateTexel(Box<Texel>),
+    Collective(Collective),
+    Barrier(Barrier),
+    Branch(u32),
+    Switch(Source, Vec<u32>),
+    Call(Box<Call>),
+    Return,
+    Exit,
+    Trap,
+    /// Something that libraries mention on paths that they seldom take, so it is refused only when reached.
+    Unavailable(String),
+}
+
+/// Computes the lanes in a mask from up to four operands.
+pub type Evaluate = Box<dyn Fn([&Lanes; 4], u32, &mut Lanes) + Send + Sync>;
+
+/// Makes a function of one lane into one of a warp. Each use is its own loop, which the compiler can vectorise.
+pub fn lanewise(apply: impl Fn(u64, u64, u64, u64) -> u64 + Send + Sync + 'static) -> Evaluate {
+    Box::new(move |[a, b, c, d], mask, out| {
+        if mask == ALL {
+            on_all_lanes(&apply, a, b, c, d, out);
+        } else {
+            lanes::each(mask).for_each(|lane| out[lane] = apply(a[lane], b[lane], c[lane], d[lane]));
+        }
+    })
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma", "x86_64+avx2+bmi2+fma"))]
+fn on_all_lanes(
+    apply: &impl Fn(u64, u64, u64, u64) -> u64,
+    a: &Lanes,
+    b: &Lanes,
+    c: &Lanes,
+    d: &Lanes,
+    out: &mut Lanes,
+) {
+    for lane in 0..WARP {
+        out[lane] = apply(a[lane], b[lane], c[lane], d[lane]);
+    }
+}
+
+pub struct Compute {
+    pub evaluate: Evaluate,
+    pub sources: [Source; 4],
+    pub destination: Register,
+    pub result_bits: u32,
+    pub flow: Flow,
+    /// For arithmetic that can make a NaN or an infinity.
+    pub floats: Option<Floats>,
+}
+
+/// Which bits of a result an undefined bit of an operand spoils.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    All,
+    /// Its own position and those above it, as in a sum.
+    Upward,
+    /// Those that change when it does.
+    Bitwise,
+    /// All, if it is in the operand that the third chooses, or in the third.
+    Select,
+    /// All of its own 16-bit half.
+    Halves,
+}
+
+#[derive(Clone, Copy)]
+pub struct Floats {
+    pub operands: Format,
+    pub result: Format,
+    pub is_packed: bool,
+    pub name: &'static str,
+    /// One operand is a NaN or an infinity that the source or a library spells out.
+    pub is_deliberate: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Special {
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Lane,
+    Warp,
+    /// Of the lanes below, equal to and above this one, which are included.
+    LaneMask([bool; 3]),
+    ActiveMask,
+    Clock,
+    DynamicSharedBytes,
+    Processor,
+    /// Half of the address that a cooperative launch synchronises through.
+    GridBarrier {
+        shift: u32,
+    },
+    /// The local address of the function's frame, plus an offset.
+    Frame(u32),
+}
+
+#[derive(Clone, Copy)]
+pub struct Address {
+    /// None for a generic address.
+    pub space: Option<Space>,
+    pub base: Source,
+    pub offset: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Scope {
+    Block,
+    Device,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strength {
+    Weak,
+    /// Strong in global memory only. In shared memory it is the mark of code that assumes warps run in step.
+    Volatile,
+    Strong(Scope),
+}
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub address: Address,
+    pub element_bytes: u32,
+    pub is_signed: bool,
+    pub strength: Strength,
+}
+
+/// The new value, from the old one, the two operands and whether the memory is shared.
+pub type Combine = Box<dyn Fn(u64, u64, u64, bool) -> u64 + Send + Sync>;
+
+pub struct Atomic {
+    pub address: Address,
+    pub bytes: u32,
+    pub scope: Scope,
+    pub operands: [Source; 2],
+    pub combine: Combine,
+    /// Nothing when no instruction reads the result, so that the thread learns nothing.
+    pub destination: Option<Register>,
+    pub is_exchange: bool,
+    /// A compare-and-swap, a minimum or a maximum, which is right even if its thread's earlier look was stale.
+    pub checks_a_guess: bool,
+    /// It adds 32-bit integers, so that the order of several changes nothing but the old values.
+    pub commutes: bool,
+    /// For a float addition, its format and whether it is packed.
+    pub float_sum: Option<(Format, bool)>,
+}
+
+/// A point in a texture or a surface.
+pub struct Place {
+    pub handle: Source,
+    pub coordinates: Vec<Source>,
+    pub layer: Source,
+    /// The coordinates are a direction.
+    pub is_cube: bool,
+}
+
+pub struct Fetch {
+    pub place: Place,
+    pub wants_floats: bool,
+    pub has_integer_coordinates: bool,
+    pub destinations: Vec<Register>,
+}
+
+/// Turns a surface's coordinates into a generic address.
+pub struct Texel {
+    pub place: Place,
+    pub bytes: u32,
+    pub outside: Outside,
+    pub destination: Register,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outside {
+    Trap,
+    Clamp,
+    Zero,
+}
+
+pub struct Collective {
+    pub kind: CollectiveKind,
+    pub members: Source,
+    pub sources: [Source; 3],
+    /// The value, and the predicate that some kinds also give.
+    pub destinations: [Option<Register>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CollectiveKind {
+    Sync,
+    ShuffleUp,
+    ShuffleDown,
+    ShuffleButterfly,
+    ShuffleIndex,
+    VoteAll,
+    VoteAny,
+    VoteUniform,
+    Ballot,
+    MatchAny { bits: u32 },
+    MatchAll { bits: u32 },
+    Reduce(Reduction),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduction {
+    Add,
+    Min { is_signed: bool },
+    Max { is_signed: bool },
+    And,
+    Or,
+    Xor,
+}
+
+pub struct Barrier {
+    pub id: Source,
+    /// Nothing for the whole block.
+    pub threads: Option<Source>,
+    pub waits: bool,
+    /// Every thread must reach this same instruction, as with `__syncthreads`.
+    pub is_aligned: bool,
+    /// `Add`, `And` or `Or` over a predicate, and where the result goes.
+    pub reduction: Option<(Reduction, Source, Register)>,
+}
+
+pub struct Call {
+    pub callee: Callee,
+    pub arguments: Vec<Slot>,
+    pub results: Vec<Slot>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    /// A constant, for a direct call.
+    At(Source),
+    Builtin(Builtin),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Builtin {
+    Printf,
+    AssertFail,
+    Malloc,
+    Free,
+}

@@ -1,0 +1,108 @@
+//! A kernel that is ready to launch: decoded, with room for its parameters.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use warpcheck_ptx::readable_name;
+
+use crate::isa::decode::{self, Refusal};
+use crate::isa::program::Program;
+use crate::memory::Label;
+use crate::{AllocationId, DeviceProfile, LaunchConfig, ModuleId, Simulator, Stop};
+
+pub struct Kernel {
+    pub(crate) program: Program,
+    /// The allocation of each parameter.
+    pub(crate) parameters: Vec<AllocationId>,
+    pub parameter_bytes: Vec<u64>,
+    /// The target of its PTX: 80 for sm_80.
+    pub arch: u32,
+    /// From `__launch_bounds__`.
+    pub thread_limit: Option<u64>,
+    /// Of the arguments' 8-byte words, those that it has written through, and so probably will again.
+    pub(crate) written_through: RefCell<HashSet<usize>>,
+}
+
+impl Simulator {
+    /// Decodes the kernel with this symbol, the first time that it is asked for.
+    pub fn kernel(&mut self, module: ModuleId, symbol: &str) -> Result<Rc<Kernel>, Stop> {
+        let key = (module, symbol.to_owned());
+        if let Some(kernel) = self.kernels.get(&key) {
+            return Ok(kernel.clone());
+        }
+        let (name, loaded) = (readable_name(symbol), self.module(module).clone());
+        let functions = &loaded.module.functions;
+        let number = functions.iter().rposition(|each| each.name == symbol && each.body.is_some());
+        let number = number.ok_or_else(|| Stop::Unable(format!("the compiled code has no kernel `{name}`")))?;
+        let function = &functions[number];
+
+        let parameter_bytes: Vec<_> = function.params.iter().map(|param| param.bytes()).collect();
+        let mut parameters = Vec::new();
+        for bytes in &parameter_bytes {
+            let id = self.memory.allocate(bytes.next_multiple_of(4), Label::Parameters)?;
+            self.memory[id].is_read_only = true;
+            parameters.push(id);
+        }
+        let addresses: Vec<_> = parameters.iter().map(|&id| self.memory[id].start).collect();
+        let program = decode::decode(&loaded, &self.profile, number, &addresses).map_err(|refused| {
+            let (what, at) = (refused.what, refused.at);
+            match refused.refusal {
+                Refusal::Malformed(problem) => {
+                    Stop::Malformed { problem: format!("in {what}, {problem}"), at: at.into() }
+                }
+                Refusal::Unsupported => Stop::Unable(format!(
+                    "the CPU engine does not support {what}, which `{name}` uses at {}:{}; run it on a GPU",
+                    at.file, at.line
+                )),
+            }
+        })?;
+
+        let bounds = function.tuning.get("maxntid").or(function.tuning.get("reqntid"));
+        let thread_limit =
+            bounds.map(|sizes| sizes.iter().fold(1, |threads: u64, &size| threads.saturating_mul(size.into())));
+        let kernel = Kernel {
+            program,
+            parameters,
+            arch: loaded.module.target,
+            parameter_bytes,
+            thread_limit,
+            written_through: RefCell::default(),
+        };
+        Ok(self.kernels.entry(key).or_insert(kernel.into()).clone())
+    }
+}
+
+impl Kernel {
+    pub fn name(&self) -> &str {
+        &self.program.name
+    }
+
+    pub fn uses_heap(&self) -> bool {
+        self.program.uses_heap
+    }
+
+    pub fn static_shared_bytes(&self) -> u64 {
+        self.program.shared.iter().filter(|variable| !variable.is_reserved).map(|variable| variable.bytes).sum()
+    }
+
+    pub fn local_bytes(&self) -> u64 {
+        self.program.functions[self.program.kernel].as_ref().map_or(0, |function| function.local_bytes.into())
+    }
+
+    /// Says which limit of the device or of this kernel a launch exceeds, if any.
+    pub fn exceeded_limit(&self, profile: &DeviceProfile, config: &LaunchConfig) -> Option<String> {
+        profile.exceeded_limit(config).or_else(|| {
+            let (shared, most) =
+                (self.static_shared_bytes() + u64::from(config.shared_bytes), profile.max_shared_bytes);
+            let threads = u64::from(config.block.iter().product::<u32>());
+            match self.thread_limit.filter(|&limit| threads > limit) {
+                Some(limit) => {
+                    Some(format!("a block has {threads} threads, and the kernel's launch bounds allow {limit}"))
+                }
+                None => (shared > most)
+                    .then(|| format!("it needs {shared} bytes of shared memory, and the limit is {most}")),
+            }
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! What all the blocks of one launch share, and how its threads and addresses are named.
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
+
+use crate::isa::lanes::WARP;
+use crate::isa::program::{Line, Program};
+use crate::memory::address::{self, Window};
+use crate::memory::footprint::Recorder;
+use crate::memory::heap::Heap;
+use crate::memory::owners::Owners;
+use crate::memory::taint::Origins;
+use crate::memory::texture::Sampler;
+use crate::memory::{Label, Memory};
+use crate::{DeviceProfile, LaunchConfig};
+use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::{Access, AccessKind, Finding, Location};
+
+pub struct LaunchContext<'a> {
+    pub program: &'a Program,
+    pub profile: &'a DeviceProfile,
+    pub config: LaunchConfig,
+    pub memory: &'a Memory,
+    /// By handle. One that has been destroyed leaves a hole.
+    pub samplers: &'a [Option<Sampler>],
+    pub origins: &'a Origins,
+    /// How many launches came before it in the trial.
+    pub number: u64,
+    /// For each allocation. Those that the launch has not been seen to write have none, and need no watching.
+    pub watched: Vec<Option<Owners>>,
+    pub recorder: Option<Recorder>,
+    /// The address of a cooperative launch's barrier, or 0.
+    pub grid_barrier: u64,
+    /// Blocks run side by side, on the assumption that they share nothing that they write.
+    pub is_parallel: bool,
+    pub deadline: Instant,
+    pub budget: u64,
+    pub steps: AtomicU64,
+    pub is_abandoned: AtomicBool,
+}
+
+/// Why a run of the launch stops before its end.
+pub enum Interrupt {
+    /// An allocation is written, or has tags, and was not being watched; or it must be fetched from the host.
+    Watch(usize),
+    /// Blocks have met, so they must run in one fixed order.
+    Serialize,
+    Fault(Box<Finding>),
+    Unavailable(String),
+    OutOfTime(Line),
+    OverBudget,
+    /// Another thread's interrupt came first.
+    Abandoned,
+}
+
+pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    [index % x, index / x % y, index / x / y]
+}
+
+impl LaunchContext<'_> {
+    /// Whether even a read of the allocation has to start the launch again.
+    #[inline]
+    pub fn must_prepare(&self, index: usize) -> bool {
+        let allocation = &self.memory.allocations[index];
+        self.watched[index].is_none() && (allocation.is_stale || allocation.has_tags())
+    }
+
+    pub fn threads_per_block(&self) -> u32 {
+        self.config.block.iter().product()
+    }
+
+    pub fn padded_threads_per_block(&self) -> u32 {
+        self.threads_per_block().next_multiple_of(WARP as u32)
+    }
+
+    pub fn shared_bytes(&self, slot: usize) -> u64 {
+        if slot == 0 { self.config.shared_bytes.into() } else { self.program.shared[slot].bytes }
+    }
+
+    pub fn location(&self, line: Line) -> Location {
+        let (file, line) = &self.program.lines[line.0 as usize];
+        Location::new(file, *line)
+    }
+
+    /// The `threadIdx` and the `blockIdx` of a thread, from its number in the launch.
+    fn indices(&self, thread: u32) -> ([u32; 3], [u32; 3]) {
+        let (block, within) = (thread / self.padded_threads_per_block(), thread % self.padded_threads_per_block());
+        (coordinates(within, self.config.block), coordinates(block, self.config.grid))
+    }
+
+    pub fn name_thread(&self, thread: u32) -> String {
+        let (thread, block) = self.indices(thread);
+        format!("thread ({}) of block ({})", words::joined(thread), words::joined(block))
+    }
+
+    /// `location` is the index of the access's line among its finding's.
+    pub fn access(&self, kind: AccessKind, thread: u32, location: usize) -> Access {
+        let (thread, block) = self.indices(thread);
+        Access { kind, location: Some(location), bytes: None, thread: Some(thread), block: Some(block) }
+    }
+
+    pub fn is_near_an_object(&self, address: u64) -> bool {
+        address::window(address) != Window::Global || self.memory.near(address).is_some()
+    }
+
+    /// What an address is in or near, such as "`image`".
+    pub fn name_object(&self, address: u64) -> String {
+        match (address::window(address), self.memory.near(address).map(|id| &self.memory[id].label)) {
+            (Window::Shared(slot), _) => {
+                self.program.shared.get(slot).map_or("shared memory".into(), |variable| variable.name.clone())
+            }
+            (Window::Local(_), _) => "its local variables".into(),
+            (_, Some(Label::Named(name) | Label::Array { name, .. })) => name.clone(),
+            (_, Some(Label::Parameters)) => "its parameters".into(),
+            (_, Some(Label::Heap)) => "memory from malloc".into(),
+            (_, None) => "any allocation".into(),
+        }
+    }
+
+    /// The element at an address. PTX does not keep the types of variables, so theirs are as wide as the access.
+    pub fn name_element(&self, heap: &Heap, address: u64, element_bytes: u32) -> String {
+        let object = self.name_object(address);
+        let within = |start: u64, length: u64| {
+            let index = (address.wrapping_sub(start) as i64).div_euclid(element_bytes.into());
+            format!("element {index} of {object}, which has room for {}", length / u64::from(element_bytes))
+        };
+        match (address::window(address), self.memory.near(address).map(|id| &self.memory[id])) {
+            (Window::Shared(slot), _) if slot < self.program.shared.len() => {
+                within(address::SHARED + address::slot_start(slot), self.shared_bytes(slot))
+            }
+            (Window::Local(slot), _) => {
+                format!("byte {} of {object}", address.wrapping_sub(address::LOCAL + address::slot_start(slot)) as i64)
+            }
+            (_, Some(allocation)) => match (&allocation.label, heap.near(address.wrapping_sub(allocation.start))) {
+                (Label::Array { elements, .. }, _) => elements(address.wrapping_sub(allocation.start) as i64),
+                (Label::Heap, Some(object)) => within(allocation.start + object.offset, object.length),
+                _ => within(allocation.start, allocation.length),
+            },
+            _ if address < address::NULL_REACH => format!("byte {address} from a null pointer"),
+            _ => format!("the address {address:#x}"),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A launch: what is asked for, and what comes of it.
+
+pub mod context;
+mod repeats;
+mod run;
+mod schedule;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use warpcheck_diagnostics::Finding;
+
+pub use self::repeats::Repeats;
+use crate::{AllocationId, Footprint, Kernel, Reach, Stop};
+
+/// What stands between `<<<` and `>>>`, less the stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u32,
+}
+
+pub struct LaunchRequest<'a> {
+    pub kernel: &'a Rc<Kernel>,
+    pub config: LaunchConfig,
+    /// The bytes of each of the kernel's parameters.
+    pub arguments: &'a [Vec<u8>],
+    pub is_cooperative: bool,
+    /// The program that makes the launch. Without one, the trace records no footprints.
+    pub host: Option<&'a mut dyn Host>,
+}
+
+/// A program whose memory kernels can touch.
+pub trait Host: Send {
+    /// What its memory holds at these addresses, unless the program has gone.
+    fn fetch(&mut self, addresses: Range<u64>) -> Option<Vec<u8>>;
+}
+
+pub struct LaunchOutcome {
+    /// It covers all that happened before a stop, too.
+    pub trace: Rc<Trace>,
+    /// The faults that let the kernel go on. One that an earlier launch has reported is left out.
+    pub findings: Vec<Finding>,
+    pub result: Result<(), Stop>,
+}
+
+/// What a launch did.
+#[derive(Default)]
+pub struct Trace {
+    /// In the order of the allocations.
+    pub footprints: Vec<(AllocationId, Footprint)>,
+    pub fetches: Vec<TextureUse>,
+    pub prints: bool,
+    /// Blocks were still finishing towards the launch's end.
+    pub is_advancing: bool,
+    /// Running the launch again at once would change nothing.
+    is_repeatable: bool,
+}
+
+/// The fetches of one source line from one texture.
+pub struct TextureUse {
+    pub handle: u64,
+    pub line: (PathBuf, u32),
+    pub reach: Reach,
+}
+
+/// The arguments' aligned 8-byte words, any of which may be a pointer, each with the position of its argument.
+pub fn argument_words(arguments: &[Vec<u8>]) -> impl Iterator<Item = (usize, u64)> {
+    arguments
+        .iter()
+        .enumerate()
+        .flat_map(|(position, bytes)| bytes.as_chunks().0.iter().map(move |&word| (position, u64::from_le_bytes(word))))
+}

@@ -1,0 +1,40 @@
+//! Runs PTX on the CPU, a warp at a time, while checkers watch.
+//!
+//! Make a [`Simulator`], load modules and allocate memory in any order, and give it [`LaunchRequest`]s. Its results
+//! and findings are the same on every run, on any number of threads. It knows nothing of streams, sockets or cases.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `isa` | Decodes PTX into operations on whole warps |
+//! | `exec` | Interprets those operations |
+//! | `memory` | The address space, and global memory with its undo log |
+//! | `sync` | Happens-before between the threads of a launch |
+//! | `check` | The checkers, which observe what the interpreter announces |
+//! | `launch` | Schedules a launch's blocks on the host's cores |
+//!
+//! This crate is a part of warpcheck. Its interface is unstable, and may change in any release.
+
+mod check;
+mod exec;
+mod isa;
+mod kernel;
+mod launch;
+mod memory;
+mod module;
+mod profile;
+mod simulator;
+mod sync;
+
+pub use kernel::Kernel;
+pub use launch::{Host, LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace, argument_words};
+pub use memory::address::{NULL_REACH, is_device_address};
+pub use memory::bytes::{Contents, GARBAGE};
+pub use memory::footprint::{Footprint, Touch};
+pub use memory::heap::DEFAULT_LIMIT as DEFAULT_HEAP_LIMIT;
+pub use memory::ranges::Ranges;
+pub use memory::taint::{Cause, Tag};
+pub use memory::texture::{AddressMode, ChannelType, FACES, Filter, Layout, Reach, Sampler};
+pub use memory::{AllocationId, ElementNamer};
+pub use module::{ModuleId, PtxSource};
+pub use profile::DeviceProfile;
+pub use simulator::{Budget, Simulator, Stop};

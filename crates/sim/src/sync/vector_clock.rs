@@ -1,0 +1,126 @@
+//! A sparse vector clock.
+//!
+//! A lock that passes through thousands of blocks carries an entry for each, and is copied at every step.
+//! So a view is a persistent Patricia trie: copies share their nodes, and a join skips whatever is shared.
+
+use std::rc::Rc;
+
+/// Whose accesses an entry covers.
+#[derive(Clone, Copy)]
+pub enum Agent {
+    Block(u32),
+    /// By its first thread.
+    Warp(u32),
+    Thread(u32),
+    /// Only the thread's atomic and volatile writes.
+    StrongWritesOf(u32),
+}
+
+impl Agent {
+    fn key(self) -> u64 {
+        let (kind, id) = match self {
+            Agent::Block(id) => (0, id),
+            Agent::Warp(id) => (1, id),
+            Agent::Thread(id) => (2, id),
+            Agent::StrongWritesOf(id) => (3, id),
+        };
+        kind << 32 | u64::from(id)
+    }
+}
+
+/// For each `Agent`, the clock below which its accesses are known to have happened.
+#[derive(Clone, Default)]
+pub struct VectorClock(Option<Rc<Node>>);
+
+struct Node {
+    /// The bits above `bit` that every key below shares. A leaf has its whole key.
+    prefix: u64,
+    /// The bit that tells the children apart, or 0 in a leaf.
+    bit: u64,
+    clock: u32,
+    children: Option<[Rc<Node>; 2]>,
+}
+
+impl VectorClock {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn get(&self, who: Agent) -> u32 {
+        let (key, Some(mut node)) = (who.key(), self.0.as_ref()) else { return 0 };
+        while let Some(children) = &node.children {
+            node = &children[usize::from(key & node.bit != 0)];
+        }
+        if node.prefix == key { node.clock } else { 0 }
+    }
+
+    pub fn raise(&mut self, who: Agent, clock: u32) {
+        if self.get(who) < clock {
+            self.join(&VectorClock(Some(Rc::new(Node { prefix: who.key(), bit: 0, clock, children: None }))));
+        }
+    }
+
+    pub fn join(&mut self, other: &VectorClock) {
+        if let Some(other) = &other.0 {
+            self.0 = Some(self.0.as_ref().map_or_else(|| other.clone(), |own| join(own, other)));
+        }
+    }
+}
+
+fn above(bit: u64, key: u64) -> u64 {
+    if bit == 0 { key } else { key & !(2 * bit - 1) }
+}
+
+/// Returns one of the two itself whenever it already holds the other.
+fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
+    let (a, b) = if a.bit >= b.bit { (a, b) } else { (b, a) };
+    if Rc::ptr_eq(a, b) {
+        return a.clone();
+    }
+    if above(a.bit, b.prefix) != a.prefix {
+        let bit = 1 << (a.prefix ^ b.prefix).ilog2();
+        let children = if a.prefix & bit == 0 { [a, b] } else { [b, a] }.map(Rc::clone);
+        return Rc::new(Node { prefix: above(bit, a.prefix), bit, clock: 0, children: Some(children) });
+    }
+    let Some(own) = &a.children else { return if a.clock >= b.clock { a } else { b }.clone() };
+    let children = [0, 1].map(|side| match &b.children {
+        Some(other) if a.bit == b.bit => join(&own[side], &other[side]),
+        _ if side == usize::from(b.prefix & a.bit != 0) => join(&own[side], b),
+        _ => own[side].clone(),
+    });
+    let has_them = |node: &&Rc<Node>| {
+        node.children.as_ref().is_some_and(|old| old.iter().zip(&children).all(|(old, new)| Rc::ptr_eq(old, new)))
+    };
+    [a, b]
+        .into_iter()
+        .find(has_them)
+        .cloned()
+        .unwrap_or_else(|| Rc::new(Node { prefix: a.prefix, bit: a.bit, clock: 0, children: Some(children) }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 256, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_join_is_the_maximum_of_each_entry(sides in vec(vec((0..300u32, 1..9u32), 0..40), 1..4)) {
+            let who = |id: u32| [Agent::Block, Agent::Warp, Agent::Thread][id as usize % 3](id.wrapping_mul(0x0101_0101));
+            let mut joined = VectorClock::default();
+            for entries in &sides {
+                let mut view = VectorClock::default();
+                entries.iter().for_each(|&(id, clock)| view.raise(who(id), clock));
+                joined.join(&view);
+            }
+            for id in 0..300 {
+                let greatest = sides.iter().flatten().filter(|entry| entry.0 == id).map(|entry| entry.1).max();
+                prop_assert_eq!(joined.get(who(id)), greatest.unwrap_or(0));
+            }
+        }
+    }
+}

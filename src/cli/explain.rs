@@ -1,0 +1,32 @@
+//! `warpcheck explain`, which prints a kind's section of the manual.
+
+use strum::VariantArray;
+use warpcheck_diagnostics::Kind;
+
+use super::print;
+use crate::exit::{Error, Exit, Result};
+
+const MANUAL: &str = include_str!("../../docs/findings.md");
+
+/// From below the kind's heading to the next heading. A `#` in an example starts no heading.
+fn section(kind: Kind) -> String {
+    let (heading, mut is_in_example) = (format!("### `{kind}`"), false);
+    let lines = MANUAL.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| {
+        is_in_example ^= line.starts_with("```");
+        is_in_example || !line.starts_with('#')
+    });
+    lines.collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+pub fn run(name: Option<&str>) -> Result<u8> {
+    match name {
+        Some(name) => {
+            let unknown =
+                |_| Error::bad_input(format!("`{name}` is no kind of finding; `warpcheck explain` lists them"));
+            let kind: Kind = name.parse().map_err(unknown)?;
+            print(format!("{kind}\n\n{}", section(kind)));
+        }
+        None => Kind::VARIANTS.iter().for_each(|kind| print(kind.to_string())),
+    }
+    Ok(Exit::AsExpected.code())
+}
