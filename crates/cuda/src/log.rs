@@ -55,7 +55,7 @@ impl Log {
         for number in 0..self.findings.len() {
             let finding = &mut self.findings[number];
             if finding.kind == kind && finding.address.is_some_and(|address| memory.contains(&address)) {
-                finding.consequence = true;
+                *finding = finding.clone().after_earlier_fault(true);
                 self.write(&Event::Found(number, self.findings[number].clone().into()));
             }
         }

@@ -95,7 +95,7 @@ impl Runtime<'_> {
         if let Some(id) = id {
             let block = &self.blocks[&id];
             if finding.kind == Kind::UninitializedRead {
-                finding.consequence |= block.is_spoiled;
+                finding = finding.after_earlier_fault(block.is_spoiled);
                 if let Some((site, length)) = block.usage.filled.as_ref().filter(|(_, length)| {
                     *length < block.rows.map_or(block.length(), |rows| rows.row_bytes * rows.count)
                 }) {

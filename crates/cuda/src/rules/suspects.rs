@@ -190,7 +190,7 @@ impl Runtime<'_> {
             finding.locations.extend(copied_at.and_then(|site| self.sites.context(&site, "it is copied back here")));
             finding
         };
-        finding.consequence |= self.blocks[&id].is_spoiled;
+        finding = finding.after_earlier_fault(self.blocks[&id].is_spoiled);
         if let Some(result) = &self.blocks[&id].usage.result {
             let label =
                 result.label.clone() + if tag == Tag::UNWRITTEN { ", and writes only other parts of it" } else { "" };
