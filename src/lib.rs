@@ -6,28 +6,26 @@
 mod array;
 mod case;
 mod cli;
-mod console;
-mod declarations;
-mod draft;
 mod engine;
-mod exit;
+mod error;
+mod execute;
 mod expr;
-mod files;
-mod harness;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
-mod interrupt;
 mod judge;
-mod mistake;
-mod paths;
+mod machine;
+mod output;
 mod plan;
+mod prepare;
 mod process;
 mod report;
 mod runner;
 mod sanitizer;
+mod suite;
 mod toolkit;
 mod upgrade;
+mod values;
 mod worker;
 
 use std::path::Path;
@@ -36,7 +34,7 @@ use std::process::ExitCode;
 use include_dir::Dir;
 use process::Role;
 #[doc(hidden)]
-pub use runner::builtin::BundledSuite;
+pub use suite::builtin::BundledSuite;
 
 /// Runs each trial of the cases under `paths` as a named test.
 ///
@@ -51,8 +49,9 @@ pub use runner::builtin::BundledSuite;
 ///
 /// Settings come from `warpcheck.toml`. A trial that this machine cannot check is listed as ignored.
 pub fn test_cases(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> ExitCode {
-    as_child()
-        .unwrap_or_else(|| harness::run(&paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>()))
+    as_child().unwrap_or_else(|| {
+        cli::cargo_test::run(&paths.into_iter().map(|path| path.as_ref().to_owned()).collect::<Vec<_>>())
+    })
 }
 
 /// The `warpcheck` command, with no bundled suite.
@@ -72,7 +71,7 @@ fn as_child() -> Option<ExitCode> {
     let result = match Role::of_this_process()? {
         Role::Worker => worker::serve().map_err(Into::into),
         Role::Runtime => warpcheck_cuda::serve(std::env::args_os().nth(2).unwrap_or_default().as_ref()),
-        Role::Reaper => interrupt::reap().map_err(Into::into),
+        Role::Watchdog => process::interrupt::run_watchdog().map_err(Into::into),
         Role::Nvrtc => toolkit::nvrtc::serve(),
     };
     Some(result.map_or_else(

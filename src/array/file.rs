@@ -5,13 +5,13 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use safetensors::{Dtype, SafeTensors};
+use warpcheck_diagnostics::words;
 
 use super::{Array, ArrayType, Element, npy, text};
-use warpcheck_diagnostics::words;
 
 /// What is known of an array before it is read. Text and raw bytes say little of themselves.
 #[derive(Clone, Copy, Default)]
-pub struct Wanted<'a> {
+pub struct Hints<'a> {
     /// Which of a file's arrays it must be.
     pub name: Option<&'a str>,
     /// Which it is if the file has several and no name is given.
@@ -47,26 +47,22 @@ impl Format {
     }
 }
 
-fn said(cause: impl ToString) -> String {
+fn describe(cause: impl ToString) -> String {
     cause.to_string()
 }
 
 /// The error is a sentence that names the cause.
-pub fn read(path: &Path, wanted: Wanted<'_>) -> Result<Array, String> {
+pub fn read(path: &Path, hints: Hints<'_>) -> Result<Array, String> {
     let format = Format::of(path);
     let mut array = match format {
-        Format::Npz => return in_archive(path, wanted),
-        Format::Safetensors => return in_safetensors(&fs::read(path).map_err(said)?, wanted),
-        _ if wanted.name.is_some() => return Err("only .npz and .safetensors files hold arrays by name".into()),
+        Format::Npz => return in_archive(path, hints),
+        Format::Safetensors => return in_safetensors(&fs::read(path).map_err(describe)?, hints),
+        _ if hints.name.is_some() => return Err("only .npz and .safetensors files hold arrays by name".into()),
         Format::Npy => return npy::read(path),
-        Format::Raw => raw(&fs::read(path).map_err(said)?, wanted.element.ok_or("raw bytes need a type")?)?,
+        Format::Raw => raw(&fs::read(path).map_err(describe)?, hints.element.ok_or("raw bytes need a type")?)?,
         Format::Text => {
-            let text = fs::read(path).map_err(said)?;
-            text::read(
-                &String::from_utf8_lossy(&text),
-                wanted.element,
-                wanted.shape.map(|shape| shape.iter().product()),
-            )?
+            let text = fs::read(path).map_err(describe)?;
+            text::read(&String::from_utf8_lossy(&text), hints.element, hints.shape.map(|shape| shape.iter().product()))?
         }
     };
     // These have at most rows, so they take the wanted shape unless their rows contradict it.
@@ -74,14 +70,14 @@ pub fn read(path: &Path, wanted: Wanted<'_>) -> Result<Array, String> {
         let ends_in_rows = (0..shape.len()).any(|axis| shape[axis..].iter().product::<usize>() == array.ty.columns());
         shape.iter().product::<usize>() == array.ty.len() && ends_in_rows
     };
-    if let Some(shape) = wanted.shape.filter(fits) {
+    if let Some(shape) = hints.shape.filter(fits) {
         array.ty.shape = shape.to_vec();
     }
     Ok(array)
 }
 
 fn with_bytes(ty: ArrayType, bytes: &[u8]) -> Result<Array, String> {
-    let mut array = Array::zeroed(ty).map_err(said)?;
+    let mut array = Array::zeroed(ty).map_err(describe)?;
     array.bytes.copy_from_slice(bytes);
     Ok(array)
 }
@@ -93,10 +89,10 @@ fn raw(bytes: &[u8], element: Element) -> Result<Array, String> {
     }
 }
 
-fn choose<'a>(mut names: Vec<&'a str>, wanted: Wanted<'_>) -> Result<&'a str, String> {
+fn choose<'a>(mut names: Vec<&'a str>, hints: Hints<'_>) -> Result<&'a str, String> {
     names.sort();
     let listed = words::clipped(&words::joined(names.iter().map(|name| format!("`{name}`"))), 400);
-    match (wanted.name, &names[..]) {
+    match (hints.name, &names[..]) {
         (_, []) => Err("it holds no array".into()),
         (None, [only]) => Ok(only),
         (Some(name), _) => {
@@ -105,25 +101,25 @@ fn choose<'a>(mut names: Vec<&'a str>, wanted: Wanted<'_>) -> Result<&'a str, St
         (None, _) => names
             .iter()
             .copied()
-            .find(|&each| Some(each) == wanted.usual_name)
+            .find(|&each| Some(each) == hints.usual_name)
             .ok_or(format!("it holds {listed}; say which by `name`")),
     }
 }
 
-fn in_archive(path: &Path, wanted: Wanted<'_>) -> Result<Array, String> {
-    let archive = zip::ZipArchive::new(BufReader::new(File::open(path).map_err(said)?));
+fn in_archive(path: &Path, hints: Hints<'_>) -> Result<Array, String> {
+    let archive = zip::ZipArchive::new(BufReader::new(File::open(path).map_err(describe)?));
     let mut archive = archive.map_err(|cause| format!("it is not a whole .npz file ({cause})"))?;
     let members: Vec<String> =
         (0..archive.len()).filter_map(|at| Some(archive.name_for_index(at)?.ok()?.into_owned())).collect();
-    let name = choose(members.iter().filter_map(|member| member.strip_suffix(".npy")).collect(), wanted)?;
-    let member = archive.by_name(&format!("{name}.npy")).map_err(said)?;
+    let name = choose(members.iter().filter_map(|member| member.strip_suffix(".npy")).collect(), hints)?;
+    let member = archive.by_name(&format!("{name}.npy")).map_err(describe)?;
     npy::parse(member.size(), member)
 }
 
-fn in_safetensors(bytes: &[u8], wanted: Wanted<'_>) -> Result<Array, String> {
+fn in_safetensors(bytes: &[u8], hints: Hints<'_>) -> Result<Array, String> {
     let tensors =
         SafeTensors::deserialize(bytes).map_err(|cause| format!("it is not a whole .safetensors file ({cause})"))?;
-    let tensor = tensors.tensor(choose(tensors.names(), wanted)?).map_err(said)?;
+    let tensor = tensors.tensor(choose(tensors.names(), hints)?).map_err(describe)?;
     let element = match tensor.dtype() {
         Dtype::BOOL => Element::U8,
         other => {

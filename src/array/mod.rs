@@ -9,11 +9,9 @@ mod text;
 use std::ops::Range;
 use std::{fmt, io};
 
-use serde::{Deserialize, Serialize};
-
 pub use element::{Element, Number, Poison};
+use serde::{Deserialize, Serialize};
 pub use shared::{SharedBytes, SharedHandle};
-
 use warpcheck_diagnostics::words;
 
 /// An element type and a row-major shape.

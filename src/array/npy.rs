@@ -5,9 +5,9 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use warpcheck_diagnostics::words;
 
 use super::{Array, ArrayType, Element};
-use warpcheck_diagnostics::words;
 
 pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.

@@ -1,7 +1,8 @@
 //! Tables of numbers as people and spreadsheets save them.
 
-use super::{Array, ArrayType, Element, Number};
 use warpcheck_diagnostics::words;
+
+use super::{Array, ArrayType, Element, Number};
 
 struct Row {
     line: usize,

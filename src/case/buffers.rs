@@ -2,8 +2,8 @@
 
 use super::document::{self, Node, Table, Value};
 use super::model::{AddressMode, Buffer, Sampling, Texture, Values, WrittenType};
+use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{self, Expr, Form};
-use crate::mistake::{Mistake, Mistakes, Text};
 
 pub fn buffer(key: &Text, node: &Node, mistakes: &mut Mistakes) -> Option<Buffer> {
     let target = mistakes.keep(expr::parse_target(key));
@@ -15,7 +15,7 @@ pub fn buffer(key: &Text, node: &Node, mistakes: &mut Mistakes) -> Option<Buffer
     options.check_keys(&["type", "fill", "memory", "scratch"], mistakes);
     let fill = options.read("fill", mistakes, values);
     let memory = options.read("memory", mistakes, |node| node.choice("kind of memory")).unwrap_or_default();
-    let scratch = options.read("scratch", mistakes, Node::truth).unwrap_or_default();
+    let scratch = options.read("scratch", mistakes, Node::boolean).unwrap_or_default();
 
     let declaration = declaration.ok_or_else(|| Mistake::new(&key.span, format!("`{}` has no `type`", key.value)));
     let (ty, inline_fill) = mistakes.keep(declaration.and_then(typed))?;
@@ -81,7 +81,7 @@ fn classify(expr: Expr) -> Values {
 pub fn texture(name: &Text, node: &Node, mistakes: &mut Mistakes) -> Option<Texture> {
     let table = mistakes.keep(node.table())?;
     table.check_keys(&["from", "filter", "address", "normalized", "channels", "surface"], mistakes);
-    let normalized = table.read("normalized", mistakes, Node::truth).unwrap_or_default();
+    let normalized = table.read("normalized", mistakes, Node::boolean).unwrap_or_default();
     let filter = table.read("filter", mistakes, |node| node.choice("filter")).unwrap_or_default();
     let address = table.read("address", mistakes, |node| match node.choice("address mode")? {
         mode @ (AddressMode::Wrap | AddressMode::Mirror) if !normalized => {
@@ -94,7 +94,7 @@ pub fn texture(name: &Text, node: &Node, mistakes: &mut Mistakes) -> Option<Text
         channels @ (1 | 2 | 4) => Ok(channels),
         _ => Err(Mistake::new(&node.span, "a texel has 1, 2 or 4 channels")),
     });
-    let surface = table.read("surface", mistakes, Node::truth).unwrap_or_default();
+    let surface = table.read("surface", mistakes, Node::boolean).unwrap_or_default();
     let from = table.get("from").ok_or_else(|| Mistake::new(&name.span, format!("`{}` has no `from`", name.value)));
     Some(Texture {
         name: name.clone(),

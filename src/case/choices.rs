@@ -5,10 +5,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use strum::{Display, VariantArray};
+use warpcheck_diagnostics::{Kind, Witness, relative_path};
 
 use super::version::Version;
-use warpcheck_diagnostics::Kind;
-use warpcheck_diagnostics::Witness;
+use crate::output::words::flag_words;
 
 /// The flags that a project can give defaults for.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -58,7 +58,7 @@ impl Choices {
             ("--deny", listed(&self.deny)),
             ("--timeout", self.timeout.map(|limit| limit.as_secs_f64().to_string())),
         ];
-        warpcheck_diagnostics::words::flags(flags).collect()
+        flag_words(flags).collect()
     }
 
     pub fn or(self, defaults: Choices) -> Choices {
@@ -94,7 +94,7 @@ impl std::fmt::Display for ToolkitChoice {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             ToolkitChoice::Version(version) => version.fmt(f),
-            ToolkitChoice::Folder(folder) => f.write_str(&crate::paths::relative(folder)),
+            ToolkitChoice::Folder(folder) => f.write_str(&relative_path(folder)),
         }
     }
 }

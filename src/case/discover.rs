@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
+use warpcheck_diagnostics::relative_path;
 
 use super::settings::{self, Settings};
-use crate::exit::{Error, Result};
-use crate::paths;
+use crate::error::{Error, Result};
 
 const OTHER_TOOLS_FILES: &[&str] = &[settings::FILE_NAME, "Cargo.toml", "pyproject.toml", "rustfmt.toml", "ruff.toml"];
 
@@ -33,7 +33,7 @@ pub fn discover(roots: &[PathBuf], settings: &Settings) -> Result<BTreeMap<Strin
             if let Some(other) =
                 cases.insert(name.clone(), entry.path().to_owned()).filter(|other| other != entry.path())
             {
-                let (one, other) = (paths::relative(entry.path()), paths::relative(&other));
+                let (one, other) = (relative_path(entry.path()), relative_path(&other));
                 return Err(Error::bad_input(format!("{one} and {other} would both be named `{name}`; rename one")));
             }
         }

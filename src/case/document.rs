@@ -8,7 +8,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::mistake::{Mistake, Mistakes, SourceFile, Span, Text};
+use crate::error::{Mistake, Mistakes, SourceFile, Span, Text};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
@@ -84,7 +84,7 @@ fn node(parsed: &Spanned<DeValue<'_>>, file: &Arc<SourceFile>) -> Result<Node, M
             Value::Int(i128::from_str_radix(int.as_str(), int.radix()).map_err(|_| out_of_range())?)
         }
         DeValue::Float(float) => Value::Float(float.as_str().parse().map_err(|_| out_of_range())?),
-        DeValue::Boolean(truth) => Value::Bool(*truth),
+        DeValue::Boolean(value) => Value::Bool(*value),
         DeValue::Datetime(_) => return Err(Mistake::new(&span, "no key takes a date").help("put it in quotes")),
         DeValue::Array(items) => Value::List(items.iter().map(|item| node(item, file)).collect::<Result<_, _>>()?),
         DeValue::Table(entries) => Value::Table(table(entries, file)?),
@@ -107,7 +107,7 @@ impl Table {
     }
 
     fn merged(&self, over: &Table, is_expect: bool) -> Table {
-        let truth =
+        let oracle =
             |table: &Table| ["file", "command", "variant", "values"].into_iter().find(|key| table.get(key).is_some());
         let mut merged = self.clone();
         for (key, node) in &over.0 {
@@ -119,7 +119,7 @@ impl Table {
             match (&mut old.value, &node.value) {
                 // An expectation has one source of truth, so one of another form replaces it whole.
                 (Value::Table(below), Value::Table(above))
-                    if !is_expect || truth(above).is_none_or(|key| truth(below) == Some(key)) =>
+                    if !is_expect || oracle(above).is_none_or(|key| oracle(below) == Some(key)) =>
                 {
                     *below = below.merged(above, key.value == "expect");
                     if key.value.contains('[') {
@@ -190,7 +190,7 @@ impl Node {
         let value = match self.value {
             Value::Int(value) => value.to_string(),
             Value::Float(value) => format!("{value:?}").replace("NaN", "nan"),
-            Value::Bool(truth) => u8::from(truth).to_string(),
+            Value::Bool(value) => u8::from(value).to_string(),
             _ => return self.text(),
         };
         Ok(Text { value, span: self.span.clone() })
@@ -200,8 +200,8 @@ impl Node {
         if let Value::Table(table) = &self.value { Ok(table) } else { Err(self.expected("a table")) }
     }
 
-    pub fn truth(&self) -> Result<bool, Mistake> {
-        if let Value::Bool(truth) = self.value { Ok(truth) } else { Err(self.expected("`true` or `false`")) }
+    pub fn boolean(&self) -> Result<bool, Mistake> {
+        if let Value::Bool(value) = self.value { Ok(value) } else { Err(self.expected("`true` or `false`")) }
     }
 
     pub fn amount(&self) -> Result<f64, Mistake> {

@@ -1,10 +1,10 @@
 //! `expect` and `tolerance`, and the findings that a variant declares.
 
 use super::document::{self, Node, Table, Value};
-use super::model::{Declared, Expectation, Tolerance, Truth, Values, Waiver};
+use super::model::{Declared, Expectation, Oracle, Tolerance, Values, Waiver};
 use super::{buffers, variant};
+use crate::error::{Mistake, Mistakes, Text};
 use crate::expr;
-use crate::mistake::{Mistake, Mistakes, Text};
 
 pub fn expects_nothing(case: &Table) -> bool {
     matches!(case.get("expect"), Some(Node { value: Value::Text(text), .. }) if text == "none")
@@ -29,9 +29,9 @@ pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expe
             mistakes.push(Mistake::new(&key.span, format!("`{}` has two expectations", target.name.value)));
         }
         names.push(target.name.value.clone());
-        let truth = truth(node, is_program, is_program && key.value == "stdout", mistakes);
+        let oracle = oracle(node, is_program, is_program && key.value == "stdout", mistakes);
         let ty = node.table().ok().and_then(|table| table.read("type", mistakes, buffers::typed)).map(|(ty, _)| ty);
-        expectations.extend(truth.map(|truth| Expectation { target, truth, ty, tolerance: None }));
+        expectations.extend(oracle.map(|oracle| Expectation { target, oracle, ty, tolerance: None }));
     }
     for (name, node) in case.entries("tolerance", mistakes) {
         let tolerance = tolerance(node, mistakes);
@@ -44,12 +44,12 @@ pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expe
     expectations
 }
 
-fn truth(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistakes) -> Option<Truth> {
+fn oracle(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistakes) -> Option<Oracle> {
     let Value::Table(table) = &node.value else {
         return mistakes.keep(if is_printed {
-            node.spelled().map(Truth::Printed)
+            node.spelled().map(Oracle::Printed)
         } else {
-            buffers::values(node).map(Truth::Values)
+            buffers::values(node).map(Oracle::Values)
         });
     };
     let sources: &[&str] = match (is_printed, is_program) {
@@ -68,15 +68,15 @@ fn truth(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistake
     let name = table.read("name", mistakes, Node::text);
     let words = table.read_each("command", mistakes, Node::spelled);
     match sources.iter().filter_map(|&key| Some((key, table.get(key)?))).collect::<Vec<_>>()[..] {
-        [("file", file)] if is_printed => mistakes.keep(file.text()).map(Truth::PrintedInFile),
-        [("variant", variant)] if is_printed => mistakes.keep(variant.text()).map(Truth::PrintedBy),
-        [("file", file)] => mistakes.keep(file.text()).map(|file| Truth::Values(Values::File(file, name))),
+        [("file", file)] if is_printed => mistakes.keep(file.text()).map(Oracle::PrintedInFile),
+        [("variant", variant)] if is_printed => mistakes.keep(variant.text()).map(Oracle::PrintedBy),
+        [("file", file)] => mistakes.keep(file.text()).map(|file| Oracle::Values(Values::File(file, name))),
         [("variant", variant)] if name.is_none() => {
-            mistakes.keep(variant.text()).map(Values::Variant).map(Truth::Values)
+            mistakes.keep(variant.text()).map(Values::Variant).map(Oracle::Values)
         }
-        [("values", values)] if name.is_none() => mistakes.keep(buffers::values(values)).map(Truth::Values),
+        [("values", values)] if name.is_none() => mistakes.keep(buffers::values(values)).map(Oracle::Values),
         [("command", _)] if name.is_none() && !words.is_empty() => {
-            Some(Truth::Values(Values::Command(words, node.span.clone())))
+            Some(Oracle::Values(Values::Command(words, node.span.clone())))
         }
         _ => {
             let keys = warpcheck_diagnostics::words::joined(sources.iter().map(|key| format!("`{key}`")));

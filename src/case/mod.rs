@@ -25,10 +25,11 @@ pub use model::*;
 pub use settings::Settings;
 pub use variant::keys;
 pub use version::{Arch, Version};
-
-use crate::expr::Params;
-use crate::mistake::{Mistake, Mistakes, Span, Text};
 use warpcheck_diagnostics::words;
+
+use crate::error::{Mistake, Mistakes, Span, Text};
+use crate::expr::Params;
+use crate::output::words::short_digest;
 
 pub const DEFAULT_FOLDER: &str = "cases";
 pub const SCHEMA: &str = include_str!("../../docs/case.schema.json");
@@ -130,7 +131,7 @@ fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settin
     }
 
     references::check(&variants, &named.iter().map(|(name, _)| &*name.value).collect::<Vec<_>>(), &mut mistakes);
-    let case_digest = words::digest(whole.file.text.as_bytes());
+    let case_digest = short_digest(whole.file.text.as_bytes());
     let sweep = |mut variant: Variant| {
         variant.declared.allow.extend_from_slice(&settings.waivers);
         let combinations = variant.sweep.combinations().into_iter().collect::<indexmap::IndexMap<_, _>>();

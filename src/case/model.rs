@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
+use warpcheck_diagnostics::Kind;
 
 use super::params::Sweep;
 use super::version::{Arch, Version};
-use crate::expr::{Definition, Expr, Target};
-use crate::mistake::{Span, Text};
-use warpcheck_diagnostics::Kind;
+use crate::error::{Span, Text};
+use crate::expr::{Definition, Expr, IndexedName};
 
 #[derive(Debug)]
 pub struct Variant {
@@ -74,7 +74,7 @@ pub struct Kernels {
 
 #[derive(Debug)]
 pub struct Buffer {
-    pub target: Target,
+    pub target: IndexedName,
     pub ty: WrittenType,
     pub fill: Option<Values>,
     pub memory: Memory,
@@ -171,24 +171,24 @@ pub struct Call {
 /// The right answer for a buffer, for a file that a program writes, or for `stdout`.
 #[derive(Debug)]
 pub struct Expectation {
-    pub target: Target,
-    pub truth: Truth,
+    pub target: IndexedName,
+    pub oracle: Oracle,
     /// What a program's file must be.
     pub ty: Option<WrittenType>,
     pub tolerance: Option<Tolerance>,
 }
 
 #[derive(Debug)]
-pub enum Truth {
+pub enum Oracle {
     Values(Values),
     Printed(Text),
     PrintedInFile(Text),
     PrintedBy(Text),
 }
 
-impl Truth {
+impl Oracle {
     pub fn variant(&self) -> Option<&Text> {
-        if let Truth::Values(Values::Variant(name)) | Truth::PrintedBy(name) = self { Some(name) } else { None }
+        if let Oracle::Values(Values::Variant(name)) | Oracle::PrintedBy(name) = self { Some(name) } else { None }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::document::{Node, Table, Value};
 use crate::array::Number;
+use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Param, Params};
-use crate::mistake::{Mistake, Mistakes, Text};
 
 #[derive(Debug, Default)]
 pub struct Sweep {
@@ -97,7 +97,7 @@ fn scalar(node: &Node) -> Result<Param, Mistake> {
     match node.value {
         Value::Int(value) => Ok(Param::Number(Number::Int(value))),
         Value::Float(value) => Ok(Param::Number(Number::Float(value))),
-        Value::Bool(truth) => Ok(Param::Number(Number::Int(truth.into()))),
+        Value::Bool(value) => Ok(Param::Number(Number::Int(value.into()))),
         Value::Text(_) => node.text().map(|text| Param::Text(text.value)),
         _ => Err(node.expected("a number or a string")),
     }

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 
 use super::Trial;
 use super::model::{Subject, Variant};
+use crate::error::{Mistake, Mistakes};
 use crate::expr::{Expr, Form, Params};
-use crate::mistake::{Mistake, Mistakes};
 
 /// The names of the variants that give some of `variant`'s expected values, apart from its own.
 fn named(variant: &Variant) -> Vec<&str> {
     let mut names: Vec<_> =
-        variant.expectations.iter().filter_map(|each| Some(&*each.truth.variant()?.value)).collect();
+        variant.expectations.iter().filter_map(|each| Some(&*each.oracle.variant()?.value)).collect();
     names.retain(|&name| Some(name) != variant.name.as_deref());
     names.sort();
     names.dedup();
@@ -20,7 +20,7 @@ fn named(variant: &Variant) -> Vec<&str> {
 }
 
 pub fn check(variants: &[Variant], known: &[&str], mistakes: &mut Mistakes) {
-    for name in variants.iter().flat_map(|variant| &variant.expectations).filter_map(|each| each.truth.variant()) {
+    for name in variants.iter().flat_map(|variant| &variant.expectations).filter_map(|each| each.oracle.variant()) {
         match variants.iter().find(|variant| variant.name.as_ref() == Some(&name.value)) {
             Some(variant) if !variant.declared.fails.is_empty() => mistakes.push(Mistake::new(
                 &name.span,

@@ -7,7 +7,7 @@ use super::document::{self, Node, Table};
 use super::model::Waiver;
 use super::version::Version;
 use super::{expectations, variant};
-use crate::mistake::{Mistake, Mistakes};
+use crate::error::{Mistake, Mistakes};
 
 pub const FILE_NAME: &str = "warpcheck.toml";
 

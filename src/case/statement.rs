@@ -1,8 +1,8 @@
 //! `run`: launches in CUDA's syntax, calls of host functions, and copies.
 
 use super::model::{Call, Launch, Statement};
+use crate::error::{Mistake, Text};
 use crate::expr::{self, Expr, Form};
-use crate::mistake::{Mistake, Text};
 
 const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments)";
 

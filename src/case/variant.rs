@@ -7,8 +7,8 @@ use super::model::*;
 use super::params::Sweep;
 use super::version::Arch;
 use super::{buffers, expectations, statement};
+use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr::{self, Definition};
-use crate::mistake::{Mistake, Mistakes, Span, Text};
 
 const COMMON_KEYS: &[&str] = &[
     "about",
@@ -139,7 +139,7 @@ fn build_keys(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> BuildK
         flags: case.read_each("flags", mistakes, Node::text),
         link: case.read_each("link", mistakes, Node::text),
         compile_commands: case.read("compile_commands", mistakes, Node::text),
-        bridge: case.read("bridge", mistakes, Node::truth).unwrap_or_default(),
+        bridge: case.read("bridge", mistakes, Node::boolean).unwrap_or_default(),
         compiler,
         toolkit: case.read("toolkit", mistakes, Node::parsed),
     }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::test::Selection;
 use crate::case::Choices;
-use crate::exit::{Exit, Result};
-use crate::runner::Suite;
+use crate::error::{Exit, Result};
+use crate::suite::Suite;
 use crate::{report, upgrade};
 
 #[derive(clap::Args)]

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use super::test::Selection;
 use crate::case::{Arch, Choices};
-use crate::exit::Result;
-use crate::runner::{self, Progress, Suite};
+use crate::error::Result;
+use crate::process::Progress;
+use crate::runner;
+use crate::suite::Suite;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,9 +29,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let mut suite = Suite::load(&args.paths, args.choices)?;
     args.selection.apply(&mut suite);
-    let (exit, summary, mistakes) = runner::build_bundle(&suite, args.arch, &args.out, &Progress { is_visible: true })?;
+    let (exit, summary, mistakes) = runner::prebuild(&suite, args.arch, &args.out, &Progress { is_visible: true })?;
     if !mistakes.is_empty() {
-        super::remark(format!("{mistakes}\n"));
+        super::print_to_stderr(format!("{mistakes}\n"));
     }
     super::print(summary);
     Ok(exit.code())

@@ -2,9 +2,10 @@
 
 use crate::case::Choices;
 use crate::engine::gpu::Probe;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
+use crate::machine::Machine;
 use crate::report::terminal;
-use crate::runner::{Machine, Options};
+use crate::suite::Options;
 use crate::toolkit;
 
 /// Exits with 3 when no trial could run here as things stand.

@@ -4,7 +4,7 @@ use strum::VariantArray;
 use warpcheck_diagnostics::Kind;
 
 use super::print;
-use crate::exit::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 
 const MANUAL: &str = include_str!("../../docs/findings.md");
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::exit::{Exit, Result};
-use crate::runner::builtin;
+use crate::error::{Exit, Result};
+use crate::suite::builtin;
 
 pub fn run(bundled: &builtin::BundledSuite, folder: &Path) -> Result<u8> {
     let files = builtin::copy_out(bundled, folder)?;

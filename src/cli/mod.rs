@@ -2,6 +2,7 @@
 
 mod blame;
 mod build;
+pub mod cargo_test;
 mod compare;
 mod diagnose;
 mod diff;
@@ -19,8 +20,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::console::{self, print, remark};
-use crate::exit::Error;
+use crate::error::Error;
+use crate::output::console;
+use crate::output::console::{print, print_to_stderr};
 
 /// Checks CUDA code: is it right, and if not, what exactly is wrong?
 #[derive(Parser)]
@@ -49,7 +51,7 @@ enum Command {
     Test(test::Args),
     /// Write a case from a kernel's signature
     #[command(after_help = "Example:\n  warpcheck new softmax.cu --function softmax_forward")]
-    New(crate::draft::Draft),
+    New(new::Draft),
     /// Print the JSON Schema of case files, for editors
     Schema,
     /// Build a whole program, run it under every witness, and explain what is wrong
@@ -124,15 +126,15 @@ pub fn main(bundled: &crate::BundledSuite) -> ExitCode {
         Command::Toolkit(command) => toolkit::run(command),
         Command::Doctor => doctor::run(),
     };
-    let result = match (result, console::loss()) {
+    let result = match (result, console::write_error()) {
         (Ok(0), Some(cause)) => Err(Error::bad_input(format!("cannot write the output: {cause}"))),
         (result, _) => result,
     };
     let code = result.unwrap_or_else(|error| {
-        remark(format!("error: {error}"));
+        print_to_stderr(format!("error: {error}"));
         error.exit.code()
     });
-    crate::interrupt::obey();
+    crate::process::interrupt::reraise();
     ExitCode::from(code)
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::views::Views;
-use crate::exit::Result;
+use crate::error::Result;
 use crate::report::shards;
 use crate::report::terminal::{self, Detail};
 

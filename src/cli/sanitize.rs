@@ -1,9 +1,32 @@
-//! `warpcheck sanitize`
+//! Gates an existing command on compute-sanitizer.
 
-use crate::case::Choices;
-use crate::exit::Result;
-use crate::report::terminal;
-use crate::runner::Gate;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, io};
+
+use strum::VariantArray;
+use tempfile::TempDir;
+use warpcheck_diagnostics::{Ending, Finding, Kind, Note, Sight, Witness, words};
+
+use crate::case::{Choices, Declared, EngineChoice, Requirement, Waiver};
+use crate::engine::Engine;
+use crate::engine::gpu::Probe;
+use crate::error::{Doing, Error, Result};
+use crate::judge::{self, Evidence};
+use crate::machine::Machine;
+use crate::output::paths;
+use crate::process;
+use crate::process::{Finished, ReplayableStdin, interrupt};
+use crate::report::{Absence, Report, TrialReport, terminal};
+use crate::sanitizer::{Application, Sanitizer};
+use crate::suite::Options;
+use crate::toolkit::{self, Launches};
+
+/// A test suite takes far longer than a trial.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+/// PyTorch's pool would hide overruns.
+const NO_POOL: &str = "PYTORCH_NO_CUDA_MEMORY_CACHING";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,4 +42,199 @@ pub fn run(args: Args) -> Result<u8> {
     let report = args.gate.run(args.choices)?;
     super::print(terminal::render_diagnosis(&report));
     args.views.write(&report)
+}
+
+#[derive(clap::Args)]
+pub struct Gate {
+    /// Check only the kernels whose mangled names contain TEXT
+    #[arg(long, value_name = "TEXT", value_parser = name_part)]
+    kernel: Vec<String>,
+    /// Leave out the kernels whose mangled names contain TEXT
+    #[arg(long, value_name = "TEXT", value_parser = name_part)]
+    exclude_kernel: Vec<String>,
+    /// A test binary, ctest, pytest or any other command. Its child processes are followed
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+fn name_part(text: &str) -> std::result::Result<String, &'static str> {
+    let is_plain = !text.is_empty() && text.chars().all(warpcheck_diagnostics::words::is_name_character);
+    is_plain
+        .then(|| text.to_owned())
+        .ok_or("a mangled name has only letters, digits and `_`; give one word of the kernel's name")
+}
+
+fn is_fatal(finding: &Finding, tool: Witness) -> bool {
+    finding.witnesses == [tool]
+        && matches!(
+            finding.kind,
+            Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree | Kind::Assertion | Kind::Crash
+        )
+}
+
+struct Runs<'a> {
+    input: ReplayableStdin,
+    scratch: TempDir,
+    limit: Duration,
+    variables: Vec<(&'static str, String)>,
+    gate: &'a Gate,
+}
+
+impl Runs<'_> {
+    fn run(&self, mut command: Command, limit: Duration) -> io::Result<Finished> {
+        command.envs(self.variables.clone()).env(NO_POOL, env::var_os(NO_POOL).unwrap_or("1".into()));
+        process::run_program(command, self.input.replay()?, limit, self.scratch.path())
+    }
+
+    fn plain(&self) -> Result<(Finished, Launches)> {
+        let (log, mut command) = (self.scratch.path().join("launches"), Command::new(&self.gate.command[0]));
+        toolkit::log_launches(command.args(&self.gate.command[1..]), &log)?;
+        let finished = self.run(command, self.limit);
+        let finished =
+            finished.map_err(|cause| Error::bad_input(format!("cannot run `{}`: {cause}", self.gate.command[0])))?;
+        Ok((finished, Launches::read(&log)))
+    }
+
+    /// The error says why the tool checked nothing.
+    fn watched(
+        &self,
+        sanitizer: &Sanitizer,
+        tool: Witness,
+        launches: &Launches,
+        evidence: &mut Evidence,
+    ) -> std::result::Result<Ending, String> {
+        let not_started = |cause| format!("it could not be started: {cause}");
+        let (mut command, watch) =
+            sanitizer.watch(tool, Application::Command { uses_graphs: launches.has_graphs }).map_err(not_started)?;
+        for (flag, parts) in
+            [("--kernel-name", &self.gate.kernel), ("--kernel-name-exclude", &self.gate.exclude_kernel)]
+        {
+            command.args(parts.iter().flat_map(|part| [flag.to_owned(), format!("kns={part}")]));
+        }
+        command.args(&self.gate.command);
+        let finished = self.run(command, crate::execute::sanitize::SLOWDOWN * self.limit).map_err(not_started)?;
+        evidence.findings.extend(watch.findings(finished.ending, &(finished.stdout + &finished.stderr), &[])?);
+        Ok(finished.ending)
+    }
+}
+
+impl Gate {
+    fn why_nothing_is_checked(&self, launches: &Launches) -> Option<String> {
+        let has = |name: &str, parts: &[String]| parts.iter().any(|part| name.contains(part));
+        let is_checked =
+            |name: &&String| (self.kernel.is_empty() || has(name, &self.kernel)) && !has(name, &self.exclude_kernel);
+        match launches.kernels.iter().find(is_checked) {
+            Some(_) => None,
+            None if launches.has_graphs && self.kernel.is_empty() && self.exclude_kernel.is_empty() => None,
+            None if launches.kernels.is_empty() && !launches.has_graphs => Some("the command ran no kernel".into()),
+            None => Some(format!(
+                "the filters leave none of the kernels that it ran: {}",
+                words::clipped(&words::joined(&launches.kernels), 600)
+            )),
+        }
+    }
+
+    pub fn run(&self, choices: Choices) -> Result<Report> {
+        let limit = choices.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let (mut options, settings) = Options::of_project(choices, &[])?;
+        if options.tools.is_empty() || options.requires(Requirement::Cpu) {
+            return Err(Error::bad_input("`sanitize` runs compute-sanitizer's tools on a GPU, and nothing else"));
+        }
+        options.check_single()?;
+        options.engine = EngineChoice::Gpu;
+        let machine = Machine::survey(&options)?;
+        match &machine.gpu {
+            Probe::Ready(_) => {}
+            Probe::NoDriver => {
+                return Err(Error::could_not_check(
+                    "there is no NVIDIA driver; `warpcheck diagnose` works from source without one",
+                ));
+            }
+            Probe::Broken(reason) => {
+                return Err(Error::could_not_check(format!("the NVIDIA driver does not work: {reason}")));
+            }
+        }
+        let sanitizer = machine.sanitizer().map_err(Error::could_not_check)?;
+        let scratch = TempDir::with_prefix("warpcheck").doing("make a scratch folder")?;
+        let runs = Runs {
+            input: ReplayableStdin::of_this_process(),
+            scratch,
+            limit,
+            variables: options.gpu_environment(),
+            gate: self,
+        };
+        let (plain, launches) = runs.plain()?;
+
+        let (mut evidence, mut absent) = (Evidence::default(), Vec::new());
+        evidence.coverage.watched([Witness::Process]);
+        match plain.ending {
+            Ending::KILLED => evidence.harness_errors.push(format!("the command {}", plain.ending)),
+            _ => evidence.findings.extend(crate::execute::program::bad_ending(&plain, limit)),
+        }
+        evidence.harness_errors.extend(self.why_nothing_is_checked(&launches));
+        let is_worth_running =
+            evidence.harness_errors.is_empty() && !matches!(plain.ending, Ending::TimedOut | Ending::Flooded);
+        for &tool in options.tools.iter().filter(|_| is_worth_running) {
+            match runs.watched(&sanitizer, tool, &launches, &mut evidence) {
+                // Even if the fault is waived and the command does not mind, its later kernels have not run.
+                Ok(_) if evidence.findings.iter().any(|finding| is_fatal(finding, tool)) => {
+                    evidence.coverage.watched_until_a_fault(tool);
+                    evidence
+                        .harness_errors
+                        .push(format!("{tool} ended the context at a fault, so it may not all have been checked"));
+                }
+                Ok(Ending::SUCCESS) => evidence.coverage.watched([tool]),
+                Ok(ending) => {
+                    evidence.coverage.watched_until_a_fault(tool);
+                    evidence
+                        .harness_errors
+                        .push(format!("under {tool} the command {ending}, so it may not all have been checked"));
+                }
+                Err(reason) => {
+                    evidence.harness_errors.push(format!("{tool} checked nothing"));
+                    absent.push(Absence { witness: tool, reason });
+                }
+            }
+        }
+        runs.input.check_whole()?;
+        if interrupt::is_requested() {
+            // A command that is being killed shows nothing of itself.
+            evidence.findings.retain(|finding| finding.witnesses != [Witness::Process]);
+            evidence.harness_errors = vec![interrupt::REASON.into()];
+        }
+        let declared = Declared { allow: settings.waivers, ..Declared::default() };
+        let (verdict, reason) = judge::decide(&declared, &options.deny, &mut evidence);
+        let Evidence { findings, coverage, .. } = evidence;
+        let is_stale = |waiver: &&Waiver| {
+            coverage.sight(waiver.kind) > Sight::Blind && !findings.iter().any(|each| judge::waives(waiver, each))
+        };
+        let stale = |waiver: &Waiver| Note {
+            message: format!("the waiver of {} matches nothing here: {}", waiver.kind, waiver.reason),
+            location: None,
+        };
+        // Pools and libraries keep memory on purpose, so leaks are not looked for.
+        let sight = |kind: Kind| if kind == Kind::Leak { Sight::Blind } else { coverage.sight(kind) };
+        let applies = |kind: &Kind| {
+            !kind.needs_buffers() && *kind != Kind::CompileError && findings.iter().all(|each| each.kind != *kind)
+        };
+        let with_sight =
+            |wanted| Kind::VARIANTS.iter().copied().filter(applies).filter(|&kind| sight(kind) == wanted).collect();
+        let trial = TrialReport {
+            name: Path::new(&self.command[0]).file_name().unwrap_or_default().display().to_string(),
+            engines: if is_worth_running { vec![Engine::Gpu] } else { Vec::new() },
+            notes: declared.allow.iter().filter(is_stale).map(stale).collect(),
+            not_checked: with_sight(Sight::Blind),
+            partly_checked: with_sight(Sight::Partial),
+            witnesses: coverage.witnesses(),
+            stdout: crate::execute::observation::kept(&paths::relative_in(&plain.stdout)),
+            stderr: crate::execute::observation::kept(&paths::relative_in(&plain.stderr)),
+            verdict,
+            reason,
+            absent,
+            findings,
+            ..TrialReport::default()
+        };
+        let (trials, environment) = (vec![trial], machine.environment(Some(&sanitizer)));
+        Ok(Report::new(environment, crate::runner::exit(&trials, &options).code(), trials))
+    }
 }

@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 
 use crate::case::Choices;
-use crate::exit::{Error, Result};
+use crate::error::{Error, Result};
+use crate::machine::Machine;
+use crate::process::Progress;
 use crate::report::JSON_FILE;
 use crate::report::shards::Part;
 use crate::report::terminal::{self, Detail};
-use crate::runner::{self, Machine, Progress, Suite};
+use crate::runner;
+use crate::suite::Suite;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,15 +99,15 @@ pub fn run(bundled: &crate::BundledSuite, mut args: Args) -> Result<u8> {
     report.files = kept.as_ref().and_then(|folder| Some(folder.file_name()?.display().to_string()));
     (report.environment.label, report.shard) = (args.label, shard);
     if !mistakes.is_empty() {
-        super::remark(format!("{mistakes}\n"));
+        super::print_to_stderr(format!("{mistakes}\n"));
     } else if found == 0 {
-        super::remark("error: no case was found; a case is a .toml file with a `source` or a `program`");
+        super::print_to_stderr("error: no case was found; a case is a .toml file with a `source` or a `program`");
     } else if suite.trials.is_empty() && chosen > 0 {
-        super::remark(format!(
+        super::print_to_stderr(format!(
             "this shard has none of the {chosen} trials; `warpcheck report` on all the shards gives the verdict"
         ));
     } else if suite.trials.is_empty() {
-        super::remark(format!("error: the filter matches none of the {found} trials"));
+        super::print_to_stderr(format!("error: the filter matches none of the {found} trials"));
     }
     super::print(terminal::render(&report, if args.verbose { Detail::Everything } else { Detail::Problems }));
     args.views.write(&report)

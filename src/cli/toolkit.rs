@@ -1,7 +1,7 @@
 //! `warpcheck toolkit install` and `warpcheck toolkit list`
 
 use crate::case::Version;
-use crate::exit::{Exit, Result};
+use crate::error::{Exit, Result};
 use crate::report::terminal;
 use crate::toolkit::{self, Extras, Toolkit};
 
@@ -29,7 +29,7 @@ pub enum Command {
 pub fn run(command: Command) -> Result<u8> {
     let toolkits = match command {
         Command::Install { version, cublas, curand, nvcc } => {
-            vec![toolkit::install(&version, Extras { cublas, curand, nvcc }, &|step| super::remark(step))?]
+            vec![toolkit::install(&version, Extras { cublas, curand, nvcc }, &|step| super::print_to_stderr(step))?]
         }
         Command::List => toolkit::search(),
     };

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::console;
-use crate::exit::Result;
+use crate::error::Result;
+use crate::output::console;
 use crate::report::{Report, github, markdown};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ impl Views {
         let saved = self.report.iter().try_for_each(|folder| report.save_views(folder)).and(saved);
         // A shard's problems are told once, by `report`.
         if console::is_github() && report.shard.is_none() {
-            github::annotations(report).iter().for_each(|annotation| console::command_github(annotation));
+            github::annotations(report).iter().for_each(|annotation| console::print_unescaped(annotation));
             github::add_summary(&markdown::render(report));
         }
         saved.map(|()| report.exit)

@@ -8,12 +8,10 @@ pub mod gpu;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
 pub use warpcheck_sim::Budget;
 
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
-use crate::process::Ending;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]

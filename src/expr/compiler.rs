@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use strum::VariantNames;
+use warpcheck_diagnostics::words;
 
 use super::code::{Closure, Code, FLAT, Frame, SLOTS};
 use super::reduce::{self, Range, Reduction};
 use super::syntax::{Definition, Expr, Form, Loop};
 use super::{DEPTH_LIMIT, Purpose, Scope, functions, operators, too_deep};
 use crate::array::{ArrayType, Number};
-use crate::mistake::{Mistake, Span, Text};
-use warpcheck_diagnostics::words;
+use crate::error::{Mistake, Span, Text};
 
 /// `let`s are expanded where they are used, so a few can describe an enormous tree.
 const NODE_LIMIT: usize = 100_000;

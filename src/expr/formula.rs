@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::code::{Code, FLAT, Frame, SLOTS};
 use super::compiler::{Compiler, index_count};
-use super::{Expr, Purpose, Scope, Target};
+use super::{Expr, IndexedName, Purpose, Scope};
 use crate::array::{Array, ArrayType, Number};
-use crate::mistake::{Mistake, Span};
+use crate::error::{Mistake, Span};
 
 /// Each tile has its own random stream, so this number is part of what a seed means.
 const TILE: usize = 4096;
@@ -69,7 +69,7 @@ impl Leeway {
 impl Formula {
     pub fn compile(
         scope: &Scope<'_>,
-        target: &Target,
+        target: &IndexedName,
         expr: &Expr,
         ty: &ArrayType,
         purpose: Purpose,

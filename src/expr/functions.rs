@@ -1,11 +1,11 @@
 //! The built-in functions. The maths is libm's, so that results are the same on every machine.
 
 use rand::Rng;
+use warpcheck_diagnostics::words;
 
 use super::code::{Closure, Code, Real};
 use crate::array::{Element, Number};
-use crate::mistake::{Mistake, Span, Text};
-use warpcheck_diagnostics::words;
+use crate::error::{Mistake, Span, Text};
 
 type OneFloat = fn(f64) -> f64;
 type TwoFloats = fn(f64, f64) -> f64;

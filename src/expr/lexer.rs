@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::array::Number;
-use crate::mistake::{Mistake, Text};
 use warpcheck_diagnostics::words::is_name_character;
+
+use crate::array::Number;
+use crate::error::{Mistake, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {

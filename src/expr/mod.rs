@@ -14,15 +14,13 @@ mod tests;
 
 use std::fmt;
 
-use indexmap::IndexMap;
-
 pub use formula::{Context, Formula, Leeway};
-
+use indexmap::IndexMap;
 pub use parser::{parse, parse_assignment, parse_list, parse_target};
-pub use syntax::{Binary, Definition, Expr, Form, Target};
+pub use syntax::{Binary, Definition, Expr, Form, IndexedName};
 
 use crate::array::{ArrayType, Number};
-use crate::mistake::{Mistake, Span};
+use crate::error::{Mistake, Span};
 
 const DEPTH_LIMIT: usize = 128;
 

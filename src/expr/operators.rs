@@ -3,7 +3,7 @@
 use super::code::{Closure, Code, Frame, Real};
 use super::syntax::{Binary, Unary};
 use crate::array::Number;
-use crate::mistake::{Mistake, Span};
+use crate::error::{Mistake, Span};
 
 pub fn unary(operator: Unary, operand: Code, span: &Span) -> Result<Code, Mistake> {
     Ok(match (operator, operand) {

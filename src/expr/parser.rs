@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::lexer::{self, Token};
-use super::syntax::{Binary, Expr, Form, Loop, Target, Unary};
+use super::syntax::{Binary, Expr, Form, IndexedName, Loop, Unary};
 use super::{DEPTH_LIMIT, too_deep};
-use crate::mistake::{Mistake, Text};
+use crate::error::{Mistake, Text};
 
 /// Loosest first.
 const LEVELS: &[&[(&str, Binary)]] = &[
@@ -36,8 +36,10 @@ pub fn parse_assignment(text: &Text) -> Result<(Expr, Option<Expr>), Mistake> {
 }
 
 /// A name that may be a file's, then perhaps `[i, j]`.
-pub fn parse_target(text: &Text) -> Result<Target, Mistake> {
-    let Some(bracket) = text.value.find('[') else { return Ok(Target { name: text.clone(), indices: Vec::new() }) };
+pub fn parse_target(text: &Text) -> Result<IndexedName, Mistake> {
+    let Some(bracket) = text.value.find('[') else {
+        return Ok(IndexedName { name: text.clone(), indices: Vec::new() });
+    };
     let indices = Parser::whole(&text.part(bracket..text.value.len()), |parser| {
         parser.require("[")?;
         let mut indices = vec![parser.name()?];
@@ -50,7 +52,7 @@ pub fn parse_target(text: &Text) -> Result<Target, Mistake> {
     if let Some(at) = (0..indices.len()).find(is_repeat) {
         return Err(Mistake::new(&indices[at].span, format!("the index `{}` is named twice", indices[at].value)));
     }
-    Ok(Target { name: text.part(0..text.value[..bracket].trim_end().len()), indices })
+    Ok(IndexedName { name: text.part(0..text.value[..bracket].trim_end().len()), indices })
 }
 
 struct Parser<'a> {

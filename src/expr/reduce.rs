@@ -2,7 +2,7 @@
 
 use super::code::{Closure, Code, Frame, Real, SLOTS};
 use crate::array::Number;
-use crate::mistake::Span;
+use crate::error::Span;
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]

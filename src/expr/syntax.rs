@@ -1,7 +1,7 @@
 //! The syntax tree of an expression.
 
 use crate::array::Number;
-use crate::mistake::{Span, Text};
+use crate::error::{Span, Text};
 
 #[derive(Clone, Debug)]
 pub struct Expr {
@@ -73,7 +73,7 @@ pub enum Binary {
 
 /// A key that may name indices: `y` or `c[i, j]`.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct IndexedName {
     pub name: Text,
     pub indices: Vec<Text>,
 }
@@ -81,7 +81,7 @@ pub struct Target {
 /// A `let`: an expression with a name, and perhaps with indices.
 #[derive(Clone, Debug)]
 pub struct Definition {
-    pub target: Target,
+    pub target: IndexedName,
     pub body: Expr,
 }
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::array::{Array, Element};
-use crate::mistake::Text;
+use crate::error::Text;
 
 /// Evaluates `target = formula` where n = 4 and `a` is the f32[2, 3] holding 0 to 5.
 fn evaluate(

@@ -10,7 +10,7 @@ use std::path::Path;
 pub use parsers::Parser;
 
 use crate::array::{Array, ArrayType, Element, Number, npy};
-use crate::judge;
+use crate::values;
 
 /// A loaded array of f32.
 pub struct Floats(Array);
@@ -27,7 +27,7 @@ impl Floats {
 
     /// Makes the full diff, as `warpcheck diff` does, and returns its words for the damage.
     pub fn damage(&self, expected: &Floats) -> Option<String> {
-        judge::compare_arrays("actual", &self.0, &expected.0, None).0.damage
+        values::compare_arrays("actual", &self.0, &expected.0, None).0.damage
     }
 }
 

@@ -4,17 +4,19 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::array::file::{self, Wanted};
-use crate::array::{Array, Element};
-use crate::case::{self, Settings, Subject};
-use crate::engine::Engine;
-use crate::judge::{self, Values};
-use crate::mistake::Mistakes;
-use crate::plan::{Check, Data};
-use crate::{declarations, sanitizer, toolkit};
 use warpcheck_diagnostics::Witness;
 use warpcheck_ptx as ptx;
 use warpcheck_ptx::binary::{self, FatBinary};
+
+use crate::array::file::{self, Hints};
+use crate::array::{Array, Element};
+use crate::case::{self, Settings, Subject};
+use crate::engine::Engine;
+use crate::error::Mistakes;
+use crate::plan::{Check, Data};
+use crate::toolkit::declarations;
+use crate::values::BufferChecker;
+use crate::{sanitizer, toolkit, values};
 
 #[derive(Clone, Copy, Debug, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -63,8 +65,8 @@ impl Parser {
             }
             Parser::CompileCommands => toolkit::compile_commands::Database::parse(text)?.unit(Path::new("/")).map(drop),
             Parser::Printed => {
-                assert!(judge::compare_printed(text, text, None).is_none());
-                judge::compare_printed(text, "total 1.5", None).map_or(Ok(()), |finding| Err(finding.message))
+                assert!(values::compare_printed(text, text, None).is_none());
+                values::compare_printed(text, "total 1.5", None).map_or(Ok(()), |finding| Err(finding.message))
             }
         }
     }
@@ -73,7 +75,7 @@ impl Parser {
 pub(super) fn array(bytes: &[u8], ending: &str, element: Option<Element>) -> Result<Array, String> {
     let file = tempfile::NamedTempFile::with_suffix(format!(".{ending}")).expect("a temporary file");
     fs::write(&file, bytes).expect("room for it");
-    let array = file::read(file.path(), Wanted { element, ..Wanted::default() })?;
+    let array = file::read(file.path(), Hints { element, ..Hints::default() })?;
     assert_eq!(array.ty.checked_bytes(), Some(array.bytes.len()));
     Ok(array)
 }
@@ -94,5 +96,7 @@ fn case(text: &str) -> Result<(), String> {
     let deadline = Instant::now() + Duration::from_secs(2);
     let inputs = data.inputs(deadline).map_err(|mistake| mistake.render())?;
     let zeros: Vec<_> = data.buffers.iter().map(|buffer| Array::zeroed(buffer.ty.clone()).ok()).collect();
-    Values::new(&data, &inputs, &[]).judge_round(Engine::Cpu, &zeros, deadline).map_err(|mistake| mistake.render())
+    BufferChecker::new(&data, &inputs, &[])
+        .check_round(Engine::Cpu, &zeros, deadline)
+        .map_err(|mistake| mistake.render())
 }

@@ -6,10 +6,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use strum::VariantArray;
+use warpcheck_diagnostics::Witness;
 
 use super::parsers::{Parser, array};
 use crate::array::{Array, ArrayType, Element, Number, npy};
-use warpcheck_diagnostics::Witness;
 
 fn saved(array: &Array, ending: &str) -> Vec<u8> {
     let (element, shape) = (array.ty.element, &array.ty.shape);
@@ -50,14 +50,14 @@ fn sample(parser: Parser) -> Option<Vec<u8>> {
     })
     .unwrap();
     Some(match parser {
-        Parser::Case => include_bytes!("../../cases/kernels/softmax.toml").into(),
+        Parser::Case => std::fs::read("cases/kernels/softmax.toml").unwrap(),
         Parser::Expression => b"i < 1 ? row[j % 2] / 3 : max(i32(a[i, k]) << 2 for k in range(1, n) if k != j)".into(),
         Parser::Csv => saved(&numbers, "csv"),
         Parser::Npy => saved(&numbers, "npy"),
         Parser::Npz => saved(&numbers, "npz"),
         Parser::Safetensors => saved(&numbers, "safetensors"),
-        Parser::SanitizerXml => include_bytes!("../../tests/fixtures/sanitizer/shared-race.xml").into(),
-        Parser::Declarations => include_bytes!("../../kernels/softmax.cu").into(),
+        Parser::SanitizerXml => std::fs::read("tests/fixtures/sanitizer/shared-race.xml").unwrap(),
+        Parser::Declarations => std::fs::read("kernels/softmax.cu").unwrap(),
         Parser::CompileCommands => {
             br#"[{"directory": "/", "file": ".", "command": "nvcc -x cu -DN=2 -I /usr -Xcompiler=-O2,-g"}]"#.into()
         }

@@ -3,11 +3,9 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::{Coverage, Finding, Kind, Severity, Witness, words};
 
 use crate::case::{Declared, Denial, Waiver};
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Coverage, Witness};
-use warpcheck_diagnostics::{Finding, Kind, Severity};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray,
@@ -34,7 +32,7 @@ pub struct Evidence {
     pub findings: Vec<Finding>,
     pub coverage: Coverage,
     /// Why the harness could not do all that was asked of it.
-    pub obstacles: Vec<String>,
+    pub harness_errors: Vec<String>,
 }
 
 impl Evidence {
@@ -166,8 +164,8 @@ pub fn decide(declared: &Declared, deny: &[Denial], evidence: &mut Evidence) -> 
         (Verdict::Failed, format!("found {}{not_declared}", words::joined(undeclared)))
     } else if !missed.is_empty() {
         (Verdict::Failed, format!("the variant declares {}, which did not happen", words::joined(missed)))
-    } else if !evidence.obstacles.is_empty() {
-        (Verdict::Error, evidence.obstacles.join("; "))
+    } else if !evidence.harness_errors.is_empty() {
+        (Verdict::Error, evidence.harness_errors.join("; "))
     } else if declared.fails.is_empty() {
         return (Verdict::Passed, None);
     } else if is_reproduced {

@@ -1,17 +1,17 @@
 //! A launch's arguments, checked against the compiled signature and converted to its types.
 
-use super::signature::{Parameter, Takes};
+use super::signature::{Parameter, ParameterKind};
 use super::{Argument, Storage, Texture};
 use crate::array::{Element, Number};
+use crate::error::Mistake;
 use crate::expr::{Binary, Expr, Form, Scope};
-use crate::mistake::Mistake;
 
 pub(super) struct Binder<'a> {
     pub scope: Scope<'a>,
     pub textures: &'a [Texture],
 }
 
-enum Given {
+enum ArgumentValue {
     Number(Number),
     Null,
     /// With an offset in bytes.
@@ -31,55 +31,62 @@ impl Binder<'_> {
             Err(Mistake::new(&expr.span, format!("the {taker} takes `{}` here, but {given}", parameter.spelling)))
         };
         let holds_an_address =
-            matches!(parameter.takes, Takes::Pointer(_) | Takes::Word | Takes::Bits) && parameter.bytes == 8;
-        match (self.given(expr)?, parameter.takes) {
-            (Given::Struct(fields), _)
+            matches!(parameter.kind, ParameterKind::Pointer(_) | ParameterKind::Word | ParameterKind::Bits)
+                && parameter.bytes == 8;
+        match (self.given(expr)?, parameter.kind) {
+            (ArgumentValue::Struct(fields), _)
                 if fields.bytes.len() <= parameter.bytes
                     && parameter.bytes < fields.bytes.len() + 16
-                    && matches!(parameter.takes, Takes::Struct | Takes::Bits) =>
+                    && matches!(parameter.kind, ParameterKind::Struct | ParameterKind::Bits) =>
             {
                 let mut padded = fields;
                 padded.bytes.resize(parameter.bytes, 0);
                 Ok(padded)
             }
-            (Given::Struct(fields), _) => {
+            (ArgumentValue::Struct(fields), _) => {
                 unfit(format!("this is a struct of {} bytes, not {}", fields.bytes.len(), parameter.bytes))
             }
-            (_, Takes::Struct) => unfit("this is no struct".into())
+            (_, ParameterKind::Struct) => unfit("this is no struct".into())
                 .map_err(|mistake: Mistake| mistake.help("write one as {i32(n), f32(0.5), x}")),
-            (Given::Address(Storage::Texture(_), _), Takes::Pointer(_)) => unfit("this is a texture".into()),
-            (Given::Address(Storage::Buffer(index), _), Takes::Pointer(Some(pointee)))
+            (ArgumentValue::Address(Storage::Texture(_), _), ParameterKind::Pointer(_)) => {
+                unfit("this is a texture".into())
+            }
+            (ArgumentValue::Address(Storage::Buffer(index), _), ParameterKind::Pointer(Some(pointee)))
                 if !may_view(pointee, self.scope.buffers[index].ty.element) =>
             {
                 unfit(format!("`{}` is {}", self.scope.buffers[index].name, self.scope.buffers[index].ty))
             }
-            (Given::Address(storage, offset), _) if holds_an_address => Ok(address(Some(storage), offset)),
-            (Given::Null | Given::Number(Number::Int(0)), _) if holds_an_address => Ok(address(None, 0)),
-            (Given::Null | Given::Address(..), _) => unfit("this is a pointer".into()),
-            (Given::Number(number), Takes::Number(element))
+            (ArgumentValue::Address(storage, offset), _) if holds_an_address => Ok(address(Some(storage), offset)),
+            (ArgumentValue::Null | ArgumentValue::Number(Number::Int(0)), _) if holds_an_address => {
+                Ok(address(None, 0))
+            }
+            (ArgumentValue::Null | ArgumentValue::Address(..), _) => unfit("this is a pointer".into()),
+            (ArgumentValue::Number(number), ParameterKind::Number(element))
                 if element.is_float() || element.convert(number) == number =>
             {
                 Ok(scalar(element, number))
             }
-            (Given::Number(number @ Number::Float(_)), Takes::Bits) if matches!(parameter.bytes, 4 | 8) => {
+            (ArgumentValue::Number(number @ Number::Float(_)), ParameterKind::Bits)
+                if matches!(parameter.bytes, 4 | 8) =>
+            {
                 Ok(scalar(if parameter.bytes == 4 { Element::F32 } else { Element::F64 }, number))
             }
-            (Given::Number(Number::Int(value)), Takes::Word | Takes::Bits)
+            (ArgumentValue::Number(Number::Int(value)), ParameterKind::Word | ParameterKind::Bits)
                 if parameter.bytes <= 8 && fits_either_sign(value, parameter.bytes) =>
             {
                 Ok(Argument { bytes: value.to_le_bytes()[..parameter.bytes].to_vec(), addresses: Vec::new() })
             }
-            (Given::Number(number), _) => unfit(format!("this is {number}")),
+            (ArgumentValue::Number(number), _) => unfit(format!("this is {number}")),
         }
     }
 
-    fn given(&self, expr: &Expr) -> Result<Given, Mistake> {
+    fn given(&self, expr: &Expr) -> Result<ArgumentValue, Mistake> {
         if let Form::Struct(fields) = &expr.form {
-            return self.structure(fields).map(|(argument, _)| Given::Struct(argument));
+            return self.structure(fields).map(|(argument, _)| ArgumentValue::Struct(argument));
         }
         match self.pointer(expr, 0)? {
             Some(pointer) => Ok(pointer),
-            None => self.scope.number(expr).map(Given::Number).map_err(|mistake| match &expr.form {
+            None => self.scope.number(expr).map(ArgumentValue::Number).map_err(|mistake| match &expr.form {
                 Form::Name(name) if self.scope.names().all(|known| known != name) => {
                     let names = self.scope.names().chain(self.textures.iter().map(|texture| &*texture.name));
                     Mistake::unknown(&expr.span, "name", name, names)
@@ -89,20 +96,20 @@ impl Binder<'_> {
         }
     }
 
-    fn pointer(&self, expr: &Expr, lets_followed: usize) -> Result<Option<Given>, Mistake> {
+    fn pointer(&self, expr: &Expr, lets_followed: usize) -> Result<Option<ArgumentValue>, Mistake> {
         Ok(match &expr.form {
-            Form::Name(name) if name == "nullptr" || name == "NULL" => Some(Given::Null),
+            Form::Name(name) if name == "nullptr" || name == "NULL" => Some(ArgumentValue::Null),
             Form::Name(name) => match self.scope.definition(name).filter(|_| lets_followed < 8) {
                 Some(definition) => self.pointer(&definition.body, lets_followed + 1)?,
-                None => self.storage(name).map(|storage| Given::Address(storage, 0)),
+                None => self.storage(name).map(|storage| ArgumentValue::Address(storage, 0)),
             },
             Form::Binary(operator @ (Binary::Add | Binary::Subtract), base, step) => {
                 match self.pointer(base, lets_followed)? {
-                    Some(Given::Address(storage @ Storage::Buffer(index), offset)) => {
+                    Some(ArgumentValue::Address(storage @ Storage::Buffer(index), offset)) => {
                         let elements: i64 = self.scope.integer(step, "an offset", i64::MIN.into())?;
                         let size = self.scope.buffers[index].ty.element.size() as i64;
                         let step = elements.wrapping_mul(if *operator == Binary::Add { size } else { -size });
-                        Some(Given::Address(storage, offset.wrapping_add(step)))
+                        Some(ArgumentValue::Address(storage, offset.wrapping_add(step)))
                     }
                     _ => None,
                 }
@@ -119,9 +126,9 @@ impl Binder<'_> {
             let (part, align) = match &field.form {
                 Form::Struct(inner) => self.structure(inner)?,
                 _ => match (self.given(field)?, cast) {
-                    (Given::Number(number), Some(element)) => (scalar(element, number), element.size()),
-                    (Given::Address(storage, offset), _) => (address(Some(storage), offset), 8),
-                    (Given::Null, _) => (address(None, 0), 8),
+                    (ArgumentValue::Number(number), Some(element)) => (scalar(element, number), element.size()),
+                    (ArgumentValue::Address(storage, offset), _) => (address(Some(storage), offset), 8),
+                    (ArgumentValue::Null, _) => (address(None, 0), 8),
                     _ => {
                         return Err(Mistake::new(&field.span, "a struct's field needs its type")
                             .help("write it as a cast: i32(n)"));

@@ -5,9 +5,9 @@ use std::time::Instant;
 use super::source::Source;
 use super::{Buffer, Texture};
 use crate::array::{Array, ArrayType, Element};
-use crate::case::{self, Filter, Kernels, Memory, Tolerance, Trial, Truth};
+use crate::case::{self, Filter, Kernels, Memory, Oracle, Tolerance, Trial};
+use crate::error::{Mistake, Mistakes};
 use crate::expr::{Context, KnownBuffer, Purpose, Scope};
-use crate::mistake::{Mistake, Mistakes};
 
 /// What `cudaMallocPitch` rounds rows up to on every current GPU.
 const PITCH_ALIGNMENT: usize = 512;
@@ -93,15 +93,20 @@ impl Data {
     }
 
     /// A machine that could never hold the buffers is told before any of them is made.
-    pub fn check_fits(&self, kernels: &Kernels, host_room: usize, card_bytes: Option<usize>) -> Result<(), Mistake> {
+    pub fn check_fits(
+        &self,
+        kernels: &Kernels,
+        host_memory_limit: usize,
+        card_bytes: Option<usize>,
+    ) -> Result<(), Mistake> {
         let (mut on_host, mut on_card) = (0, 0);
         for (buffer, declared) in self.buffers.iter().zip(&kernels.buffers) {
             on_host += buffer.allocated_bytes();
             on_card += if buffer.memory == Memory::Pinned { 0 } else { buffer.allocated_bytes() };
             if let Some(room) = card_bytes.filter(|&room| on_card > room) {
                 return Err(too_large(declared, &buffer.ty, "the GPU's ", room));
-            } else if on_host > host_room {
-                return Err(too_large(declared, &buffer.ty, "", host_room)
+            } else if on_host > host_memory_limit {
+                return Err(too_large(declared, &buffer.ty, "", host_memory_limit)
                     .help("a trial's buffers may fill a quarter of the host's free memory"));
             }
         }
@@ -178,13 +183,13 @@ fn checks(trial: &Trial, kernels: &Kernels, scope: &Scope<'_>, mistakes: &mut Mi
     let mut checks: Vec<_> = kernels.buffers.iter().map(by_default).collect();
     for expectation in &trial.variant.expectations {
         let (target, name) = (&expectation.target, &expectation.target.name);
-        match (scope.buffer(&name.value), &expectation.truth) {
-            (Some(index), truth)
-                if truth.variant().is_some_and(|name| Some(&name.value) == trial.variant.name.as_ref()) =>
+        match (scope.buffer(&name.value), &expectation.oracle) {
+            (Some(index), oracle)
+                if oracle.variant().is_some_and(|name| Some(&name.value) == trial.variant.name.as_ref()) =>
             {
                 checks[index] = Check::Exempt
             }
-            (Some(index), Truth::Values(values)) => {
+            (Some(index), Oracle::Values(values)) => {
                 let source = Source::bind(trial, scope, target, values, &scope.buffers[index].ty, Purpose::Expectation);
                 if let Some(source) = mistakes.keep(source) {
                     checks[index] = Check::Equals(source.into(), expectation.tolerance);

@@ -3,7 +3,7 @@
 mod arguments;
 mod data;
 mod program;
-mod reference;
+mod script;
 mod signature;
 mod source;
 mod steps;
@@ -13,18 +13,15 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 pub use data::{Check, Data};
 pub use program::{FileCheck, Invocation, Printed};
+use serde::{Deserialize, Serialize};
 pub use signature::{Interface, scalar};
-
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
 use warpcheck_sim::LaunchConfig;
 
 use crate::array::{ArrayType, Element};
 use crate::case::{Memory, Sampling};
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind, Location};
 
 /// All that a worker needs to run a kernel trial, besides the arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]

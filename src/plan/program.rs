@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use warpcheck_diagnostics::Location;
+
 use super::source::{Source, StoredArray};
 use crate::array::{Array, ArrayType, Element};
-use crate::case::{Expectation, Program, Tolerance, Trial, Truth, Values, WrittenType};
-use crate::expr::{Context, Leeway, Purpose, Scope, Target};
-use crate::mistake::{Mistake, Mistakes, Text};
-use warpcheck_diagnostics::Location;
+use crate::case::{Expectation, Oracle, Program, Tolerance, Trial, Values, WrittenType};
+use crate::error::{Mistake, Mistakes, Text};
+use crate::expr::{Context, IndexedName, Leeway, Purpose, Scope};
 
 pub struct Invocation<'a> {
     /// Its `argv[0]`, which keeps the build cache's path out of what it prints.
@@ -30,7 +31,7 @@ pub struct FileCheck<'a> {
     pub name: String,
     pub tolerance: Option<Tolerance>,
     trial: &'a Trial,
-    target: &'a Target,
+    target: &'a IndexedName,
     values: &'a Values,
     /// What the case states, or a file of expected values holds.
     stored: Option<ArrayType>,
@@ -47,19 +48,19 @@ impl<'a> Invocation<'a> {
         let first = trial.variant.build.sources.first().map(|source| Path::new(&source.value));
         let name = format!("./{}", first.and_then(Path::file_stem).unwrap_or_default().display());
         let mut invocation = Invocation { name, args, stdin, inputs, stdout: None, files: Vec::new() };
-        for Expectation { target, truth, ty, tolerance } in &trial.variant.expectations {
-            match truth {
-                _ if truth.variant().is_some_and(|name| Some(&name.value) == trial.variant.name.as_ref()) => {}
-                Truth::PrintedBy(name) => {
+        for Expectation { target, oracle, ty, tolerance } in &trial.variant.expectations {
+            match oracle {
+                _ if oracle.variant().is_some_and(|name| Some(&name.value) == trial.variant.name.as_ref()) => {}
+                Oracle::PrintedBy(name) => {
                     invocation.stdout = Some((Printed::ByVariant(name.value.clone()), *tolerance))
                 }
-                Truth::Printed(text) => invocation.stdout = Some((Printed::Text(text.value.clone()), *tolerance)),
-                Truth::PrintedInFile(path) => {
+                Oracle::Printed(text) => invocation.stdout = Some((Printed::Text(text.value.clone()), *tolerance)),
+                Oracle::PrintedInFile(path) => {
                     invocation.stdout = mistakes
                         .keep(trial.substitute(path).and_then(|path| read_text(&path)))
                         .map(|text| (Printed::Text(text), *tolerance));
                 }
-                Truth::Values(values) => invocation.files.extend(mistakes.keep(FileCheck::bind(
+                Oracle::Values(values) => invocation.files.extend(mistakes.keep(FileCheck::bind(
                     trial,
                     target,
                     (values, ty.as_ref()),
@@ -77,7 +78,7 @@ fn input(text: &Text) -> Result<(String, PathBuf), Mistake> {
     fs::File::open(&path)
         .and_then(|mut file| std::io::Read::read(&mut file, &mut [0]))
         .map_err(|cause| Mistake::new(&text.span, format!("cannot read `{}`: {cause}", text.value)))?;
-    let name = if crate::paths::stays_inside(text.value.as_ref()) {
+    let name = if crate::output::paths::stays_inside(text.value.as_ref()) {
         text.value.clone()
     } else {
         path.file_name().unwrap_or_default().display().to_string()
@@ -94,12 +95,12 @@ fn read_text(path: &Text) -> Result<String, Mistake> {
 impl<'a> FileCheck<'a> {
     fn bind(
         trial: &'a Trial,
-        target: &'a Target,
+        target: &'a IndexedName,
         (values, ty): (&'a Values, Option<&WrittenType>),
         tolerance: Option<Tolerance>,
     ) -> Result<Self, Mistake> {
         let name = trial.substitute(&target.name)?.value;
-        if !(crate::paths::stays_inside(name.as_ref()) && name.ends_with(".npy")) {
+        if !(crate::output::paths::stays_inside(name.as_ref()) && name.ends_with(".npy")) {
             return Err(crate::case::stray(&target.name, "output", ["stdout"])
                 .help("expect `stdout`, or an .npy file in the program's own folder"));
         }

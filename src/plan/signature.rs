@@ -2,10 +2,12 @@
 //!
 //! PTX gives only the parameters' sizes. Their C++ types come from the mangled name, where there is one.
 
-use crate::array::Element;
-use crate::{declarations, toolkit};
 use warpcheck_diagnostics::words;
 use warpcheck_ptx::{self as ptx, Operand, Space, Type, readable_name};
+
+use crate::array::Element;
+use crate::toolkit;
+use crate::toolkit::declarations;
 
 #[derive(Debug)]
 pub struct Interface {
@@ -25,12 +27,12 @@ pub(super) struct Signature {
 #[derive(Debug)]
 pub(super) struct Parameter {
     pub bytes: usize,
-    pub takes: Takes,
+    pub kind: ParameterKind,
     pub spelling: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Takes {
+pub(super) enum ParameterKind {
     /// With the pointee's type, unless anything may be meant.
     Pointer(Option<Element>),
     Number(Element),
@@ -59,7 +61,14 @@ impl Interface {
             let mut parts = name.split_once('<')?.1.strip_suffix('>')?.trim().splitn(5, ", ");
             let mut number = || parts.next()?.parse::<usize>().ok();
             let (place, bytes, is_struct) = ([number()?, number()?], number()?, number()? == 1);
-            Some((place, Parameter::named(parts.next()?, bytes, if is_struct { Takes::Struct } else { Takes::Word })))
+            Some((
+                place,
+                Parameter::named(
+                    parts.next()?,
+                    bytes,
+                    if is_struct { ParameterKind::Struct } else { ParameterKind::Word },
+                ),
+            ))
         };
         Interface { host_parameters: symbols.iter().filter_map(parameter).collect(), ..self }
     }
@@ -101,28 +110,30 @@ impl Signature {
 impl Parameter {
     fn of(param: &ptx::Variable, cpp_type: Option<&str>) -> Parameter {
         let bytes = param.bytes() as usize;
-        let takes = match param.ty {
-            _ if param.is_array => Takes::Struct,
-            Type::F32 => Takes::Number(Element::F32),
-            Type::F64 => Takes::Number(Element::F64),
-            Type::B8 | Type::B16 | Type::B32 | Type::B64 => Takes::Bits,
-            _ => Takes::Word,
+        let kind = match param.ty {
+            _ if param.is_array => ParameterKind::Struct,
+            Type::F32 => ParameterKind::Number(Element::F32),
+            Type::F64 => ParameterKind::Number(Element::F64),
+            Type::B8 | Type::B16 | Type::B32 | Type::B64 => ParameterKind::Bits,
+            _ => ParameterKind::Word,
         };
-        match (cpp_type, takes) {
-            (Some(cpp_type), _) => Parameter::named(cpp_type, bytes, takes),
-            (None, Takes::Struct | Takes::Bits) => Parameter { bytes, takes, spelling: format!("{bytes} bytes") },
-            (None, _) => Parameter { bytes, takes, spelling: param.ty.to_string() },
+        match (cpp_type, kind) {
+            (Some(cpp_type), _) => Parameter::named(cpp_type, bytes, kind),
+            (None, ParameterKind::Struct | ParameterKind::Bits) => {
+                Parameter { bytes, kind, spelling: format!("{bytes} bytes") }
+            }
+            (None, _) => Parameter { bytes, kind, spelling: param.ty.to_string() },
         }
     }
 
-    fn named(cpp_type: &str, bytes: usize, otherwise: Takes) -> Parameter {
-        let takes = match &*cpp_type.replace(" const", "").replace(" volatile", "").replace(" restrict", "") {
-            pointer if pointer.ends_with('*') || pointer.contains("(*)") => Takes::Pointer(pointee(pointer)),
+    fn named(cpp_type: &str, bytes: usize, otherwise: ParameterKind) -> Parameter {
+        let kind = match &*cpp_type.replace(" const", "").replace(" volatile", "").replace(" restrict", "") {
+            pointer if pointer.ends_with('*') || pointer.contains("(*)") => ParameterKind::Pointer(pointee(pointer)),
             // Texture and surface objects are of this type, and so is many a pointer in disguise.
-            "unsigned long long" => Takes::Word,
-            other => scalar(other).filter(|element| element.size() == bytes).map_or(otherwise, Takes::Number),
+            "unsigned long long" => ParameterKind::Word,
+            other => scalar(other).filter(|element| element.size() == bytes).map_or(otherwise, ParameterKind::Number),
         };
-        Parameter { bytes, takes, spelling: cpp_type.to_owned() }
+        Parameter { bytes, kind, spelling: cpp_type.to_owned() }
     }
 }
 

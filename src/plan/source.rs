@@ -1,12 +1,13 @@
 //! Where an array's values come from: a formula, a list, a file or a command.
 
-use super::reference::Reference;
-use crate::array::file::{self, Wanted};
+use warpcheck_diagnostics::words;
+
+use super::script::ReferenceScript;
+use crate::array::file::{self, Hints};
 use crate::array::{Array, ArrayType, Element, Number};
 use crate::case::{Trial, Values};
-use crate::expr::{Context, Expr, Form, Formula, Leeway, Purpose, Scope, Target};
-use crate::mistake::{Mistake, Span, Text};
-use warpcheck_diagnostics::words;
+use crate::error::{Mistake, Span, Text};
+use crate::expr::{Context, Expr, Form, Formula, IndexedName, Leeway, Purpose, Scope};
 
 pub struct Source {
     origin: Origin,
@@ -19,7 +20,7 @@ enum Origin {
     Formula(Formula),
     List(Vec<Number>),
     File(StoredArray),
-    Command(Reference),
+    Command(ReferenceScript),
     Variant(String),
 }
 
@@ -27,7 +28,7 @@ impl Source {
     pub fn bind(
         trial: &Trial,
         scope: &Scope<'_>,
-        target: &Target,
+        target: &IndexedName,
         values: &Values,
         ty: &ArrayType,
         purpose: Purpose,
@@ -51,7 +52,7 @@ impl Source {
             }
             Values::Variant(name) => (Origin::Variant(name.value.clone()), &name.span),
             Values::Command(words, span) => {
-                (Origin::Command(Reference::bind(trial, scope, &target.name.value, words, span)?), span)
+                (Origin::Command(ReferenceScript::bind(trial, scope, &target.name.value, words, span)?), span)
             }
         };
         Ok(Source { origin, ty: ty.clone(), purpose, span: span.clone() })
@@ -110,7 +111,7 @@ pub struct StoredArray {
 }
 
 impl StoredArray {
-    pub fn bind(trial: &Trial, target: &Target, path: &Text, name: Option<&Text>) -> Result<StoredArray, Mistake> {
+    pub fn bind(trial: &Trial, target: &IndexedName, path: &Text, name: Option<&Text>) -> Result<StoredArray, Mistake> {
         let name = name.map(|name| trial.substitute(name)).transpose()?.map(|name| name.value);
         Ok(StoredArray { path: trial.substitute(path)?, name, buffer: target.name.value.clone() })
     }
@@ -121,7 +122,7 @@ impl StoredArray {
 
     pub fn read(&self, like: Option<&ArrayType>) -> Result<Array, Mistake> {
         let (element, shape) = (like.map(|ty| ty.element), like.map(|ty| &*ty.shape));
-        let wanted = Wanted { name: self.name.as_deref(), usual_name: Some(&self.buffer), element, shape };
+        let wanted = Hints { name: self.name.as_deref(), usual_name: Some(&self.buffer), element, shape };
         let unreadable = |cause| Mistake::new(&self.path.span, format!("cannot read `{}`: {cause}", self.path.value));
         file::read(&self.path.path(), wanted).map_err(unreadable)
     }

@@ -1,12 +1,13 @@
 //! The half of a kernel trial that needs the build: its statements, and its buffers that are variables.
 
+use warpcheck_diagnostics::words;
+
 use super::arguments::Binder;
 use super::signature::{Interface, Signature};
 use super::{Call, Code, Data, Launch, Plan, Step, Storage};
 use crate::case::{self, Kernels, Memory, Statement, Trial};
+use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr::{Expr, Form, Scope};
-use crate::mistake::{Mistake, Mistakes, Span, Text};
-use warpcheck_diagnostics::words;
 
 impl Plan {
     /// `instances` are the templates that the build instantiated.

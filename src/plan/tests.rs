@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use super::*;
 use crate::case::Subject;
 use crate::case::tests::{pointed, trials};
-use crate::mistake::Mistakes;
+use crate::error::Mistakes;
 
 const PTX: &str = ".version 8.0 .target sm_80 .address_size 64
 .const .align 4 .b8 weights[16];

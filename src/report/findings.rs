@@ -1,9 +1,7 @@
 //! A finding as a compiler would show it.
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
-
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Location, Note, Severity};
+use warpcheck_diagnostics::{Finding, Location, Note, Severity, words};
 
 /// One line: `error[mismatch]: ...`.
 pub fn headline(finding: &Finding) -> String {

@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use super::{Report, problems};
 use warpcheck_diagnostics::Severity;
+
+use super::{Report, problems};
 
 fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
@@ -35,6 +36,6 @@ pub fn add_summary(markdown: &str) {
     if let Err(cause) =
         fs::File::options().create(true).append(true).open(path).and_then(|mut file| writeln!(file, "{markdown}"))
     {
-        crate::console::remark(format!("warning: cannot write the job's summary: {cause}"));
+        crate::output::console::print_to_stderr(format!("warning: cannot write the job's summary: {cause}"));
     }
 }

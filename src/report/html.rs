@@ -23,9 +23,9 @@ pub fn page(data: &Value) -> String {
 pub fn render(report: &Report) -> String {
     page(&json!({
         "report": report,
-        "summary": crate::console::plain(&terminal::summary(report)),
+        "summary": crate::output::console::plain(&terminal::summary(report)),
         "witnesses": terminal::witnesses(report),
         "coverage": terminal::coverage(report),
-        "shortfalls": terminal::shortfalls(report).iter().map(|line| crate::console::plain(line)).collect::<Value>(),
+        "shortfalls": terminal::shortfalls(report).iter().map(|line| crate::output::console::plain(line)).collect::<Value>(),
     }))
 }

@@ -11,7 +11,7 @@ use crate::judge::Verdict;
 fn text(words: &str) -> String {
     let is_illegal =
         |each: char| (each.is_control() && !"\n\t".contains(each)) || matches!(each, '\u{fffe}' | '\u{ffff}');
-    escape(crate::console::plain(words).replace(is_illegal, "\u{fffd}")).into_owned()
+    escape(crate::output::console::plain(words).replace(is_illegal, "\u{fffd}")).into_owned()
 }
 
 fn test_case(case: &str, trial: &TrialReport) -> String {

@@ -1,8 +1,8 @@
 //! The report as a short summary in Markdown.
 
+use warpcheck_diagnostics::{Severity, words};
+
 use super::{Report, problems, terminal};
-use warpcheck_diagnostics::Severity;
-use warpcheck_diagnostics::words;
 
 /// GitHub takes 1 MiB of summary.
 const MOST_ROWS: usize = 50;
@@ -16,7 +16,7 @@ pub fn text(words: &str) -> String {
         _ if each.is_control() => " ".into(),
         _ => each.into(),
     };
-    words::clipped(&crate::console::plain(words), 1000).chars().map(escaped).collect()
+    words::clipped(&crate::output::console::plain(words), 1000).chars().map(escaped).collect()
 }
 
 pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {

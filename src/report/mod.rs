@@ -16,14 +16,14 @@ use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::{Finding, Kind, Location, Note, Witness};
 
 use crate::case::{Compiler, Load};
 use crate::engine::{Engine, Resources};
-use crate::exit::{Doing, Error, Exit, Result};
-use crate::judge::{Diff, Verdict};
-use crate::paths;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind, Location, Note};
+use crate::error::{Doing, Error, Exit, Result};
+use crate::judge::Verdict;
+use crate::output::paths;
+use crate::values::Diff;
 
 pub const SCHEMA: u32 = 1;
 pub const JSON_FILE: &str = "report.json";
@@ -181,7 +181,7 @@ impl Report {
             schema: SCHEMA,
             environment,
             exit,
-            incomplete: crate::interrupt::has_come(),
+            incomplete: crate::process::interrupt::is_requested(),
             trials,
             mistakes: Vec::new(),
             files: None,
@@ -255,8 +255,8 @@ impl Report {
     }
 }
 
-impl From<&crate::mistake::Mistake> for MistakeReport {
-    fn from(mistake: &crate::mistake::Mistake) -> Self {
+impl From<&crate::error::Mistake> for MistakeReport {
+    fn from(mistake: &crate::error::Mistake) -> Self {
         MistakeReport {
             message: mistake.message.clone(),
             location: mistake.span.location(),

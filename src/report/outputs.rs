@@ -1,9 +1,9 @@
 //! The numeric diff as tables.
 
 use comfy_table::{Table, presets};
-
-use crate::judge::Diff;
 use warpcheck_diagnostics::words::{brief, grouped};
+
+use crate::values::Diff;
 
 pub fn table(header: impl Into<comfy_table::Row>) -> Table {
     let mut table = Table::new();

@@ -1,11 +1,10 @@
 //! What needs attention in a report, line by line, for the views that point into sources.
 
 use indexmap::IndexMap;
+use warpcheck_diagnostics::{Location, Severity, words};
 
 use super::Report;
 use crate::judge::Verdict;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Location, Severity};
 
 pub struct Problem<'a> {
     /// A kind of finding, or what else went wrong.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use warpcheck_diagnostics::Location;
 
 use super::problems::{self, Problem};
 use super::{Report, terminal};
-use warpcheck_diagnostics::Location;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 

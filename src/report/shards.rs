@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::words;
 
 use super::{Environment, Report};
-use crate::exit::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::judge::Verdict;
-use warpcheck_diagnostics::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {

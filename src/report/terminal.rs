@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use anstyle::{AnsiColor, Style};
 use indexmap::{IndexMap, IndexSet};
 use strum::VariantArray;
+use warpcheck_diagnostics::{Finding, Kind, Severity, Sight, Witness, words};
 
 pub use super::outputs::table;
 use super::{Report, TrialReport, findings, outputs};
 use crate::judge::Verdict;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Kind, Severity};
-use warpcheck_diagnostics::{Sight, Witness};
+use crate::output::words::last_lines;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -171,7 +170,7 @@ fn printed(trial: &TrialReport, most_lines: usize) -> impl Iterator<Item = Strin
         let harmless =
             text.replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}");
         let part = if text.trim_end().lines().count() > most_lines { "the end of its" } else { "its" };
-        format!("{part} {stream}:\n  {}", words::last_lines(&harmless, most_lines).replace('\n', "\n  "))
+        format!("{part} {stream}:\n  {}", last_lines(&harmless, most_lines).replace('\n', "\n  "))
     })
 }
 

@@ -1,13 +1,14 @@
 //! Runs a suite once for each toolkit, each way of loading and each card that was asked for.
 
 use indexmap::IndexSet;
-
-use super::{Machine, Options, Progress, Suite};
-use crate::case::{Load, LoadChoice, ToolkitChoice, Trial};
-use crate::exit::{Error, Exit, Result};
-use crate::mistake::Mistakes;
-use crate::report::{Report, Setup};
 use warpcheck_diagnostics::words;
+
+use crate::case::{Load, LoadChoice, ToolkitChoice, Trial};
+use crate::error::{Error, Exit, Mistakes, Result};
+use crate::machine::Machine;
+use crate::process::Progress;
+use crate::report::{Report, Setup};
+use crate::suite::{Options, Suite};
 
 /// Each with what tells it from the others.
 pub fn columns(options: &Options, machine: &Machine) -> Result<Vec<(Options, Machine)>> {
@@ -16,8 +17,8 @@ pub fn columns(options: &Options, machine: &Machine) -> Result<Vec<(Options, Mac
             "`--each-gpu` and `--load` need a working GPU; `warpcheck doctor` says what is here",
         ));
     }
-    let toolkits: Vec<_> = match (&options.toolkits[..], &options.bundle) {
-        ([], Some(bundle)) => bundle.toolkits().map(|version| Some(ToolkitChoice::Version(version))).collect(),
+    let toolkits: Vec<_> = match (&options.toolkits[..], &options.archive) {
+        ([], Some(archive)) => archive.toolkits().map(|version| Some(ToolkitChoice::Version(version))).collect(),
         ([], None) => vec![None],
         (given, _) => given.iter().cloned().map(Some).collect(),
     };
@@ -67,7 +68,8 @@ pub fn run(suite: &Suite, machine: &Machine, progress: &Progress) -> Result<(Rep
     let (mut reports, mut mistakes) = (Vec::new(), Mistakes::default());
     for (options, mut machine) in columns {
         // A trial that pins its toolkit, or is compiled already, is the same under each.
-        let is_new = |trial: &&Trial| options.setup.toolkit == first_toolkit || super::follows_the_toolkit(trial);
+        let is_new =
+            |trial: &&Trial| options.setup.toolkit == first_toolkit || crate::prepare::follows_the_toolkit(trial);
         let trials = suite.trials.iter().filter(is_new).cloned().collect();
         let (report, more) = super::run(
             &Suite { mistakes: suite.mistakes.clone(), ..Suite::of_trials(trials, options) },

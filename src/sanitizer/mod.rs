@@ -11,14 +11,12 @@ use std::time::Duration;
 use std::{fs, io};
 
 use tempfile::TempDir;
-
 pub use translate::PlacedBuffer;
+use warpcheck_diagnostics::{Ending, Finding, Witness, words};
 
-use crate::paths;
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::Finding;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::words;
+use crate::output::paths;
+use crate::output::words::last_lines;
+use crate::process;
 
 pub const TOOLS: [Witness; 4] = [Witness::Memcheck, Witness::Racecheck, Witness::Synccheck, Witness::Initcheck];
 
@@ -42,7 +40,7 @@ pub struct Sanitizer {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Target {
+pub enum Application {
     /// A worker, whose own calls and allocations are not under test.
     Worker,
     Program {
@@ -70,8 +68,8 @@ impl Sanitizer {
     }
 
     /// A command that still needs the target's own appended.
-    pub fn watch(&self, tool: Witness, target: Target) -> io::Result<(Command, Watch)> {
-        let watch = Watch { folder: TempDir::with_prefix("warpcheck")?, tool };
+    pub fn watch(&self, tool: Witness, application: Application) -> io::Result<(Command, ToolRun)> {
+        let watch = ToolRun { folder: TempDir::with_prefix("warpcheck")?, tool };
         let escaped = |path: PathBuf| path.display().to_string().replace('%', "%%");
         let mut command = Command::new(&self.executable);
         command.args([
@@ -86,19 +84,23 @@ impl Sanitizer {
         if tool == Witness::Memcheck {
             command.args(["--padding", "512"]);
         }
-        let (minds_the_host, uses_graphs) = match target {
-            Target::Worker => (false, None),
-            Target::Program { is_host_checked, uses_graphs } => (!is_host_checked, Some(uses_graphs)),
-            Target::Command { uses_graphs } => (false, Some(uses_graphs)),
+        let (checks_host_code, uses_graphs) = match application {
+            Application::Worker => (false, None),
+            Application::Program { is_host_checked, uses_graphs } => (!is_host_checked, Some(uses_graphs)),
+            Application::Command { uses_graphs } => (false, Some(uses_graphs)),
         };
         if let (Witness::Memcheck, Some(uses_graphs)) = (tool, uses_graphs) {
-            command.args(["--leak-check", if minds_the_host { "full" } else { "no" }]);
+            command.args(["--leak-check", if checks_host_code { "full" } else { "no" }]);
             command.args(["--track-stream-ordered-races", if uses_graphs { "no" } else { "all" }]);
         }
-        command.args(match (tool, target) {
-            (Witness::Memcheck, Target::Worker) => &["--report-api-errors", "no", "--show-backtrace", "device"][..],
-            (Witness::Initcheck, Target::Worker) => &["--check-api-memory-access", "no", "--show-backtrace", "device"],
-            (Witness::Initcheck, _) if !minds_the_host => &["--check-api-memory-access", "no"],
+        command.args(match (tool, application) {
+            (Witness::Memcheck, Application::Worker) => {
+                &["--report-api-errors", "no", "--show-backtrace", "device"][..]
+            }
+            (Witness::Initcheck, Application::Worker) => {
+                &["--check-api-memory-access", "no", "--show-backtrace", "device"]
+            }
+            (Witness::Initcheck, _) if !checks_host_code => &["--check-api-memory-access", "no"],
             _ => &[],
         });
         Ok((command, watch))
@@ -106,12 +108,12 @@ impl Sanitizer {
 }
 
 /// One run of one tool.
-pub struct Watch {
+pub struct ToolRun {
     folder: TempDir,
     tool: Witness,
 }
 
-impl Watch {
+impl ToolRun {
     fn xml(&self) -> PathBuf {
         self.folder.path().join("records.xml")
     }
@@ -128,10 +130,7 @@ impl Watch {
         let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         let log = read(self.log());
         if log.is_empty() {
-            return Err(paths::relative_in(&format!(
-                "it {ending} and wrote no log: {}",
-                words::last_lines(printed, 3)
-            )));
+            return Err(paths::relative_in(&format!("it {ending} and wrote no log: {}", last_lines(printed, 3))));
         }
         interpret(self.tool, &log, &read(self.xml()), buffers).map_err(|reason| paths::relative_in(&reason))
     }

@@ -4,13 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness, frames, words};
 
 use super::records::{Access, Frame, Index, Record};
 use crate::plan::Buffer;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::frames;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Kind, Location};
 
 /// The runtime's statuses that every later call repeats once a kernel has faulted.
 const STICKY_STATUSES: &[u32] = &[700, 702, 710, 714, 715, 716, 717, 718, 719];
@@ -77,7 +74,7 @@ impl Translator<'_> {
         let device_frames = || record.place.iter().chain(&record.device_stack.frame);
         let kernel = device_frames().last().map_or("a kernel".into(), |frame| format!("`{}`", frame.func));
         let bytes = |size: Option<u64>| words::count(size.unwrap_or_default() as usize, "byte");
-        let said = format!("{} {}", what.text, what.exception).trim().to_lowercase();
+        let description = format!("{} {}", what.text, what.exception).trim().to_lowercase();
         let (kind, message) = match &*record.kind {
             "Precise" => {
                 let verb = if what.direction == "atomic" { "updates".into() } else { format!("{}s", what.direction) };
@@ -85,10 +82,12 @@ impl Translator<'_> {
                 match &*what.error {
                     "misaligned" => (Kind::Misaligned, format!("{access} at a misaligned address")),
                     "out of bounds" => (Kind::OutOfBounds, format!("{access} out of bounds")),
-                    _ => (kind_in(&said).unwrap_or(Kind::OutOfBounds), format!("{kernel}: {}", what.text)),
+                    _ => (kind_named_in(&description).unwrap_or(Kind::OutOfBounds), format!("{kernel}: {}", what.text)),
                 }
             }
-            "Imprecise" => (kind_in(&said).unwrap_or(Kind::Crash), format!("a kernel stopped with \"{said}\"")),
+            "Imprecise" => {
+                (kind_named_in(&description).unwrap_or(Kind::Crash), format!("a kernel stopped with \"{description}\""))
+            }
             "Initcheck" => {
                 (Kind::UninitializedRead, format!("{kernel} reads {} that nothing has written", bytes(what.size)))
             }
@@ -107,15 +106,16 @@ impl Translator<'_> {
                     api if api.contains("Free") => Kind::InvalidFree,
                     _ => Kind::ApiError,
                 };
-                let told = if what.api.is_empty() {
+                let message = if what.api.is_empty() {
                     what.text.clone()
                 } else {
                     format!("{} fails with {}: {}", what.api, what.error, what.message)
                 };
-                (kind, told)
+                (kind, message)
             }
             other => (
-                kind_in(&said).ok_or_else(|| format!("it wrote a record of the unknown kind {other}: {said}"))?,
+                kind_named_in(&description)
+                    .ok_or_else(|| format!("it wrote a record of the unknown kind {other}: {description}"))?,
                 what.text.clone(),
             ),
         };
@@ -155,12 +155,12 @@ impl Translator<'_> {
             return String::new();
         };
         let address = u64::from_str_radix(what.address.trim_start_matches("0x"), 16).ok();
-        let target = address.filter(|_| what.text.contains("__global__")).and_then(|address| self.name_of(address));
+        let element = address.filter(|_| what.text.contains("__global__")).and_then(|address| self.name_of(address));
         format!(
             "for example thread {} of block {}{}",
             show(thread),
             show(block),
-            target.map(|target| format!(", at {target}")).unwrap_or_default()
+            element.map(|element| format!(", at {element}")).unwrap_or_default()
         )
     }
 
@@ -180,7 +180,7 @@ fn callers(stack: &[Frame]) -> &[Frame] {
     frames::beyond_stubs(stack, |frame| frame.func.contains("__device_stub")).unwrap_or(stack)
 }
 
-fn kind_in(said: &str) -> Option<Kind> {
+fn kind_named_in(description: &str) -> Option<Kind> {
     const SIGNS: &[(&str, Kind)] = &[
         ("assert", Kind::Assertion),
         ("misaligned", Kind::Misaligned),
@@ -192,5 +192,5 @@ fn kind_in(said: &str) -> Option<Kind> {
         ("uninitialized", Kind::UninitializedRead),
         ("deadlock", Kind::Deadlock),
     ];
-    SIGNS.iter().find(|(sign, _)| said.contains(sign)).map(|&(_, kind)| kind)
+    SIGNS.iter().find(|(sign, _)| description.contains(sign)).map(|&(_, kind)| kind)
 }

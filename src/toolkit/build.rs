@@ -6,14 +6,14 @@ use std::time::Duration;
 use std::{env, fs};
 
 use tempfile::TempDir;
+use warpcheck_diagnostics::Finding;
 
 use super::cache::{Cache, WRITING};
 use super::logs::{lack_of_nvrtc, rejection};
 use super::recipe::Product;
-use super::{Program, Recipe, Target, Toolkit, includes, launchers, nvcc, nvrtc, old_apis, program, shim};
+use super::{CompileTarget, Program, Recipe, Toolkit, includes, launchers, nvcc, nvrtc, old_apis, program, shim};
 use crate::case::{Arch, Compiler, Version};
-use crate::exit::{Doing, Error};
-use warpcheck_diagnostics::Finding;
+use crate::error::{Doing, Error};
 
 pub(super) const PTX: &str = "module.ptx";
 pub(super) const CUBIN: &str = "module.cubin";
@@ -67,7 +67,7 @@ impl From<Error> for BuildFailure {
 pub(super) struct Compilation<'a> {
     pub recipe: &'a Recipe,
     pub toolkit: &'a Toolkit,
-    pub target: Target,
+    pub target: CompileTarget,
     pub scratch: &'a Path,
     pub products: &'a Path,
 }
@@ -104,7 +104,7 @@ impl Build {
     }
 }
 
-pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Result<Build, BuildFailure> {
+pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Result<Build, BuildFailure> {
     let found = |folder: &Path, (compiler, arch), _uncached| {
         let (version, flags, instances) =
             (toolkit.version.clone(), recipe.units[0].shown_flags(), recipe.instances.clone());
@@ -171,13 +171,13 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
 }
 
 /// A compiler whose disk is full may complain of anything, or of the source.
-fn check_room(scratch: &Path) -> crate::exit::Result<()> {
+fn check_room(scratch: &Path) -> crate::error::Result<()> {
     const AMPLE_BYTES: usize = 16 << 20;
     fs::write(scratch.join("room"), vec![0; AMPLE_BYTES]).doing(WRITING)
 }
 
 /// Nothing when the inputs cannot all be known, as with a linked library.
-fn key(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Option<blake3::Hash> {
+fn key(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Option<blake3::Hash> {
     let files = includes::scan(recipe).filter(|_| !recipe.links_libraries())?;
     let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
     let compilers = [&toolkit.nvrtc, &toolkit.nvcc].map(|file| file.as_ref().and_then(stamp));
@@ -200,10 +200,10 @@ fn key(recipe: &Recipe, toolkit: &Toolkit, target: Target) -> Option<blake3::Has
 }
 
 /// The architecture to compile for, of those that a compiler supports, and whether to make machine code.
-pub(super) fn choose_arch(target: Target, supported: &[u32]) -> Result<(u32, bool), String> {
-    let (Target::Gpu(wanted) | Target::Virtual(wanted)) = target;
+pub(super) fn choose_arch(target: CompileTarget, supported: &[u32]) -> Result<(u32, bool), String> {
+    let (CompileTarget::Gpu(wanted) | CompileTarget::Virtual(wanted)) = target;
     match supported.iter().copied().filter(|&arch| arch <= wanted.0).max() {
-        Some(arch) => Ok((arch, target == Target::Gpu(Arch(arch)))),
+        Some(arch) => Ok((arch, target == CompileTarget::Gpu(Arch(arch)))),
         None => Err(format!("this toolkit no longer supports {wanted}; choose an older one with --toolkit")),
     }
 }

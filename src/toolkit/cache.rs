@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::case::{Arch, Compiler};
-use crate::exit::{Doing, Result};
+use crate::error::{Doing, Result};
 
 pub const MANIFEST: &str = "manifest.json";
 pub const WRITING: &str = "write to the build cache";

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
+use warpcheck_diagnostics::{relative_path, words};
 
 use super::includes::included_names;
 use super::recipe::{RELOCATABLE, Unit};
-use crate::paths;
-use warpcheck_diagnostics::words;
 
 /// Flags that choose the output, the architecture or which warnings are fatal, all of which are the harness's to say.
 /// These take a value, attached with `=` or in the next word.
@@ -81,8 +80,8 @@ impl Database {
         };
         let includer = || self.0.iter().filter(|_| is_header).find(includes_it).map(|(_, entry)| entry);
         let entry = self.0.get(source).or_else(includer).ok_or_else(|| {
-            let listed = words::clipped(&words::joined(self.0.keys().map(|file| paths::relative(file))), 300);
-            format!("it has no command for {}, only for: {listed}", paths::relative(source))
+            let listed = words::clipped(&words::joined(self.0.keys().map(|file| relative_path(file))), 300);
+            format!("it has no command for {}, only for: {listed}", relative_path(source))
         })?;
         entry.unit()
     }

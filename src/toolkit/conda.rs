@@ -4,12 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use warpcheck_diagnostics::Ending;
+
 use super::Toolkit;
 use super::install::DOWNLOAD_LIMIT;
 use crate::case::Version;
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words::last_lines;
+use crate::process;
 
 const MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
@@ -34,7 +36,7 @@ pub(super) fn fetch(wanted: &Version, staging: &Path, root: &Path, progress: &dy
         Error::could_not_check(format!("CUDA {wanted} comes from conda-forge; put micromamba, mamba or conda on PATH"))
     })?;
     if finished.ending != Ending::SUCCESS {
-        let complaint = words::last_lines(&(finished.stdout + &finished.stderr), 8);
+        let complaint = last_lines(&(finished.stdout + &finished.stderr), 8);
         return Err(Error::could_not_check(format!("conda-forge could not give CUDA {wanted}:\n{complaint}")));
     }
     if prefix != root {

@@ -1,19 +1,21 @@
 //! Installs a toolkit from NVIDIA's wheels, by way of pip, or from conda-forge.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use walkdir::WalkDir;
+use warpcheck_diagnostics::Ending;
 
 use super::locate::VERSION_FILE;
 use super::{Toolkit, conda};
 use crate::case::Version;
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words::last_lines;
+use crate::process;
 
 pub(super) const DOWNLOAD_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -151,7 +153,7 @@ fn fetch(requirement: &str, staging: &Path, root: &Path) -> Result<Version> {
     pip.args(["--disable-pip-version-check", "--target"]).arg(&unpacked).arg(requirement);
     let finished = process::run(pip, DOWNLOAD_LIMIT).doing("run python3, whose pip fetches the toolkit")?;
     if finished.ending != Ending::SUCCESS {
-        let complaint = words::last_lines(&finished.stderr, 6);
+        let complaint = last_lines(&finished.stderr, 6);
         return Err(Error::could_not_check(format!("pip could not fetch {requirement}:\n{complaint}")));
     }
     let unpacking = format!("unpack {requirement}");

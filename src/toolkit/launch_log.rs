@@ -4,11 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use warpcheck_diagnostics::Ending;
+
 use super::build::COMPILE_LIMIT;
 use super::cache::{Cache, WRITING};
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words::last_lines;
+use crate::process;
 
 const SOURCE: &str = include_str!("launch_log.cpp");
 const LIBRARY: &str = "launch_log.so";
@@ -50,11 +52,7 @@ fn compile(scratch: &Path, library: &Path) -> Result<()> {
     command.args(["-std=c++17", "-O2", "-shared", "-fPIC", "-o"]).arg(library).arg(source).arg("-ldl");
     let finished = process::run(command, COMPILE_LIMIT).doing("run g++, which builds the proof that a kernel ran")?;
     if finished.ending != Ending::SUCCESS {
-        return Err(Error::could_not_check(format!(
-            "g++ {}: {}",
-            finished.ending,
-            words::last_lines(&finished.stderr, 6)
-        )));
+        return Err(Error::could_not_check(format!("g++ {}: {}", finished.ending, last_lines(&finished.stderr, 6))));
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use object::{Object, ObjectSymbol};
 
 use crate::array::Element;
-use crate::exit::{Doing, Result};
+use crate::error::{Doing, Result};
 
 const ARGUMENTS: &str = include_str!("launchers/arguments.h");
 pub(super) const LIBRARY: &str = include_str!("launchers/library.cpp");

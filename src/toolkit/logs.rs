@@ -3,18 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use warpcheck_cuda::libraries;
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
+
 use super::build::Compilation;
 use super::old_apis;
 use crate::case::Compiler;
-use crate::exit::Error;
-use crate::paths;
-use warpcheck_cuda::libraries;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Kind, Location};
+use crate::error::Error;
+use crate::output::paths;
 
 /// Words, and the line that they are about.
-pub type Remark = (String, Option<(PathBuf, u32)>);
+pub type CompilerMessage = (String, Option<(PathBuf, u32)>);
 
 pub fn lack_of_nvrtc(log: &str) -> Option<String> {
     let header = log.split_once("open source file \"").and_then(|(_, rest)| rest.split('"').next());
@@ -87,13 +86,13 @@ pub fn missing_library(log: &str) -> Option<Error> {
     Some(Error::could_not_check(format!("the program uses {library}, and the toolkit has no {header}{remedy}")))
 }
 
-pub fn host_uses(log: &str) -> Vec<Remark> {
-    let said = |line: &str| {
+pub fn host_uses(log: &str) -> Vec<CompilerMessage> {
+    let message = |line: &str| {
         ["#20091-D: ", "#20092-D: "]
             .iter()
             .find_map(|number| Some((line.split_once(number)?.1.replace('"', "`"), place_in(line))))
     };
-    log.lines().filter_map(said).collect::<BTreeSet<_>>().into_iter().collect()
+    log.lines().filter_map(message).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Reads "Compiling entry function 'name' for 'sm_80'", and after it "Used 12 registers".

@@ -4,6 +4,7 @@ mod build;
 mod cache;
 pub mod compile_commands;
 mod conda;
+pub mod declarations;
 mod includes;
 mod install;
 mod launch_log;
@@ -30,10 +31,10 @@ pub use locate::search;
 pub use nvcc::host_compiler;
 pub use prebuilt::Prebuilt;
 pub use program::{LAUNCH_MARK_VARIABLE, Optimization, Program};
-pub use recipe::{Alteration, Recipe, Target, instance_variable};
+pub use recipe::{Alteration, CompileTarget, Recipe, instance_variable};
 
 use crate::case::Version;
-use crate::exit::{Error, Result};
+use crate::error::{Error, Result};
 
 /// What a machine with no toolkit is told to install.
 pub const RECOMMENDED: &str = "13.0.88";

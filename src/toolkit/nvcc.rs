@@ -5,13 +5,15 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use super::Target;
+use warpcheck_diagnostics::Ending;
+
+use super::CompileTarget;
 use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, PTX, choose_arch};
 use super::cache::WRITING;
 use crate::case::Arch;
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words::last_lines;
+use crate::process;
 
 /// The first line of `g++ --version`.
 pub fn host_compiler() -> Option<&'static str> {
@@ -112,7 +114,7 @@ impl<'a> Nvcc<'a> {
                     return Ok(Log { text: printed, is_success: false });
                 }
                 ending => {
-                    return Err(Error::could_not_check(format!("nvcc {ending}:\n{}", words::last_lines(&printed, 6))));
+                    return Err(Error::could_not_check(format!("nvcc {ending}:\n{}", last_lines(&printed, 6))));
                 }
             }
         }
@@ -147,7 +149,7 @@ pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compi
     })
 }
 
-fn arch(nvcc: &Path, target: Target) -> Result<(u32, bool)> {
+fn arch(nvcc: &Path, target: CompileTarget) -> Result<(u32, bool)> {
     let mut command = Command::new(nvcc);
     command.arg("--list-gpu-arch");
     let listed = process::run(command, COMPILE_LIMIT).doing("run nvcc")?;

@@ -6,14 +6,16 @@ use std::{env, fs, ptr};
 
 use libloading::Library;
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::Ending;
 
-use super::Target;
+use super::CompileTarget;
 use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, PTX, choose_arch};
 use super::cache::WRITING;
 use crate::case::Arch;
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending, Role};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words::last_lines;
+use crate::process;
+use crate::process::Role;
 
 const INVALID_OPTION: c_int = 5;
 const COMPILATION_FAILED: c_int = 6;
@@ -29,17 +31,17 @@ const SIGNS_OF_NEEDING_NVCC: &[&str] = &[
 ];
 
 #[derive(Serialize, Deserialize)]
-struct Job {
+struct CompileRequest {
     library: PathBuf,
     text: String,
     options: Vec<String>,
-    target: Target,
+    target: CompileTarget,
     names_its_arch: bool,
     products: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Answer {
+struct CompileResponse {
     status: c_int,
     arch: Arch,
     log: String,
@@ -57,7 +59,7 @@ pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Co
     }
     options.extend(unit.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
     options.extend(unit.include.iter().chain(&toolkit.include).map(|folder| format!("-I{}", folder.display())));
-    let job = Job {
+    let request = CompileRequest {
         library: library.to_owned(),
         text: recipe.entry_text(0),
         options,
@@ -65,34 +67,30 @@ pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Co
         names_its_arch: unit.names_its_arch(),
         products: products.to_owned(),
     };
-    let job_file = scratch.join("job.json");
-    fs::write(&job_file, serde_json::to_vec(&job).doing("describe the build")?).doing(WRITING)?;
+    let request_file = scratch.join("job.json");
+    fs::write(&request_file, serde_json::to_vec(&request).doing("describe the build")?).doing(WRITING)?;
 
     // NVRTC looks for its builtins library on this path.
     let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders = library.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
     let folders = env::join_paths(folders.filter(|folder| folder.is_absolute())).doing("point to NVRTC's libraries")?;
     let mut command = Role::Nvrtc.command().doing("start NVRTC")?;
-    command.arg(&job_file).current_dir(&recipe.folder).env("LD_LIBRARY_PATH", folders);
+    command.arg(&request_file).current_dir(&recipe.folder).env("LD_LIBRARY_PATH", folders);
 
     let finished = process::run(command, COMPILE_LIMIT).doing("start NVRTC")?;
     if finished.ending != Ending::SUCCESS {
-        return Err(Error::could_not_check(format!(
-            "NVRTC {}: {}",
-            finished.ending,
-            words::last_lines(&finished.stderr, 6)
-        )));
+        return Err(Error::could_not_check(format!("NVRTC {}: {}", finished.ending, last_lines(&finished.stderr, 6))));
     }
 
-    let answer = fs::read(job_file.with_extension("answer")).doing("read NVRTC's answer")?;
-    let Answer { status, arch, log } = serde_json::from_slice(&answer).doing("read NVRTC's answer")?;
+    let response = fs::read(request_file.with_extension("answer")).doing("read NVRTC's answer")?;
+    let CompileResponse { status, arch, log } = serde_json::from_slice(&response).doing("read NVRTC's answer")?;
     match status {
         0 => Ok(Compiled::Done { arch, headers: Vec::new() }),
         INVALID_OPTION | COMPILATION_FAILED => {
             let has_sign = status == INVALID_OPTION || SIGNS_OF_NEEDING_NVCC.iter().any(|sign| log.contains(sign));
             Ok(Compiled::Rejected { needs_nvcc: has_sign && toolkit.nvcc.is_some(), log })
         }
-        _ => Err(Error::could_not_check(format!("NVRTC failed with status {status}: {}", words::last_lines(&log, 6)))),
+        _ => Err(Error::could_not_check(format!("NVRTC failed with status {status}: {}", last_lines(&log, 6)))),
     }
 }
 
@@ -100,29 +98,29 @@ type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// The child's side.
 pub fn serve() -> Fallible<()> {
-    let job_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
-    let job: Job = serde_json::from_slice(&fs::read(&job_file)?)?;
+    let request_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
+    let request: CompileRequest = serde_json::from_slice(&fs::read(&request_file)?)?;
     // SAFETY: this is the toolkit's NVRTC, whose initialisers ask nothing of their caller.
-    let nvrtc = Nvrtc(unsafe { Library::new(&job.library)? });
+    let nvrtc = Nvrtc(unsafe { Library::new(&request.library)? });
 
-    let (arch, wants_machine_code) = choose_arch(job.target, &nvrtc.supported_archs()?)?;
+    let (arch, wants_machine_code) = choose_arch(request.target, &nvrtc.supported_archs()?)?;
     let arch_option = format!("-arch={}_{arch}", if wants_machine_code { "sm" } else { "compute" });
     // NVRTC's own cache starts the driver, which takes longer than a compile, and mixes up builds with other flags.
     let no_cache = (nvrtc.version()? >= FIRST_WITH_A_CACHE).then(|| "--no-cache".to_owned());
-    let options = job.options.into_iter().chain((!job.names_its_arch).then_some(arch_option)).chain(no_cache);
+    let options = request.options.into_iter().chain((!request.names_its_arch).then_some(arch_option)).chain(no_cache);
     let (program, status) =
-        nvrtc.compile(&job.text, &options.map(CString::new).collect::<std::result::Result<Vec<_>, _>>()?)?;
+        nvrtc.compile(&request.text, &options.map(CString::new).collect::<std::result::Result<Vec<_>, _>>()?)?;
     let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
     if status == 0 {
-        fs::write(job.products.join(PTX), text(nvrtc.product(program, "PTX")?))?;
+        fs::write(request.products.join(PTX), text(nvrtc.product(program, "PTX")?))?;
         if wants_machine_code
             && let Some(cubin) = Some(nvrtc.product(program, "CUBIN")?).filter(|cubin| !cubin.is_empty())
         {
-            fs::write(job.products.join(CUBIN), cubin)?;
+            fs::write(request.products.join(CUBIN), cubin)?;
         }
     }
-    let answer = Answer { status, arch: Arch(arch), log: text(nvrtc.product(program, "ProgramLog")?) };
-    Ok(fs::write(job_file.with_extension("answer"), serde_json::to_vec(&answer)?)?)
+    let response = CompileResponse { status, arch: Arch(arch), log: text(nvrtc.product(program, "ProgramLog")?) };
+    Ok(fs::write(request_file.with_extension("answer"), serde_json::to_vec(&response)?)?)
 }
 
 /// cudarc binds one NVRTC, by a name fixed when it is built, so the few calls are bound here.

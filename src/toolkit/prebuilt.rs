@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use warpcheck_ptx::binary::FatBinary;
+
 use super::build::PTX;
 use super::cache::{Cache, WRITING};
 use super::{Build, BuildFailure};
-use warpcheck_ptx::binary::FatBinary;
-
-use crate::exit::Doing;
+use crate::error::Doing;
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -54,6 +54,6 @@ impl Prebuilt {
 }
 
 /// Findings point into the PTX where it has no line information, so it outlives the run.
-fn keep(text: &[u8]) -> crate::exit::Result<PathBuf> {
+fn keep(text: &[u8]) -> crate::error::Result<PathBuf> {
     Cache::file(&blake3::hash(text), PTX, |_, file| fs::write(file, text).doing(WRITING))
 }

@@ -10,19 +10,18 @@ use std::process::Command;
 use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
+use warpcheck_cuda::libraries;
+use warpcheck_diagnostics::{Finding, Kind, Location, Note, Witness};
 
 use super::build::{Compilation, Compiled, EXECUTABLE};
 use super::cache::WRITING;
-use super::logs::{Remark, host_uses, missing_library, nvidias_undefined_functions, place_in, registers};
+use super::logs::{CompilerMessage, host_uses, missing_library, nvidias_undefined_functions, place_in, registers};
 use super::nvcc::{Log, Nvcc};
 use super::old_apis::{self, Bridge, OldApi};
 use super::recipe::{Product, RELOCATABLE};
-use super::{Target, launchers, shim};
+use super::{CompileTarget, launchers, shim};
 use crate::case::Arch;
-use crate::exit::{Doing, Error, Result};
-use warpcheck_cuda::libraries;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind, Location, Note};
+use crate::error::{Doing, Error, Result};
 
 /// A program creates the file that this variable names when it first launches a kernel on a GPU.
 pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";
@@ -62,9 +61,9 @@ pub struct Program {
     pub uses_graphs: bool,
     /// The symbols that name the parameters of the launchers.
     pub parameters: Vec<String>,
-    notes: Vec<Remark>,
+    notes: Vec<CompilerMessage>,
     /// Where host code reads or writes a device variable, which nvcc only warns of.
-    host_uses: Vec<Remark>,
+    host_uses: Vec<CompilerMessage>,
 }
 
 impl Program {
@@ -79,7 +78,7 @@ impl Program {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let finding = |(message, place): &Remark| {
+        let finding = |(message, place): &CompilerMessage| {
             Finding::new(Witness::Compiler, Kind::DevicePointer, message)
                 .at(place.as_ref().map(|(file, line)| Location::new(file, *line)))
                 .note("the host touches only a stand-in, which no kernel sees")
@@ -89,7 +88,7 @@ impl Program {
     }
 
     pub fn notes(&self) -> Vec<Note> {
-        let note = |(message, place): &Remark| Note {
+        let note = |(message, place): &CompilerMessage| Note {
             message: message.clone(),
             location: place.as_ref().map(|(file, line)| Location::new(file, *line)),
         };
@@ -111,7 +110,7 @@ struct Builder<'a> {
 }
 
 pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
-    let is_for_cpu = matches!(compilation.target, Target::Virtual(_));
+    let is_for_cpu = matches!(compilation.target, CompileTarget::Virtual(_));
     let nvcc = Nvcc::new(nvcc, compilation)?;
     let is_program = compilation.recipe.product == Product::Program;
     let flags = compilation.recipe.is_relocatable().then_some(RELOCATABLE).into_iter().collect();

@@ -6,11 +6,11 @@ use super::Prebuilt;
 use super::compile_commands::Database;
 use super::launchers::Caller;
 use crate::case::{Arch, Compiler, Kernels, Statement, Subject, Trial};
+use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Expr, Form};
-use crate::mistake::{Mistake, Mistakes, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub enum Target {
+pub enum CompileTarget {
     /// Machine code for this GPU, or PTX for its driver when the compiler is older than the GPU.
     Gpu(Arch),
     /// PTX alone.
@@ -221,7 +221,7 @@ impl Unit {
     /// With its macros, as a report shows them.
     pub fn shown_flags(&self) -> Vec<String> {
         let defines = self.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
-        self.common_flags().into_iter().chain(defines).map(|flag| crate::paths::relative_in(&flag)).collect()
+        self.common_flags().into_iter().chain(defines).map(|flag| crate::output::paths::relative_in(&flag)).collect()
     }
 
     pub(super) fn has_flag(&self, prefixes: &[&str]) -> bool {

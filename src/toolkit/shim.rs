@@ -6,13 +6,14 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 pub(super) use warpcheck_cuda::shim::{SOURCES, stubs};
+use warpcheck_diagnostics::Ending;
 
 use super::Toolkit;
 use super::build::COMPILE_LIMIT;
 use super::cache::{Cache, WRITING};
-use crate::exit::{Doing, Error, Result};
-use crate::process::{self, Ending};
-use warpcheck_diagnostics::words;
+use crate::error::{Doing, Error, Result};
+use crate::output::words;
+use crate::process;
 
 const OBJECT: &str = "shim.o";
 

@@ -3,17 +3,21 @@
 use std::path::Path;
 
 use serde::Serialize;
+use warpcheck_diagnostics::{Finding, Kind, Severity};
 
-use super::dossier;
-use super::stage::{self, Experiment, Outcome, Stage, Suspect};
+use super::bug_report;
+use super::stage::{self, Experiment, FailingTrial, Outcome, Stage};
 use crate::case::{EngineChoice, Load, Requirement, Trial, Version};
 use crate::engine::gpu::Probe;
-use crate::exit::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::judge::Verdict;
+use crate::machine::Machine;
+use crate::output::publish;
+use crate::process::Progress;
 use crate::report::{self, Environment, TrialReport, terminal};
-use crate::runner::{self, Machine, Options, Progress, Suite};
+use crate::suite::{Options, Suite};
 use crate::toolkit::Alteration;
-use warpcheck_diagnostics::{Finding, Kind, Severity};
+use crate::{prepare, runner};
 
 const PROGRESS: Progress = Progress { is_visible: true };
 
@@ -88,13 +92,13 @@ fn step(tried: impl ToString, trial: &TrialReport) -> Step {
     Step { tried: tried.to_string(), outcome, evidence }
 }
 
-pub(super) struct Bench<'a> {
+pub(super) struct Reproducer<'a> {
     pub trial: &'a Trial,
     pub options: Options,
     pub machine: Machine,
 }
 
-impl Bench<'_> {
+impl Reproducer<'_> {
     pub fn run(&self, options: Options, mut machine: Machine) -> TrialReport {
         let suite = Suite::of_trials(vec![self.trial.clone()], options);
         runner::run(&suite, &mut machine, &PROGRESS).0.trials.remove(0)
@@ -128,7 +132,7 @@ impl Bench<'_> {
 }
 
 pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
-    runner::publish::check(out, dossier::MARKER)?;
+    publish::check(out, bug_report::MARKER)?;
     let options = Options { require: Vec::new(), deny: Vec::new(), ..suite.options.clone() };
     let mut columns = runner::columns(&options, &Machine::survey(&options)?)?;
     columns.iter_mut().for_each(|(_, machine)| machine.install());
@@ -142,7 +146,7 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
         if !mistakes.is_empty() {
             return Err(Error::bad_input(format!("the case has mistakes\n{mistakes}")));
         }
-        crate::interrupt::check()?;
+        crate::process::interrupt::check()?;
         reports.push(report);
     }
     let first_bad = |trial: usize| reports.iter().position(|report| errors(&report.trials[trial]).next().is_some());
@@ -175,7 +179,7 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
         };
     };
     let (trial, failure) = (&suite.trials[chosen], &reports[column].trials[chosen]);
-    if runner::follows_the_toolkit(trial) && reports.iter().any(|report| report.trials[chosen].setup.toolkit.is_some())
+    if prepare::follows_the_toolkit(trial) && reports.iter().any(|report| report.trials[chosen].setup.toolkit.is_some())
     {
         let label = |report: &report::Report| report.trials[chosen].setup.to_string();
         blame.toolkits = reports.iter().map(|report| step(label(report), &report.trials[chosen])).collect();
@@ -186,22 +190,22 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
             ((0..column).rfind(is_good).and_then(name), (column..reports.len()).find(is_good).and_then(name));
         blame.first_bad = name(column);
     }
-    let is_float = |name: &crate::judge::Diff| name.mismatches == 0 || name.ty.element.is_float();
-    let suspect = Suspect {
+    let is_float = |name: &crate::values::Diff| name.mismatches == 0 || name.ty.element.is_float();
+    let suspect = FailingTrial {
         could_be_rounding: errors(failure)
             .all(|finding| is_about_values(finding) && finding.kind != Kind::UnwrittenOutput)
             && failure.outputs.iter().all(is_float),
         is_right_with_another_toolkit: blame.last_good.is_some() || blame.fixed_in.is_some(),
-        has_source: !runner::is_prebuilt(trial),
+        has_source: !prepare::is_prebuilt(trial),
         has_gpu: columns[column].1.card().is_some(),
     };
     let (options, machine) = columns.swap_remove(column);
-    let bench = Bench { trial, options, machine };
+    let reproducer = Reproducer { trial, options, machine };
     blame.steps.push(step("as the case has it", failure));
     let (stage, reason) = match errors(failure).any(|finding| finding.kind == Kind::CompileError) {
         true => (Stage::Undetermined, "it does not compile, so there is nothing to run"),
         false => stage::decide(&suspect, &mut |experiment| {
-            let step = step(experiment, &bench.try_out(experiment));
+            let step = step(experiment, &reproducer.try_out(experiment));
             let outcome = step.outcome;
             blame.steps.push(step);
             outcome
@@ -216,7 +220,7 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
         findings: terminal::detail(failure, terminal::Detail::Problems),
         ..blame
     };
-    dossier::write(&blame, &bench, suite.settings.as_deref(), out)?;
+    bug_report::write(&blame, &reproducer, suite.settings.as_deref(), out)?;
     Ok(blame)
 }
 

@@ -5,13 +5,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use warpcheck_diagnostics::words::{self, grouped, joined};
 
 use super::code;
 use super::compare::{Change, Side, Topic};
 use crate::array::npy;
-use crate::judge::{self, Diff, Verdict};
+use crate::judge::Verdict;
 use crate::report::{self, BuildReport, MistakeReport, TrialReport};
-use warpcheck_diagnostics::words::{self, grouped, joined};
+use crate::values;
+use crate::values::Diff;
 
 #[derive(Default)]
 pub struct Comparer {
@@ -21,7 +23,7 @@ pub struct Comparer {
     /// Of those, the ones that both sides really ran.
     pub checked: usize,
     /// The changes that several trials may share.
-    told: HashSet<Change>,
+    reported: HashSet<Change>,
     listings: HashMap<PathBuf, std::result::Result<String, String>>,
 }
 
@@ -38,7 +40,8 @@ fn why(trial: &TrialReport) -> String {
 impl Comparer {
     pub fn note(&mut self, topic: Topic, subject: &str, message: String) {
         let change = Change { topic, subject: format!("{}{subject}", self.node), message };
-        if !matches!(topic, Topic::Environment | Topic::Resources | Topic::Code) || self.told.insert(change.clone()) {
+        if !matches!(topic, Topic::Environment | Topic::Resources | Topic::Code) || self.reported.insert(change.clone())
+        {
             self.changes.push(change);
         }
     }
@@ -200,7 +203,7 @@ impl Comparer {
             };
             let message = match array(0).zip(array(1)).filter(|(old, new)| old.ty == new.ty) {
                 Some((old, new)) => {
-                    let (diff, _) = judge::compare_arrays(&output.name, &new, &old, Some(Default::default()));
+                    let (diff, _) = values::compare_arrays(&output.name, &new, &old, Some(Default::default()));
                     let (moved, most) =
                         (words::count(diff.mismatches, "element"), grouped(diff.largest.max_ulp_error as usize));
                     format!("{moved} of `{}` moved, by at most {most} ULP", output.name)

@@ -6,11 +6,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
-
-use crate::process::{self, Ending};
-use crate::toolkit;
-use warpcheck_diagnostics::words;
+use warpcheck_diagnostics::Ending;
 use warpcheck_diagnostics::words::is_name_character;
+
+use crate::output::words::last_lines;
+use crate::{process, toolkit};
 
 pub fn ptx_of(text: &str, entry: &str) -> Vec<String> {
     let body = text
@@ -37,7 +37,7 @@ pub fn disassemble(cubin: &Path) -> Result<String, String> {
         process::run(command, Duration::from_secs(300)).map_err(|cause| format!("nvdisasm does not start: {cause}"))?;
     match finished.ending {
         Ending::SUCCESS => Ok(finished.stdout),
-        ending => Err(format!("nvdisasm {ending}: {}", words::last_lines(&finished.stderr, 2))),
+        ending => Err(format!("nvdisasm {ending}: {}", last_lines(&finished.stderr, 2))),
     }
 }
 

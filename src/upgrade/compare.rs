@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::changes::Comparer;
 use super::fleet;
-use crate::exit::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result};
 use crate::judge::Verdict;
 use crate::report::{self, Report};
 

@@ -48,7 +48,7 @@ pub enum Outcome {
     NotRun,
 }
 
-pub struct Suspect {
+pub struct FailingTrial {
     /// All that is wrong is floating-point values.
     pub could_be_rounding: bool,
     pub is_right_with_another_toolkit: bool,
@@ -57,7 +57,7 @@ pub struct Suspect {
 }
 
 /// With the reason, as a sentence.
-pub fn decide(suspect: &Suspect, outcome_of: &mut dyn FnMut(Experiment) -> Outcome) -> (Stage, &'static str) {
+pub fn decide(suspect: &FailingTrial, outcome_of: &mut dyn FnMut(Experiment) -> Outcome) -> (Stage, &'static str) {
     use Outcome::*;
     let unoptimized = if suspect.has_source { outcome_of(Experiment::Unoptimized) } else { NotRun };
     if unoptimized == Faulty {
@@ -119,7 +119,7 @@ mod tests {
     /// A letter for each experiment, in their order.
     fn stage(outcomes: &str, could_be_rounding: bool) -> Stage {
         let suspect =
-            Suspect { could_be_rounding, is_right_with_another_toolkit: false, has_source: true, has_gpu: true };
+            FailingTrial { could_be_rounding, is_right_with_another_toolkit: false, has_source: true, has_gpu: true };
         let outcome = |letter| match letter {
             b'r' => Outcome::Right,
             b'w' => Outcome::Wrong,

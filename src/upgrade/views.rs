@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use serde_json::json;
+use warpcheck_diagnostics::words::{self, grouped, joined};
 
 use super::compare::{Change, Comparison, Topic};
-use crate::exit::Result;
+use crate::error::Result;
 use crate::report::{self, html, markdown};
-use warpcheck_diagnostics::words::{self, grouped, joined};
 
 const MOST_DIFF_LINES: usize = 60;
 

@@ -6,9 +6,13 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::protocol::{Channel, Event, Request};
-use crate::process::{Child, Ending, Role, WATCH_INTERVAL};
+use warpcheck_diagnostics::Ending;
 
+use super::protocol::{Channel, Event, Request};
+use crate::process::{Child, Role, WATCH_INTERVAL};
+
+/// How long a driver may take to start, or a worker to load a trial.
+pub const START_LIMIT: Duration = Duration::from_secs(180);
 /// How long a worker may take to exit once it has been told to.
 const EXIT_LIMIT: Duration = Duration::from_secs(60);
 
@@ -19,7 +23,7 @@ pub struct Worker {
 
 /// The worker will say no more.
 #[derive(Clone, Copy, Debug)]
-pub struct Lost(pub Ending);
+pub struct WorkerLost(pub Ending);
 
 impl Worker {
     /// `wrapper` is a command that runs the one given after it.
@@ -46,19 +50,19 @@ impl Worker {
         let _seen_on_receiving = self.channel.send(request);
     }
 
-    pub fn receive(&mut self, limit: Duration) -> Result<Event, Lost> {
+    pub fn receive(&mut self, limit: Duration) -> Result<Event, WorkerLost> {
         let (started, mut has_ended) = (Instant::now(), false);
         loop {
             match self.channel.receive() {
                 Ok(Some(event)) if !self.child.is_flooding() => return Ok(event),
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
                     if has_ended || started.elapsed() >= limit || self.child.is_flooding() {
-                        return Err(Lost(self.child.wait(Duration::ZERO).unwrap_or(Ending::TimedOut)));
+                        return Err(WorkerLost(self.child.wait(Duration::ZERO).unwrap_or(Ending::TimedOut)));
                     }
                     // A process that host code has started may keep the socket open. One more read gets the last words.
                     has_ended = !self.is_alive();
                 }
-                _ => return Err(Lost(self.finish())),
+                _ => return Err(WorkerLost(self.finish())),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Instant;
 
 use super::guards;
-use super::protocol::{Channel, Event, Job, Request};
+use super::protocol::{Channel, Event, Request, RunRequest};
 use crate::array::{Poison, SharedBytes, SharedHandle};
 use crate::engine::{Device, Rows, Stop};
 use crate::plan::{Argument, Plan, Step, Storage};
@@ -15,21 +15,21 @@ impl From<io::Error> for Stop {
     }
 }
 
-pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
-    let plan = &job.plan;
-    let is_guarded = !job.results.is_empty();
-    device.load(&plan.code, job.budget)?;
+pub fn execute(device: &mut dyn Device, request: &RunRequest, channel: &mut Channel) -> Result<(), Stop> {
+    let plan = &request.plan;
+    let is_guarded = !request.results.is_empty();
+    device.load(&plan.code, request.budget)?;
     let mut trial = Running { device, plan, addresses: Vec::new(), handles: Vec::new(), has_launched: false };
-    trial.set_up(&open(&job.inputs)?, is_guarded, job.poison)?;
+    trial.set_up(&open(&request.inputs)?, is_guarded, request.poison)?;
     channel.send(&Event::Started(trial.addresses.clone()))?;
 
     for launch in plan.launches() {
         trial
             .device
             .resources(launch)
-            .map_or(Ok(()), |resources| channel.send(&Event::Takes(launch.entry.clone(), resources)))?;
+            .map_or(Ok(()), |resources| channel.send(&Event::Resources(launch.entry.clone(), resources)))?;
     }
-    let mut results = open(&job.results)?;
+    let mut results = open(&request.results)?;
     for _ in 0..plan.rounds {
         for step in &plan.steps {
             if let Step::Call(call) = step {
@@ -50,7 +50,7 @@ pub fn execute(device: &mut dyn Device, job: &Job, channel: &mut Channel) -> Res
         trial.device.pause(paused.elapsed());
     }
     for (buffer, &address) in plan.buffers.iter().zip(&trial.addresses).filter(|_| is_guarded) {
-        if let Some(finding) = guards::inspect(trial.device, buffer, address, job.poison)? {
+        if let Some(finding) = guards::inspect(trial.device, buffer, address, request.poison)? {
             channel.send(&Event::Found(finding.into()))?;
         }
     }

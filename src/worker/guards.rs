@@ -3,12 +3,11 @@
 //! Without it, a kernel that writes nothing could pass on an earlier trial's results, and a write past the end
 //! would land unseen in a neighbour.
 
+use warpcheck_diagnostics::{Finding, Kind, Witness, words};
+
 use crate::array::Poison;
 use crate::engine::{Device, Rows, Stop};
 use crate::plan::Buffer;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Kind};
 
 const BAND_BYTES: usize = 64 << 10;
 

@@ -3,9 +3,12 @@
 mod client;
 mod execute;
 mod guards;
+mod pool;
 mod protocol;
 mod serve;
+pub mod session;
 
-pub use client::{Lost, Worker};
-pub use protocol::{Event, Job, Outcome, Request};
+pub use client::{START_LIMIT, Worker, WorkerLost};
+pub use pool::{Lease, Variables, WorkerPool, with_one_stream};
+pub use protocol::{Event, Outcome, Request, RunRequest};
 pub use serve::serve;

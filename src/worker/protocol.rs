@@ -5,24 +5,24 @@ use std::os::unix::net::UnixStream;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use warpcheck_diagnostics::Finding;
 
 use crate::array::{Array, Poison, SharedHandle};
 use crate::engine::{Budget, Engine, Resources, gpu};
 use crate::plan::Plan;
-use warpcheck_diagnostics::Finding;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Probe,
     /// Make the GPU's context ahead of the first job.
     Open,
-    Run(Box<Job>),
+    Run(Box<RunRequest>),
     /// The results of a round have been read.
     Continue,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct RunRequest {
     pub engine: Engine,
     pub plan: Plan,
     pub budget: Budget,
@@ -34,18 +34,18 @@ pub struct Job {
     pub results: Vec<Option<SharedHandle>>,
 }
 
-impl Job {
+impl RunRequest {
     pub fn new(
         engine: Engine,
         plan: &Plan,
         budget: Budget,
         inputs: &[Option<Array>],
         results: &[Option<Array>],
-    ) -> Job {
+    ) -> RunRequest {
         let handles = |arrays: &[Option<Array>]| {
             arrays.iter().map(|array| array.as_ref().map(|array| array.bytes.handle())).collect()
         };
-        Job {
+        RunRequest {
             engine,
             plan: plan.clone(),
             budget,
@@ -64,7 +64,7 @@ pub enum Event {
     /// The code is loaded and the buffers have these addresses. The trial's time limit starts now.
     Started(Vec<u64>),
     /// Of the kernel with this entry.
-    Takes(String, Resources),
+    Resources(String, Resources),
     Found(Finding),
     /// The worker's end from here on is this host function's doing.
     Calling(String),

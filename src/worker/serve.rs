@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use super::execute::execute;
-use super::protocol::{Channel, Event, Job, Outcome, Request};
+use super::protocol::{Channel, Event, Outcome, Request, RunRequest};
 use crate::engine::cpu::{Cpu, CpuWithHostCode};
 use crate::engine::gpu::{self, Gpu};
 use crate::engine::{Device, Engine, Stop};
@@ -29,15 +29,15 @@ pub fn serve() -> io::Result<()> {
                 continue;
             }
             Request::Continue => continue,
-            Request::Run(job) => match run(&mut device, &job, &mut channel) {
+            Request::Run(request) => match run(&mut device, &request, &mut channel) {
                 Ok(()) => Outcome::Completed,
                 Err(Stop::Unable(reason)) => Outcome::Unable(reason),
                 Err(Stop::Fault(finding)) => channel.send(&Event::Found(*finding)).map(|()| Outcome::Faulted)?,
             },
         };
-        let is_sound = outcome == Outcome::Completed;
+        let is_reusable = outcome == Outcome::Completed;
         channel.send(&Event::Done(outcome))?;
-        if !is_sound {
+        if !is_reusable {
             break;
         }
     }
@@ -45,24 +45,24 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// A worker serves one engine, and keeps its device between trials.
-fn run(device: &mut Option<Box<dyn Device>>, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
-    if let (Engine::Cpu, Code::Launchers { file, modules, registers }) = (job.engine, &job.plan.code) {
-        let hosted = warpcheck_cuda::Job {
+fn run(device: &mut Option<Box<dyn Device>>, request: &RunRequest, channel: &mut Channel) -> Result<(), Stop> {
+    if let (Engine::Cpu, Code::Launchers { file, modules, registers }) = (request.engine, &request.plan.code) {
+        let host_code = warpcheck_cuda::Job {
             executable: file.clone(),
             args: vec!["launchers".into()],
             folder: ".".into(),
             modules: modules.clone(),
             registers: registers.clone(),
-            budget: job.budget,
+            budget: request.budget,
             outlives_faults: true,
         };
-        return execute(&mut CpuWithHostCode::spawn(&hosted)?, job, channel);
+        return execute(&mut CpuWithHostCode::spawn(&host_code)?, request, channel);
     }
     let device = match device {
         Some(device) => device,
-        None => device.insert(open(job.engine)?),
+        None => device.insert(open(request.engine)?),
     };
-    execute(device.as_mut(), job, channel)
+    execute(device.as_mut(), request, channel)
 }
 
 fn open(engine: Engine) -> Result<Box<dyn Device>, Stop> {

@@ -23,36 +23,11 @@ pub fn brief(value: f64) -> String {
     if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
 }
 
-/// The end of a tool's output, where its complaint usually is.
-pub fn last_lines(text: &str, most: usize) -> String {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    let kept = lines[lines.len().saturating_sub(most)..].iter();
-    kept.map(|line| clipped(line, 400)).collect::<Vec<_>>().join("\n")
-}
-
-/// Adds the end of a process's output, if it has any.
-pub fn with_last_lines(sentence: String, printed: &str) -> String {
-    match last_lines(printed, 3) {
-        lines if lines.is_empty() => sentence,
-        lines => format!("{sentence}: {lines}"),
-    }
-}
-
 pub fn clipped(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }
-}
-
-/// Short enough to read, and long enough that two never meet by chance.
-pub fn digest(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_hex()[..16].to_owned()
-}
-
-/// The flags that have a value, each followed by it, as they would be typed.
-pub fn flags<const N: usize>(flags: [(&str, Option<String>); N]) -> impl Iterator<Item = String> {
-    flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten()
 }
 
 pub fn is_name_character(character: char) -> bool {

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use warpcheck_diagnostics::Location;
+
 use super::operands::{self, Operand, SAMPLES};
 use crate::array::{ArrayType, Element};
 use crate::case::Memory;
 use crate::engine::{Budget, Device, Rows, Stop};
 use crate::plan::{Buffer, Code, Launch, Texture};
-use warpcheck_diagnostics::Location;
 
 /// The operands are `a` to `d` and the result is `r`, each with a letter for its width: `p` for a predicate, then
 /// `h`, `w` and `l` for 16, 32 and 64 bits. `g`, `s` and `l` point at 32 bytes of the thread's own in global, shared

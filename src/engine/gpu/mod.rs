@@ -9,8 +9,9 @@ use std::{fs, ptr};
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction, CUfunction_attribute, CUresult};
-
 pub use probe::{Card, Probe, probe};
+use warpcheck_diagnostics::{Finding, Kind, Witness};
+use warpcheck_sim::DeviceProfile;
 
 use self::driver::Place;
 use self::library::{Called, Library};
@@ -18,9 +19,6 @@ use self::textures::GpuTexture;
 use super::{Budget, Device, Resources, Rows, Stop};
 use crate::case::Memory;
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind};
-use warpcheck_sim::DeviceProfile;
 
 /// More than this much dynamic shared memory has to be asked for.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;

@@ -1,0 +1,50 @@
+//! `warpcheck diagnose`
+
+mod program;
+mod save_case;
+
+use std::path::PathBuf;
+
+use warpcheck_diagnostics::Kind;
+
+use self::program::ProgramArgs;
+use self::save_case::CaseSaver;
+use crate::case::Choices;
+use crate::error::{Exit, Result};
+use crate::machine::Machine;
+use crate::process::{Progress, ReplayableStdin};
+use crate::report::terminal;
+use crate::runner;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    program: ProgramArgs,
+    /// Keep the program in DIR as a regression case
+    #[arg(long, value_name = "DIR")]
+    save_case: Option<PathBuf>,
+    #[command(flatten)]
+    views: super::views::Views,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let suite = args.program.suite(args.choices.clone())?;
+    let saver = args.save_case.as_ref().map(|folder| CaseSaver::new(&args.program, folder)).transpose()?;
+    let mut machine = Machine::survey(&suite.options)?;
+    let (mut report, _) = runner::run(&suite, &mut machine, &Progress { is_visible: true });
+    suite.options.console.iter().try_for_each(ReplayableStdin::check_whole)?;
+    let trial = &report.trials[0];
+    let is_rejected = trial.findings.iter().any(|finding| finding.kind == Kind::CompileError);
+    if is_rejected {
+        report.exit = Exit::BadInput.code();
+    }
+    let saved = saver
+        .filter(|_| !is_rejected && !report.incomplete)
+        .map(|saver| saver.save(&suite, trial, args.choices, &mut machine));
+    super::print(terminal::render_diagnosis(&report));
+    args.views.write(&report)?;
+    saved.transpose()?.into_iter().for_each(super::print_to_stderr);
+    Ok(report.exit)
+}

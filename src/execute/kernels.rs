@@ -1,0 +1,251 @@
+//! Runs a kernel trial on one engine.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
+
+use super::observation::Observation;
+use super::program;
+use crate::array::{Array, npy};
+use crate::case::{Requirement, Trial};
+use crate::engine::{self, Budget, Engine};
+use crate::error::Mistake;
+use crate::output::words::with_last_lines;
+use crate::plan::{Buffer, Call, Check, Data, Launch, Plan, Step};
+use crate::report::KernelReport;
+use crate::suite::Options;
+use crate::values::BufferChecker;
+use crate::worker::session::RunResult;
+use crate::worker::{Lease, Outcome, RunRequest, WorkerLost, WorkerPool, session};
+
+/// Beside a GPU, the CPU engine joins in for trials within these. They count work and not time, so that the
+/// same trials are checked on every machine.
+const STEP_BUDGET: u64 = 20_000_000;
+const BYTE_BUDGET: usize = 256 << 20;
+
+/// The CPU engine stops itself at the time limit, and gets this long to say what it found.
+pub(super) const GRACE: Duration = Duration::from_secs(20);
+
+pub struct KernelRun<'a> {
+    pub trial: &'a Trial,
+    pub data: &'a Data,
+    pub inputs: &'a [Option<Array>],
+    /// For each buffer that expects another variant's values, those of each round.
+    pub recorded: &'a [Vec<Array>],
+    pub plan: &'a Plan,
+    pub engine: Engine,
+    pub options: &'a Options,
+    pub workers: &'a WorkerPool,
+    /// Otherwise this is the CPU engine beside a GPU, and only its checkers count.
+    pub gives_values: bool,
+    /// A library's launches are not seen.
+    pub may_launch_unseen: bool,
+}
+
+impl KernelRun<'_> {
+    pub fn observe(&self, observation: &mut Observation) -> Result<(), Mistake> {
+        let is_budgeted = !self.gives_values && !self.options.requires(Requirement::Cpu);
+        if is_budgeted && self.data.allocated_bytes() > BYTE_BUDGET {
+            observation.record_absence(
+                Witness::Cpu,
+                "the trial is larger than its budget of memory; `--require cpu` lifts that",
+            );
+            return Ok(());
+        }
+        let Ok((mut worker, results)) = self
+            .start(|check| matches!(check, Check::Equals(..) | Check::Unchanged))
+            .map_err(|cause| observation.record_error(format!("cannot start a worker: {cause}")))
+        else {
+            return Ok(());
+        };
+
+        let limit = self.options.time_limit(self.trial);
+        let budget =
+            Budget { time: limit, steps: if is_budgeted { STEP_BUDGET } else { u64::MAX }, threads: self.options.jobs };
+        let (request, mut values) = (
+            RunRequest::new(self.engine, self.plan, budget, self.inputs, &results),
+            BufferChecker::new(self.data, self.inputs, self.recorded),
+        );
+        let worker_limit = if self.engine == Engine::Cpu { limit + GRACE } else { limit };
+        let mut check_round = || values.check_round(self.engine, &results, Instant::now() + limit);
+        // The last round is judged once the worker is free for another trial.
+        let mut rounds_left = self.plan.rounds;
+        let run = session::drive(&mut worker, request, worker_limit, || {
+            rounds_left -= 1;
+            if rounds_left > 0 { check_round() } else { Ok(()) }
+        })?;
+
+        let (stdout, stderr) =
+            (worker.child.stdout.take().unwrap_or_default(), worker.child.stderr.take().unwrap_or_default());
+        if run.is_complete() {
+            worker.give_back()
+        } else {
+            drop(worker)
+        }
+        if rounds_left == 0 {
+            check_round()?;
+        }
+        if self.gives_values {
+            observation.keep_output(&stdout, &stderr);
+            observation.evidence.findings.extend(program::failed_assertion(&stderr));
+            self.record_for_comparison(&run, &values, &results, observation);
+            if self.engine == Engine::Gpu
+                && run.is_complete()
+                && let Err(reason) = self.repeat((&values, &results), run.findings.is_empty(), observation)
+            {
+                observation.record_absence(Witness::Repeat, &reason);
+            }
+            self.record_values(&run, values, observation);
+        }
+        self.record(run, &stderr, observation);
+        Ok(())
+    }
+
+    /// A worker, and room for the buffers that are read back.
+    pub(super) fn start(&self, is_wanted: fn(&Check) -> bool) -> io::Result<(Lease<'_>, Vec<Option<Array>>)> {
+        let room = |(buffer, check): (&Buffer, &Check)| {
+            let is_read_back = self.gives_values && is_wanted(check);
+            is_read_back.then(|| Array::zeroed(buffer.ty.clone())).transpose()
+        };
+        let results = self.data.buffers.iter().zip(&self.data.checks).map(room).collect::<io::Result<_>>()?;
+        Ok((self.workers.lend(self.engine, self.plan)?, results))
+    }
+
+    fn record_for_comparison(
+        &self,
+        run: &RunResult,
+        values: &BufferChecker<'_>,
+        results: &[Option<Array>],
+        observation: &mut Observation,
+    ) {
+        let name = self.options.setup.title(&self.trial.name).replace("::", ".").replace('/', ".");
+        let name = name.trim_start_matches('.');
+        observation.arrays = self.options.kept.as_ref().map(|_| name.to_owned());
+        for folder in self.options.arrays_folder.iter().chain(&self.options.kept) {
+            if let Err(cause) = self.save_arrays(&folder.join(name), values, run.is_complete().then_some(results)) {
+                observation.record_error(format!("cannot save its arrays in {}: {cause}", folder.display()));
+            }
+        }
+        let launches: IndexMap<_, _> = self.plan.launches().map(|launch| (&launch.entry, &launch.name)).collect();
+        let kernel = |(entry, name): (&String, &String)| KernelReport {
+            name: name.clone(),
+            entry: entry.clone(),
+            resources: run.resources.get(entry).copied(),
+        };
+        observation.kernels = launches.into_iter().map(kernel).collect();
+    }
+
+    fn save_arrays(
+        &self,
+        folder: &Path,
+        values: &BufferChecker<'_>,
+        results: Option<&[Option<Array>]>,
+    ) -> io::Result<()> {
+        std::fs::create_dir_all(folder)?;
+        for (index, buffer) in self.data.buffers.iter().enumerate() {
+            let expected = values.expected(index);
+            let actual = results.and_then(|results| results[index].as_ref());
+            for (role, array) in [("input", self.inputs[index].as_ref()), ("expected", expected), ("actual", actual)] {
+                array
+                    .into_iter()
+                    .try_for_each(|array| npy::write(&folder.join(format!("{}.{role}.npy", buffer.name)), array))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn record_values(&self, run: &RunResult, values: BufferChecker<'_>, observation: &mut Observation) {
+        observation.strengths = values.strengths();
+        let (outputs, mut findings) = values.finish();
+        observation.was_cut_short = !run.is_complete();
+        if run.is_complete() && !outputs.is_empty() {
+            observation.evidence.coverage.watched([Witness::Values]);
+            if outputs.iter().all(|diff| diff.checked == 0) {
+                observation.record_error("every expected value is `any`, so nothing was checked");
+            }
+        }
+        // Where a GPU would fault or read garbage, the CPU engine carries on with zeros of its own.
+        let is_invalid = |kind| matches!(kind, Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree);
+        let declared = &self.trial.variant.declared;
+        let is_waived = |kind| declared.allow.iter().any(|waiver| waiver.kind == kind);
+        if self.engine == Engine::Cpu
+            && run.findings.iter().any(|finding| is_invalid(finding.kind) && !is_waived(finding.kind))
+        {
+            let is_symptom = |finding: &&mut Finding| {
+                matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput)
+                    && !declared.fails.contains(&finding.kind)
+            };
+            findings.iter_mut().filter(is_symptom).for_each(|finding| finding.consequence = true);
+        }
+        observation.evidence.findings.extend(findings);
+        observation.outputs.extend(outputs);
+    }
+
+    fn record(
+        &self,
+        RunResult { outcome, mut findings, addresses, callee, ran_no_kernel, .. }: RunResult,
+        stderr: &str,
+        observation: &mut Observation,
+    ) {
+        // The GPU says whether the code is valid and whether it finishes in time.
+        let is_left_to_the_gpu = |kind| !self.gives_values && matches!(kind, Kind::Timeout | Kind::CompileError);
+        let left_to_the_gpu =
+            findings.iter().position(|finding| is_left_to_the_gpu(finding.kind)).map(|at| findings.remove(at).message);
+        let failure = left_to_the_gpu.or_else(|| match &outcome {
+            Ok(Outcome::Completed | Outcome::Faulted) => None,
+            Ok(Outcome::Unable(reason)) => Some(reason.clone()),
+            Err(WorkerLost(Ending::TimedOut)) if addresses.is_some() && self.gives_values => {
+                findings.push(self.timed_out());
+                None
+            }
+            Err(WorkerLost(ending)) if callee.is_some() && self.engine == Engine::Gpu && *ending != Ending::KILLED => {
+                findings.extend(callee.map(|name| engine::host_code_ended(&format!("`{name}`"), *ending)));
+                None
+            }
+            Err(WorkerLost(ending @ Ending::Flooded)) => Some(format!("its worker {ending}")),
+            Err(WorkerLost(ending)) => Some(with_last_lines(format!("its worker {ending}"), stderr)),
+        });
+
+        observation.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
+        // A failed assertion in host code has been read from what it printed.
+        findings.retain(|finding| finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
+        let coverage = &mut observation.evidence.coverage;
+        let counts = |witness: &Witness| {
+            !matches!(witness, Witness::Values | Witness::Repeat)
+                && (self.gives_values || matches!(witness, Witness::Cpu | Witness::Host))
+        };
+        match failure {
+            Some(reason) if self.gives_values => observation.record_error(reason),
+            Some(reason) => observation.record_absence(Witness::Cpu, &reason),
+            None => {
+                observation.engines.push(self.engine);
+                for witness in crate::machine::witnesses_of(self.engine, self.trial).iter().copied().filter(counts) {
+                    match outcome {
+                        Ok(Outcome::Completed) => coverage.watched([witness]),
+                        _ if witness == Witness::Process => coverage.watched([witness]),
+                        _ if witness != Witness::Guards => coverage.watched_until_a_fault(witness),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        findings.into_iter().for_each(|finding| observation.note(finding));
+    }
+
+    fn timed_out(&self) -> Finding {
+        let launches = self.plan.steps.iter().filter_map(|step| match step {
+            Step::Launch(Launch { at, .. }) | Step::Call(Call { at, .. }) => Some(at.clone()),
+            Step::Copy { .. } => None,
+        });
+        Finding::new(
+            Witness::Process,
+            Kind::Timeout,
+            format!("the kernels had not finished after {:?}", self.options.time_limit(self.trial)),
+        )
+        .at(launches.take(1))
+        .help("look for a loop that never ends; if the work is just large, raise `timeout`")
+    }
+}

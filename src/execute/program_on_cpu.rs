@@ -1,0 +1,155 @@
+//! Runs a program trial on the CPU engine: with `-G` for the bugs that the optimiser erases, then optimised.
+
+use std::io;
+use std::time::Duration;
+
+use warpcheck_cuda::{Conclusion, Job, Transcript};
+use warpcheck_diagnostics::{Confidence, Ending, Finding, Kind, Severity, Witness};
+
+use super::kernels::GRACE;
+use super::observation::Observation;
+use super::program::{FinishedProgram, ProgramRun};
+use super::run_folder::RunFolder;
+use crate::case::Requirement;
+use crate::engine::{Budget, Engine};
+use crate::output::words::last_lines;
+use crate::process::Finished;
+use crate::toolkit::Optimization;
+
+/// In instructions of a whole warp. `--require cpu` lifts both.
+const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
+const UNOPTIMIZED_BUDGET: u64 = 10_000_000;
+
+const ONLY_UNOPTIMIZED: &str =
+    "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
+
+struct CpuRun {
+    run_folder: RunFolder,
+    finished: Finished,
+    findings: Vec<Finding>,
+    has_launched: bool,
+    conclusion: Conclusion,
+}
+
+impl ProgramRun<'_> {
+    fn run_on_cpu(&self, optimization: Optimization, time: Duration) -> io::Result<CpuRun> {
+        let mut run_folder = RunFolder::create(self.invocation, self.options)?;
+        let program = self.build.program.clone().unwrap_or_default();
+        let steps = match optimization {
+            _ if self.options.requires(Requirement::Cpu) => u64::MAX,
+            Optimization::None => UNOPTIMIZED_BUDGET,
+            Optimization::Full if self.gives_values => u64::MAX,
+            Optimization::Full => BUDGET_BESIDE_A_GPU,
+        };
+        let job = Job {
+            executable: self.build.host_code().to_owned(),
+            args: [std::slice::from_ref(&self.invocation.name), &self.invocation.args].concat(),
+            folder: run_folder.path.clone(),
+            modules: program.modules(self.build.host_code(), optimization),
+            registers: if self.gives_values { program.registers } else { Default::default() },
+            budget: Budget { time, steps, threads: self.options.jobs },
+            outlives_faults: optimization == Optimization::None,
+        };
+        let job_file = run_folder.scratch.path().join("job.json");
+        job.write(&job_file)?;
+        let mut command = crate::process::Role::Runtime.command()?;
+        command.arg(&job_file);
+        let finished = run_folder.run(command, time + GRACE)?;
+        let Transcript { findings, has_launched, conclusion } = Transcript::read(&job_file);
+        let conclusion = conclusion.unwrap_or_else(|| match finished.ending {
+            Ending::Flooded => Conclusion::Ended(Ending::Flooded, None),
+            ending => Conclusion::Unable(format!("the CPU engine {ending}: {}", last_lines(&finished.stderr, 3))),
+        });
+        Ok(CpuRun { run_folder, finished, findings, has_launched, conclusion })
+    }
+
+    /// Returns the run, if it has ended and its values count.
+    pub(super) fn observe_on_cpu(&self, observation: &mut Observation) -> io::Result<Option<FinishedProgram>> {
+        let limit = self.options.time_limit(self.trial);
+        // It goes first, so that the files which the program leaves are those of its whole run.
+        let unoptimized = self
+            .run_on_cpu(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
+        let mut run = self.run_on_cpu(Optimization::Full, limit)?;
+        // Beside a GPU, that says whether the program finishes in time.
+        let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
+            || run.findings.iter().any(|finding| finding.kind == Kind::Timeout);
+        if is_out_of_time && !self.gives_values {
+            run.findings.retain(|finding| finding.kind != Kind::Timeout);
+            run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
+        }
+        if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {
+            observation.record_absence(Witness::Unoptimized, &reason);
+        }
+        for finding in merged(run.findings, unoptimized) {
+            observation.note(finding);
+        }
+        if self.gives_values {
+            observation.keep_output(&run.finished.stdout, &run.finished.stderr);
+        }
+        let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
+        match run.conclusion {
+            Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
+            _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),
+        }
+        if let Conclusion::Unable(reason) = &run.conclusion {
+            // An error decides the verdict, and the reader must still learn that the rest was not seen.
+            if !self.gives_values || observation.evidence.has_errors() {
+                observation.record_absence(Witness::Cpu, reason);
+            }
+            if self.gives_values {
+                observation.record_error(reason);
+            }
+        } else {
+            observation.engines.push(Engine::Cpu);
+            observation.was_cut_short |= run.conclusion == Conclusion::Stopped;
+        }
+        Ok(match run.conclusion {
+            Conclusion::Ended(ending, at) if self.gives_values => Some(FinishedProgram {
+                finished: Finished { ending, ..run.finished },
+                at,
+                ran_no_kernel: !run.has_launched,
+                run_folder: run.run_folder,
+            }),
+            _ => None,
+        })
+    }
+}
+
+/// Why the `-G` run did not see the whole program.
+fn shortfall(unoptimized: &CpuRun) -> Option<String> {
+    match &unoptimized.conclusion {
+        Conclusion::Ended(Ending::Exited(_), _) => None,
+        Conclusion::Ended(ending, _) => Some(format!("the -G build {ending}")),
+        Conclusion::Stopped => Some("the -G build did not finish".into()),
+        Conclusion::Unable(reason) => Some(format!("the -G run was cut short: {reason}")),
+    }
+}
+
+/// The optimised run's findings, and those of the other that tell of something else.
+fn merged(mut findings: Vec<Finding>, unoptimized: CpuRun) -> Vec<Finding> {
+    let is_whole = shortfall(&unoptimized).is_none();
+    let is_firm = |finding: &Finding| !(finding.confidence == Confidence::Suspected || finding.consequence);
+    let context =
+        |finding: &Finding| finding.locations.iter().filter(|at| at.context).map(|at| at.line).collect::<Vec<_>>();
+    let covers = |known: &Finding, new: &Finding| {
+        let is_alike = new.shares_a_line(known)
+            || new.severity == Severity::Warning
+            || (!context(new).is_empty() && context(new) == context(known));
+        known.kind == new.kind
+            && known.confidence != Confidence::Suspected
+            && known.severity <= new.severity
+            && is_alike
+    };
+    let is_news = |finding: &Finding| {
+        is_firm(finding)
+            && finding.kind != Kind::Timeout
+            && (is_whole || finding.witnesses == [Witness::Cpu])
+            && !findings.iter().any(|known| covers(known, finding))
+    };
+    let news: Vec<_> = unoptimized.findings.into_iter().filter(is_news).collect();
+    findings.extend(
+        news.into_iter()
+            .map(|finding| Finding { witnesses: vec![Witness::Unoptimized], ..finding }.note(ONLY_UNOPTIMIZED)),
+    );
+    findings
+}

@@ -1,0 +1,70 @@
+//! Spreads a run's threads over the visible GPUs that are of the first one's model.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Machine;
+use crate::process::{Quota, Share};
+use crate::suite::Options;
+use crate::worker::{Worker, WorkerPool};
+
+/// With no GPU there is one seat.
+pub struct GpuPool {
+    slots: Vec<GpuSlot>,
+    assigned: AtomicUsize,
+    host_memory_limit: Quota,
+}
+
+pub struct GpuSlot {
+    /// The run's, with this card's number.
+    pub options: Options,
+    pub workers: WorkerPool,
+    room: Quota,
+}
+
+impl GpuPool {
+    /// A program under `diagnose` sees every card, as it would alone. `early` is a worker for the first card.
+    pub fn new(machine: &Machine, options: &Options, mut early: Option<Worker>) -> GpuPool {
+        let alike = machine
+            .card()
+            .map(|card| &card.alike)
+            .filter(|alike| alike.len() > 1 && options.card.is_none() && options.console.is_none());
+        let cards = alike.map_or(vec![options.card], |alike| alike.iter().copied().map(Some).collect());
+        // The other half is for the contexts, and for whatever else is on the card.
+        let room = machine.card().map_or(usize::MAX, |card| card.memory_bytes / 2);
+        let slot = |card| {
+            let options = Options { card, ..options.clone() };
+            GpuSlot {
+                workers: WorkerPool::new(options.gpu_environment(), early.take()),
+                options,
+                room: Quota::new(room),
+            }
+        };
+        GpuPool {
+            slots: cards.into_iter().map(slot).collect(),
+            assigned: AtomicUsize::new(0),
+            host_memory_limit: Quota::new(machine.host_memory_limit),
+        }
+    }
+
+    pub fn shut_down_workers(&self) {
+        self.slots.iter().for_each(|slot| slot.workers.shut_down());
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn first(&self) -> &Options {
+        &self.slots[0].options
+    }
+
+    /// A thread keeps the seat that it first gets.
+    pub fn slot(&self, slot: &mut Option<usize>) -> &GpuSlot {
+        &self.slots[*slot.get_or_insert_with(|| self.assigned.fetch_add(1, Ordering::Relaxed) % self.len())]
+    }
+
+    /// Waits for room for buffers, since trials that each fit need not fit together.
+    pub fn reserve<'a>(&'a self, slot: &'a GpuSlot, bytes: usize) -> [Share<'a>; 2] {
+        [self.host_memory_limit.take(bytes), slot.room.take(bytes)]
+    }
+}

@@ -1,0 +1,44 @@
+//! Folders that are replaced in one go.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::error::{Error, Result};
+
+const STAGING: &str = ".partial";
+
+fn cannot(out: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    move |cause| Error::bad_input(format!("cannot write {}: {cause}", out.display()))
+}
+
+/// Only an empty folder is replaced, or one that holds `marker` and so was made this way.
+pub fn check(out: &Path, marker: &str) -> Result<()> {
+    let is_theirs = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(STAGING.as_bytes());
+    match out.is_file()
+        || (fs::read_dir(out).into_iter().flatten().flatten().any(is_theirs) && !out.join(marker).is_file())
+    {
+        true => Err(cannot(out)(io::Error::other("it holds other files; choose another folder"))),
+        false => Ok(()),
+    }
+}
+
+/// What `fill` makes moves into `out` once it is whole. The files called `stale` go, even if it makes none of the name.
+pub fn publish<T>(out: &Path, marker: &str, stale: &[&str], fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    check(out, marker)?;
+    let cannot = cannot(out);
+    fs::create_dir_all(out).map_err(cannot)?;
+    let staging = tempfile::TempDir::with_prefix_in(STAGING, out).map_err(cannot)?;
+    let value = fill(staging.path())?;
+    crate::process::interrupt::check()?;
+    // The marker goes first and comes back last, so a folder that is half replaced does not look whole.
+    for path in [marker].iter().chain(stale).map(|name| out.join(name)) {
+        let _usually_absent = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+    }
+    let mut fresh: Vec<_> = fs::read_dir(&staging).map_err(cannot)?.flatten().map(|entry| entry.file_name()).collect();
+    fresh.sort_by_key(|name| name == marker);
+    for name in fresh {
+        let _usually_absent = fs::remove_dir_all(out.join(&name));
+        fs::rename(staging.path().join(&name), out.join(&name)).map_err(cannot)?;
+    }
+    Ok(value)
+}

@@ -1,0 +1,94 @@
+//! How a run ends early and leaves nothing behind: on a signal, and even when it is killed.
+
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::Role;
+use crate::process;
+
+pub const REASON: &str = "the run was interrupted";
+/// Every descendant inherits it, whatever group or session it moves to.
+const VARIABLE: &str = "WARPCHECK_PARENT";
+/// How long a run has to write its report.
+const GRACE: Duration = Duration::from_secs(10);
+
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+pub fn is_requested() -> bool {
+    SIGNAL.load(Ordering::SeqCst) != 0
+}
+
+/// For work that has nothing to report unless it is whole.
+pub fn check() -> crate::error::Result<()> {
+    if is_requested() { Err(crate::error::Error::could_not_check(REASON)) } else { Ok(()) }
+}
+
+/// Ends the process as the signal would have, so that a shell's loop stops too.
+pub fn reraise() {
+    if is_requested() {
+        let _never_returns = signal_hook::low_level::emulate_default_handler(SIGNAL.load(Ordering::SeqCst));
+    }
+}
+
+/// Ties a child to this process's life. The first call sets up the watch.
+pub fn track_child(command: &mut Command) {
+    static WATCH: OnceLock<(String, Option<std::process::Child>)> = OnceLock::new();
+    let (mark, _) = WATCH.get_or_init(|| {
+        // A process's number is used again, and a new run must not be swept by an old one's reaper.
+        let mark = format!("{}-{:?}", std::process::id(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
+        watch_signals(mark.clone());
+        let watchdog = Role::Watchdog.command().and_then(|mut watchdog| {
+            watchdog.arg(&mark).current_dir("/").process_group(0);
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        });
+        (mark, watchdog.ok())
+    });
+    command.env(VARIABLE, mark);
+}
+
+/// A terminal's Ctrl-C does not reach other process groups, so it is passed on. A second one ends the run at once.
+fn watch_signals(mark: String) {
+    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]) else { return };
+    thread::spawn(move || {
+        let Some(signal) = signals.forever().next() else { return };
+        SIGNAL.store(signal, Ordering::SeqCst);
+        process::kill_children();
+        kill_marked(VARIABLE, mark.as_bytes());
+        let started = Instant::now();
+        while started.elapsed() < GRACE && signals.pending().next().is_none() {
+            thread::sleep(Duration::from_millis(20));
+        }
+        reraise();
+    });
+}
+
+/// The reaper's whole life. Its standard input ends when its parent does, however that ends.
+pub fn run_watchdog() -> io::Result<()> {
+    io::stdin().read_to_end(&mut Vec::new())?;
+    env::args().nth(2).into_iter().for_each(|mark| kill_marked(VARIABLE, mark.as_bytes()));
+    Ok(())
+}
+
+/// Kills every process whose environment has this variable with this value.
+pub fn kill_marked(variable: &str, value: &[u8]) {
+    let entry = [variable.as_bytes(), b"=", value].concat();
+    let is_marked = |process: &fs::DirEntry| {
+        fs::read(process.path().join("environ")).is_ok_and(|all| all.split(|&byte| byte == 0).any(|each| each == entry))
+    };
+    let kill =
+        |each: fs::DirEntry| kill_process(Pid::from_raw(each.file_name().to_str()?.parse().ok()?)?, Signal::KILL).ok();
+    let kill_all = || fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_marked).filter_map(kill).count();
+    // One that is stuck in a driver may not die at once.
+    let started = Instant::now();
+    while kill_all() > 0 && started.elapsed().as_secs() < 5 {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
