@@ -1,5 +1,6 @@
 //! The docs' examples, as they are written.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
 
@@ -74,6 +75,22 @@ fn kinds() -> Vec<(String, String)> {
     let page = fs::read_to_string("docs/findings.md").unwrap();
     let sections = page.split("\n### `").skip(1).map(|rest| rest.split("\n#").next().unwrap());
     sections.map(|section| section.split_once("`\n").unwrap()).map(|(kind, text)| (kind.into(), text.into())).collect()
+}
+
+#[test]
+fn explain_prints_the_section_of_each_kind() {
+    let (project, sections) = (Project::new(), BTreeMap::from_iter(kinds()));
+    let listed = project.run("explain");
+    assert_eq!(listed.exit, 0);
+    assert!(BTreeSet::from_iter(listed.stdout.lines()).iter().eq(sections.keys()), "a kind or a section is missing");
+    for (kind, text) in sections {
+        let run = project.run(&format!("explain {kind}"));
+        assert_eq!((run.exit, run.stdout), (0, format!("{kind}\n\n{}\n", text.trim())));
+        assert!(text.contains("\nFix: ") && text.contains("\nSeen by: "), "{kind}");
+        assert!(text.lines().all(|line| line.chars().count() <= 100), "{kind} is too wide for a terminal");
+    }
+    let unknown = project.run("explain global-rice");
+    assert!(unknown.exit == 2 && unknown.stderr.contains("`global-rice` is no kind of finding"));
 }
 
 /// An example is indented. Its last paragraph is a case's lines or the body of `main`, and any others are kernels.
