@@ -28,7 +28,7 @@ pub enum Element {
     F8e5m2,
 }
 
-/// Holds any element exactly.
+/// A number that holds any element exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
     Int(i128),
@@ -39,7 +39,7 @@ impl Number {
     #[inline]
     pub fn as_f64(self) -> f64 {
         match self {
-            // The processor converts 64 bits itself.
+            // The processor converts 64-bit integers in one instruction, and 128-bit ones need a call.
             Number::Int(value) => i64::try_from(value).map_or_else(|_| wide_as_f64(value), |narrow| narrow as f64),
             Number::Float(value) => value,
         }
@@ -61,7 +61,7 @@ fn wide_as_f64(value: i128) -> f64 {
     value as f64
 }
 
-/// Out of line, or the compiler would convert every integer as if it were a float too.
+/// This stays out of line, or the compiler would convert every integer as if it were a float too.
 #[inline(never)]
 fn truncated(value: f64) -> u64 {
     value as i128 as u64
@@ -106,7 +106,7 @@ impl Element {
         }
     }
 
-    /// A value's place among those of its type, so that a difference counts steps. Both zeros have one place.
+    /// A value's rank among all values of its type, so that a difference of ranks counts ULP. Both zeros have one rank.
     #[inline(always)]
     pub fn rank(self, bits: u64) -> i64 {
         let (spare, sign) = (64 - 8 * self.size(), 1 << (8 * self.size() - 1));
@@ -145,7 +145,7 @@ impl Element {
         }
     }
 
-    /// A float type holds any number, by rounding it.
+    /// Whether the type can represent a number. A float type holds any number, by rounding it.
     pub fn holds(self, number: Number) -> bool {
         match number {
             _ if self.is_float() => true,

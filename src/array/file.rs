@@ -9,12 +9,12 @@ use warpcheck_diagnostics::words;
 
 use super::{Array, ArrayType, Element, npy, text};
 
-/// What is known of an array before it is read. Text and raw bytes say little of themselves.
+/// What is known of an array before it is read. Text and raw files state little or none of this.
 #[derive(Clone, Copy, Default)]
 pub struct Hints<'a> {
-    /// Which of a file's arrays it must be.
+    /// The name of the array to take from a file that has several.
     pub name: Option<&'a str>,
-    /// Which it is if the file has several and no name is given.
+    /// The name to try if the file has several arrays and `name` is not given.
     pub usual_name: Option<&'a str>,
     pub element: Option<Element>,
     pub shape: Option<&'a [usize]>,
@@ -65,7 +65,7 @@ pub fn read(path: &Path, hints: Hints<'_>) -> Result<Array, String> {
             text::read(&String::from_utf8_lossy(&text), hints.element, hints.shape.map(|shape| shape.iter().product()))?
         }
     };
-    // These have at most rows, so they take the wanted shape unless their rows contradict it.
+    // Text and raw files have at most rows, so they take the hinted shape unless their rows contradict it.
     let fits = |shape: &&[usize]| {
         let ends_in_rows = (0..shape.len()).any(|axis| shape[axis..].iter().product::<usize>() == array.ty.columns());
         shape.iter().product::<usize>() == array.ty.len() && ends_in_rows

@@ -94,7 +94,7 @@ impl Array {
         }
     }
 
-    /// `ty` has as many elements.
+    /// A copy that is converted to `ty`, which must have as many elements.
     pub fn copy_as(&self, ty: &ArrayType) -> io::Result<Array> {
         match ty.element == self.ty.element {
             true => Array::zeroed(ty.clone()).map(|mut copy| {
@@ -110,7 +110,7 @@ impl Array {
         &self.bytes[elements.start * self.ty.element.size()..elements.end * self.ty.element.size()]
     }
 
-    /// As many values from `start` on as `values` has room for.
+    /// Fills `values` with the elements from `start` on, as f64.
     #[inline(always)]
     pub fn widen(&self, start: usize, values: &mut [f64]) {
         self.ty.element.map_into(

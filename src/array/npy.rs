@@ -10,9 +10,9 @@ use warpcheck_diagnostics::words;
 use super::{Array, ArrayType, Element};
 
 pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
-/// NumPy's own limit.
+/// The longest header that NumPy itself accepts.
 const LONGEST_HEADER: u64 = 10_000;
-/// A plain array's header opens two.
+/// A plain array's header opens only two brackets.
 const MOST_BRACKETS: usize = 6;
 
 /// The error is a sentence that names the cause.
@@ -22,7 +22,7 @@ pub fn read(path: &Path) -> Result<Array, String> {
     parse(length, BufReader::new(file))
 }
 
-/// `length` is all that the reader holds.
+/// `length` is the number of bytes that the reader holds.
 pub(super) fn parse(length: u64, reader: impl Read) -> Result<Array, String> {
     let mut reader = reader.take(length);
     let header = header(&mut reader).map_err(|cause| format!("it is not an .npy file ({cause})"))?;

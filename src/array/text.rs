@@ -9,7 +9,7 @@ struct Row {
     cells: Vec<String>,
 }
 
-/// A spreadsheet's errors, such as `#DIV/0!`, start with the same sign.
+/// Whether a line is a comment. A spreadsheet's errors, such as `#DIV/0!`, also start with `#`.
 fn is_comment(line: &str) -> bool {
     let line = line.trim_start();
     line.starts_with('#')
@@ -18,7 +18,7 @@ fn is_comment(line: &str) -> bool {
             .any(|error| line.starts_with(error))
 }
 
-/// `None` is any run of spaces.
+/// Splits text into rows of cells. A `separator` of `None` means any run of spaces.
 fn split(text: &str, separator: Option<u8>) -> Vec<Row> {
     let cells = |line: &str| -> Vec<String> {
         let Some(separator) = separator else { return line.split_whitespace().map(str::to_owned).collect() };
@@ -45,7 +45,7 @@ fn number(cell: &str) -> Option<Number> {
     plain.parse().map(Number::Int).or_else(|_| plain.parse().map(Number::Float)).ok()
 }
 
-/// "1,234" is a thousand and more to some, and a little over one to others.
+/// "1,234" is ambiguous: its comma may separate thousands, or start a fraction.
 fn could_be_thousands(cell: &str) -> bool {
     let parts = cell.trim_start_matches(['-', '+']).split_once(',');
     parts.is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
@@ -77,7 +77,8 @@ fn separator(text: &str, element: Option<Element>, values: Option<usize>) -> Res
     })
 }
 
-/// Rows of words before the numbers are a title or a header. Without `element`, it is i64 if it can be, or else f64.
+/// Reads a table. Rows of words before the numbers are a title or a header. Without `element`, the type is i64 if every
+/// value fits, or else f64.
 pub fn read(text: &str, element: Option<Element>, values: Option<usize>) -> Result<Array, String> {
     if text.contains('\0') {
         return Err("it is not text in UTF-8; an array's file ends in .npy, .npz, .safetensors or .bin".into());

@@ -1,4 +1,4 @@
-//! What both the command line and `warpcheck.toml` can choose.
+//! The options that both the command line and `warpcheck.toml` can set.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -46,7 +46,8 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// As they would be typed. The number of jobs changes no result, and the toolkit and the load are each trial's own.
+    /// The flags as they would be typed, to replay a trial. `--jobs` changes no result, and the trial adds its own
+    /// `--toolkit` and `--load`.
     pub fn words(&self) -> Vec<String> {
         fn listed<T: ToString>(list: &Option<Vec<T>>) -> Option<String> {
             list.as_ref().map(|list| list.iter().map(T::to_string).collect::<Vec<_>>().join(","))

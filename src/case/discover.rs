@@ -52,7 +52,7 @@ fn is_case(entry: &DirEntry) -> bool {
         && !OTHER_TOOLS_FILES.iter().any(|other| entry.file_name() == *other)
 }
 
-/// Relative to the project, so that a trial has one name whichever path selected it.
+/// A case's name is its path within the project, so that a trial has one name whichever path selected it.
 fn name(file: &Path, base: &Path) -> String {
     let relative = file.strip_prefix(base).unwrap_or(file);
     relative.strip_prefix(super::DEFAULT_FOLDER).unwrap_or(relative).with_extension("").display().to_string()

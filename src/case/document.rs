@@ -101,7 +101,7 @@ impl Table {
         self.0.iter().position(|(name, _)| name.value == key).map(|position| self.0.remove(position).1)
     }
 
-    /// Tables merge and everything else replaces. `"c[i, j]"` is the same key as `c`.
+    /// Overlays `over`: tables merge, and any other value replaces. `"c[i, j]"` is the same key as `c`.
     pub fn merged_with(&self, over: &Table) -> Table {
         self.merged(over, false)
     }
@@ -138,7 +138,7 @@ impl Table {
         }
     }
 
-    /// The value of an optional key, if it is there and right.
+    /// The value of an optional key. A wrong value is recorded as a mistake, and gives `None`.
     pub fn read<T>(
         &self,
         key: &str,

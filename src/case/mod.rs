@@ -39,14 +39,14 @@ const TRIAL_LIMIT: usize = 100_000;
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub name: String,
-    /// The case's name, which its own starts with.
+    /// The case's name, which the trial's name starts with.
     pub case: String,
     pub file: PathBuf,
-    /// Of the case file's text.
+    /// A digest of the case file's text.
     pub case_digest: String,
     pub variant: Arc<Variant>,
     pub params: Params,
-    /// The other variants that give it expected values, each under its own name alone.
+    /// The other variants that give this trial its expected values. Each is named by its variant alone.
     pub references: Vec<Trial>,
 }
 
@@ -71,12 +71,12 @@ impl Trial {
         document::choose(&self.substitute(&ty.element)?, "element type")
     }
 
-    /// Its name from the first `::` on, which is the same from whichever folder its case is found.
+    /// The trial's name from the first `::` on, which is the same from whichever folder its case is found.
     pub fn tail(&self) -> Option<&str> {
         self.name.get(self.case.len()..).filter(|tail| !tail.is_empty())
     }
 
-    /// Itself, and then its references.
+    /// This trial, and then its references.
     pub fn with_references(&self) -> impl Iterator<Item = &Trial> {
         [self].into_iter().chain(&self.references)
     }
@@ -105,7 +105,7 @@ pub fn load(name: &str, path: &Path, settings: &Settings) -> Result<Vec<Trial>, 
     expand(name, settings.case_defaults.merged_with(&case), &whole, settings)
 }
 
-/// A case that is in no file. The project's waivers hold for it, and its defaults for case files do not.
+/// Loads a case that is in no file. The project's waivers apply to it, but the project's `defaults` do not.
 pub fn from_text(name: &str, path: &Path, text: String, settings: &Settings) -> Result<Vec<Trial>, Mistakes> {
     let (case, whole) = document::parse(path, text)?;
     expand(name, case, &whole, settings)
@@ -164,7 +164,7 @@ fn time_limit(seconds: f64) -> Result<Duration, String> {
     is_sensible.then(|| Duration::from_secs_f64(seconds)).ok_or("a time limit is 0.001 to 1,000,000 seconds".into())
 }
 
-/// A key that should name one of `known`, and may be a top-level key that ended up under a table's header.
+/// The mistake of a key that is not among `known`. It may be a top-level key that ended up under a table's header.
 pub fn stray<S: AsRef<str>>(key: &Text, what: &str, known: impl IntoIterator<Item = S>) -> Mistake {
     if variant::keys().contains(&&*key.value) {
         nested_key(key)

@@ -58,7 +58,7 @@ pub enum Subject {
 pub struct Program {
     pub args: Vec<Text>,
     pub stdin: Option<Text>,
-    /// Copied into the folder that it runs in.
+    /// The files that are copied into the program's working folder.
     pub files: Vec<Text>,
 }
 
@@ -92,7 +92,7 @@ pub struct WrittenType {
 pub enum Values {
     Formula(Expr),
     List(Expr),
-    /// With the name of the array in it.
+    /// A file's path, and the name of the array in it.
     File(Text, Option<Text>),
     Command(Vec<Text>, Span),
     Variant(Text),
@@ -160,7 +160,7 @@ pub struct Launch {
     pub span: Span,
 }
 
-/// Of one of the source's host functions.
+/// A call of one of the source's host functions.
 #[derive(Debug)]
 pub struct Call {
     pub function: Text,
@@ -173,7 +173,7 @@ pub struct Call {
 pub struct Expectation {
     pub target: IndexedName,
     pub oracle: Oracle,
-    /// What a program's file must be.
+    /// The type that a program's file must have.
     pub ty: Option<WrittenType>,
     pub tolerance: Option<Tolerance>,
 }

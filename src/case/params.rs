@@ -65,7 +65,7 @@ impl Sweep {
         self.axes.iter().fold(1, |count, axis| count.saturating_mul(axis.len()))
     }
 
-    /// Each combination, with the part of a trial's name that tells it from the others.
+    /// Each combination of the parameters, with the part of a trial's name that tells it from the others.
     pub fn combinations(&self) -> Vec<(String, Params)> {
         let mut swept = vec![Params::new()];
         for axis in &self.axes {

@@ -43,11 +43,11 @@ pub fn check(variants: &[Variant], known: &[&str], mistakes: &mut Mistakes) {
     }
 }
 
-/// With its combinations of parameters, each after its part of a name.
+/// A variant with its combinations of parameters, each under its part of a trial's name.
 type Swept = (Arc<Variant>, IndexMap<String, Params>);
 
-/// A reference keeps its own parameters, which may be all that tells it from the trial, except those that give
-/// its buffers their sizes. Of its combinations, it takes the one most like the trial's.
+/// The trials that give `trial` its expected values. A reference takes its combination that is most like the trial's.
+/// It keeps its own parameters, which may be all that tells it from the trial, except those that size its buffers.
 pub fn of(trial: &Trial, swept: &str, variants: &[Swept]) -> Vec<Trial> {
     let reference = |name: &str| {
         let (variant, combinations) = variants.iter().find(|(variant, _)| variant.name.as_deref() == Some(name))?;

@@ -27,7 +27,7 @@ impl Settings {
         self.folder.as_ref().map(|folder| folder.join(FILE_NAME))
     }
 
-    /// From the nearest file at or above one of `places`.
+    /// Loads the nearest settings file at or above one of `places`.
     pub fn find(places: &[&Path]) -> Result<Settings, Mistakes> {
         let places: Vec<_> = places.iter().filter_map(|place| place.canonicalize().ok()).collect();
         let mut candidates = places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.join(FILE_NAME));

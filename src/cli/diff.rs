@@ -1,4 +1,4 @@
-//! The numeric diff of two array files.
+//! `warpcheck diff`: the numeric diff of two array files.
 
 use std::path::{Path, PathBuf};
 
@@ -62,7 +62,7 @@ fn amount(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 impl Files {
-    /// `like` is the other file's array, for what this file does not say.
+    /// `like` is the other file's array, which supplies a type or a shape that this file does not state.
     fn read(&self, path: &Path, like: Option<&Array>) -> Result<Array> {
         let shape: Option<Vec<_>> =
             self.shape.as_ref().map(|shape| shape.iter().map(|&extent| extent as usize).collect());
@@ -84,7 +84,7 @@ impl Files {
         }
     }
 
-    /// The first file fills in what the second does not say.
+    /// Reads both files. The first supplies the type and the shape that the second does not state.
     fn read_in_turn(&self, first: &Path, second: &Path) -> Result<(Array, Array)> {
         let leader = self.read(first, None)?;
         // Text does not say how wide its numbers were, so it cannot say what raw bytes hold.

@@ -1,6 +1,6 @@
-//! A first case for a kernel or a launcher, from its signature.
+//! `warpcheck new`: drafts a case for a kernel or a launcher from its signature.
 //!
-//! It leaves the expected values to the user, as a name that no run accepts, so a draft can never pass.
+//! The expected values are left as `TODO`, which no run accepts, so a draft can never pass.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::toolkit::declarations;
 use crate::toolkit::declarations::{Declaration, Parameter, words};
 
 const SCHEMA_FILE: &str = "case.schema.json";
-/// One element, either side of a block, and several blocks with a tail.
+/// The sizes to try: one element, either side of a block's size, and several blocks with a tail.
 const SIZES: [u32; 5] = [1, 255, 256, 257, 1000];
 const EXTENTS: [[u32; 3]; 4] = [[1, 1, 1], [3, 70, 5], [67, 5, 33], [33, 65, 17]];
 /// Names that formulas or CUDA already give a meaning.
@@ -52,9 +52,9 @@ enum Role {
     },
     Texture,
     Size,
-    /// With its value.
+    /// A parameter of the case, with its value.
     Setting(&'static str),
-    /// It is written in `run` as this.
+    /// An argument that is written in `run` as this text.
     Literal(&'static str),
 }
 
@@ -122,7 +122,7 @@ fn quoted(text: impl Into<String>) -> String {
     toml::Value::from(text.into()).to_string()
 }
 
-/// Everything below `source`.
+/// The text of the case below its `source` key.
 fn body(function: &Declaration) -> String {
     let named = |(position, parameter): (usize, &Parameter)| {
         let name = parameter.name.clone().unwrap_or(format!("argument{}", position + 1));

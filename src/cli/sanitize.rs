@@ -1,4 +1,4 @@
-//! Gates an existing command on compute-sanitizer.
+//! `warpcheck sanitize`: gates an existing command on compute-sanitizer.
 
 use std::path::Path;
 use std::process::Command;

@@ -21,7 +21,7 @@ impl Views {
     pub fn write(&self, report: &Report) -> Result<u8> {
         let saved = self.json.iter().try_for_each(|path| report.save(path));
         let saved = self.report.iter().try_for_each(|folder| report.save_views(folder)).and(saved);
-        // A shard's problems are told once, by `report`.
+        // A shard's problems are annotated once, when `warpcheck report` merges the shards.
         if console::is_github() && report.shard.is_none() {
             github::annotations(report).iter().for_each(|annotation| console::print_unescaped(annotation));
             github::add_summary(&markdown::render(report));

@@ -34,7 +34,7 @@ pub struct Resources {
 pub enum Stop {
     /// The code under test is at fault.
     Fault(Box<Finding>),
-    /// The machine or the harness is.
+    /// The machine or the harness is at fault.
     Unable(String),
 }
 
@@ -44,7 +44,7 @@ impl From<Finding> for Stop {
     }
 }
 
-/// `what` names the host code that should have returned.
+/// The finding for host code that ended its process and never returned. `what` names that code.
 pub fn host_code_ended(what: &str, ending: Ending) -> Finding {
     let kind = match ending {
         Ending::Exited(_) => Kind::ExitStatus,
@@ -73,10 +73,10 @@ impl Rows {
 }
 
 pub trait Device {
-    /// Comes first in each trial.
+    /// Loads a trial's code. This is the first call of each trial.
     fn load(&mut self, code: &Code, budget: Budget) -> Result<(), Stop>;
 
-    /// Whether it sees every access outside a buffer, and so needs no guard bands.
+    /// Whether the device sees every access outside a buffer, and so needs no guard bands.
     fn checks_bounds(&self) -> bool {
         false
     }
@@ -110,13 +110,13 @@ pub trait Device {
         Err(Stop::Unable(format!("the build has no host code, so `{}` cannot be called", call.name)))
     }
 
-    /// The harness has taken this long between two rounds, which is none of the trial's time.
+    /// Extends the deadline by the time that the harness took between two rounds.
     fn pause(&mut self, _time: Duration) {}
 
-    /// Has the device look at what the buffers hold as results.
+    /// Lets the device check the buffers' contents for values that must not be results, such as unwritten ones.
     fn inspect_results(&mut self) {}
 
-    /// Those that have arisen since the last call.
+    /// The findings that have arisen since the last call.
     fn take_findings(&mut self) -> Vec<Finding> {
         Vec::new()
     }

@@ -47,7 +47,7 @@ pub struct Text {
 }
 
 impl Text {
-    /// The place of a part of the string. Escapes shift offsets, so with any it is the whole string.
+    /// The span of a part of the string. Escapes shift offsets, so a string with any gives its whole span.
     pub fn span_of(&self, part: Range<usize>) -> Span {
         let written = self.span.file.text.get(self.span.range.clone()).unwrap_or_default();
         let Some(quotes) = written.find(&self.value) else { return self.span.clone() };
@@ -86,7 +86,7 @@ impl Mistake {
         Mistake { help: Some(help.into()), ..self }
     }
 
-    /// A name that is none of `known`, with the nearest one.
+    /// The mistake of a name that is not among `known`. Its help suggests the nearest one.
     pub fn unknown<S: AsRef<str>>(span: &Span, what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let mistake = Mistake::new(span, format!("unknown {what} `{name}`"));
@@ -126,7 +126,7 @@ impl Mistakes {
         more.iter().for_each(|mistake| self.push(mistake.clone()));
     }
 
-    /// The value, or nothing once its mistake is noted.
+    /// Returns the value, or records the mistake and returns `None`.
     pub fn keep<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
         result.map_err(|mistake| self.push(mistake)).ok()
     }
@@ -135,7 +135,7 @@ impl Mistakes {
         self.0.is_empty()
     }
 
-    /// In file order.
+    /// The mistakes in file order.
     pub fn iter(&self) -> impl Iterator<Item = &Mistake> {
         let mut sorted: Vec<_> = self.0.iter().collect();
         sorted.sort_by_key(|mistake| (&mistake.span.file.path, mistake.span.range.start));
@@ -150,7 +150,7 @@ impl Mistakes {
     }
 }
 
-/// With colour codes, which the output stream strips where they do not belong.
+/// The text has colour codes, which the output stream strips where they do not belong.
 impl fmt::Display for Mistakes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.iter().map(Mistake::render).collect::<Vec<_>>().join("\n\n"))

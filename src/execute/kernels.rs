@@ -21,7 +21,7 @@ use crate::values::BufferChecker;
 use crate::worker::session::RunResult;
 use crate::worker::{Lease, Outcome, RunRequest, WorkerLost, WorkerPool, session};
 
-/// Beside a GPU, the CPU engine joins in for trials within these. They count work and not time, so that the
+/// Beside a GPU, the CPU engine runs only the trials that fit these budgets. They count work and not time, so that the
 /// same trials are checked on every machine.
 const STEP_BUDGET: u64 = 20_000_000;
 const BYTE_BUDGET: usize = 256 << 20;
@@ -39,9 +39,10 @@ pub struct KernelRun<'a> {
     pub engine: Engine,
     pub options: &'a Options,
     pub workers: &'a WorkerPool,
-    /// Otherwise this is the CPU engine beside a GPU, and only its checkers count.
+    /// Whether this run's results are compared. If not, this is the CPU engine beside a GPU, and only its checkers
+    /// count.
     pub gives_values: bool,
-    /// A library's launches are not seen.
+    /// The host code uses a library, whose launches the harness does not see.
     pub may_launch_unseen: bool,
 }
 
@@ -71,7 +72,7 @@ impl KernelRun<'_> {
         );
         let worker_limit = if self.engine == Engine::Cpu { limit + GRACE } else { limit };
         let mut check_round = || values.check_round(self.engine, &results, Instant::now() + limit);
-        // The last round is judged once the worker is free for another trial.
+        // The last round is checked after the worker has been freed for another trial.
         let mut rounds_left = self.plan.rounds;
         let run = session::drive(&mut worker, request, worker_limit, || {
             rounds_left -= 1;
@@ -104,7 +105,7 @@ impl KernelRun<'_> {
         Ok(())
     }
 
-    /// A worker, and room for the buffers that are read back.
+    /// Borrows a worker, and allocates an array for each buffer that is read back.
     pub(super) fn start(&self, is_wanted: fn(&Check) -> bool) -> io::Result<(Lease<'_>, Vec<Option<Array>>)> {
         let room = |(buffer, check): (&Buffer, &Check)| {
             let is_read_back = self.gives_values && is_wanted(check);
@@ -210,7 +211,7 @@ impl KernelRun<'_> {
         });
 
         observation.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
-        // A failed assertion in host code has been read from what it printed.
+        // A failed host assertion ends in an abort. The assertion has been reported, so the crash is not.
         findings.retain(|finding| finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
         let coverage = &mut observation.evidence.coverage;
         let counts = |witness: &Witness| {

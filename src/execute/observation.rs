@@ -1,4 +1,4 @@
-//! All that is learnt about one trial, gathered until its verdict is due.
+//! Collects all that is learnt about one trial, and turns it into the trial's report.
 
 use std::collections::HashSet;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Runs a program trial on the GPU, and judges what a program leaves on either engine.
+//! Runs a program trial on the GPU, and checks what a program leaves behind on either engine.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -26,15 +26,16 @@ pub struct ProgramRun<'a> {
     pub invocation: &'a Invocation<'a>,
     pub build: &'a Build,
     pub options: &'a Options,
-    /// Otherwise this is the CPU engine beside a GPU, and only its checkers and rules count.
+    /// Whether this run's results are compared. If not, this is the CPU engine beside a GPU, and only its checkers and
+    /// rules count.
     pub gives_values: bool,
-    /// The runs of the variants that give its expected values, by their names.
+    /// The runs of the variants that give the expected values, each with its variant's name.
     pub references: &'a [(&'a str, FinishedProgram)],
 }
 
 pub struct FinishedProgram {
     pub finished: Finished,
-    /// Under a sanitizer or without g++, a library's launches are not seen, and there is no telling.
+    /// False where there is no telling: under a sanitizer or without g++, a library's launches are not seen.
     pub ran_no_kernel: bool,
     /// Where the program was when it ended, if that is known.
     pub(super) at: Option<Location>,
@@ -42,7 +43,7 @@ pub struct FinishedProgram {
 }
 
 impl ProgramRun<'_> {
-    /// `wrapper` is a command that runs the one given after it.
+    /// `wrapper` is a command such as compute-sanitizer, to which the program's command line is appended.
     pub fn run_on_gpu(&self, wrapper: Option<Command>, limit: Duration) -> io::Result<FinishedProgram> {
         let mut run_folder = RunFolder::create(self.invocation, self.options)?;
         let (mark, executable) = (run_folder.scratch.path().join("launched"), self.build.host_code());

@@ -16,7 +16,7 @@ use crate::output::words::last_lines;
 use crate::process::Finished;
 use crate::toolkit::Optimization;
 
-/// In instructions of a whole warp. `--require cpu` lifts both.
+/// Budgets count instructions of a whole warp. `--require cpu` lifts both.
 const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
 const UNOPTIMIZED_BUDGET: u64 = 10_000_000;
 
@@ -63,14 +63,14 @@ impl ProgramRun<'_> {
         Ok(CpuRun { run_folder, finished, findings, has_launched, conclusion })
     }
 
-    /// Returns the run, if it has ended and its values count.
+    /// Returns the finished program, if its results are the ones to compare.
     pub(super) fn observe_on_cpu(&self, observation: &mut Observation) -> io::Result<Option<FinishedProgram>> {
         let limit = self.options.time_limit(self.trial);
-        // It goes first, so that the files which the program leaves are those of its whole run.
+        // The `-G` run goes first, so that the files which the program leaves are those of the optimised run.
         let unoptimized = self
             .run_on_cpu(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
         let mut run = self.run_on_cpu(Optimization::Full, limit)?;
-        // Beside a GPU, that says whether the program finishes in time.
+        // Beside a GPU, only the GPU's run says whether the program finishes in time.
         let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
             || run.findings.iter().any(|finding| finding.kind == Kind::Timeout);
         if is_out_of_time && !self.gives_values {

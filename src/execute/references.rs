@@ -16,7 +16,7 @@ use crate::prepare::{NotReady, Ready, Work};
 use crate::suite::Options;
 use crate::worker::{Outcome, RunRequest, WorkerLost, WorkerPool, session};
 
-/// Why a trial has no expected values.
+/// Why a trial stopped before its own run could be checked.
 pub enum TrialError {
     Refused(Refusal),
     Mistaken(Mistakes),
@@ -64,7 +64,7 @@ impl ReferenceVariant<'_> {
         }
     }
 
-    /// A variant that is built and run just as the trial is cannot disagree with it.
+    /// Warns if this variant is built and run exactly as the trial is, since the two then cannot disagree.
     pub fn check_differs(&self, trial: &Trial, ready: &Ready<'_>) -> Option<Finding> {
         let identity = |ready: &Ready<'_>| {
             let work = match &ready.work {
@@ -110,7 +110,8 @@ impl ReferenceVariant<'_> {
         })
     }
 
-    /// Adds to `recorded`, for each of `data`'s buffers that expects this variant's, what that holds after each round.
+    /// Runs this variant. For each of `data`'s buffers that expects its values, adds the values after each round to
+    /// `recorded`.
     pub fn record(
         &self,
         data: &Data,
@@ -181,7 +182,8 @@ impl ReferenceVariant<'_> {
             Ok(Outcome::Unable(reason)) => return Err(self.error(format!("cannot run: {reason}"))),
             Err(WorkerLost(ending)) => return Err(self.error(ending)),
         }
-        // Poison would match the same poison in the trial's own buffer. One right byte in 256 looks like it.
+        // Unwritten elements would match the same poison in the trial's buffer. One right byte in 256 equals the
+        // poison, so a buffer of bytes counts only if all of it does.
         for result in wanted
             .iter()
             .filter(|&&(_, at)| theirs[at].is_none())

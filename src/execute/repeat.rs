@@ -11,7 +11,7 @@ use crate::values::BufferChecker;
 use crate::worker::{Outcome, RunRequest, WorkerLost, session};
 
 impl KernelRun<'_> {
-    /// The error says why the second run shows nothing.
+    /// Runs the plan again and compares the results. The error says why the second run shows nothing.
     pub(super) fn repeat(
         &self,
 
@@ -43,7 +43,7 @@ impl KernelRun<'_> {
             }
             Ok(Outcome::Faulted) => {}
             Ok(Outcome::Unable(reason)) => return Err(reason),
-            // Only a hang, or the end of the case's own host code, is the doing of the code under test.
+            // Only a hang, or a crash in the case's own host code, is the fault of the code under test.
             Err(WorkerLost(ending))
                 if run.addresses.is_none()
                     || ending == Ending::KILLED

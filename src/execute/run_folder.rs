@@ -1,4 +1,4 @@
-//! Where one run of a program happens, and what it reads.
+//! The working folder and the standard input of one run of a program.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,7 +13,7 @@ use crate::process::{self, Finished};
 use crate::suite::Options;
 
 pub struct RunFolder {
-    /// For the harness's own files.
+    /// A folder for the harness's own files.
     pub scratch: TempDir,
     /// The program's working folder.
     pub path: PathBuf,

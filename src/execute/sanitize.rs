@@ -1,8 +1,8 @@
 //! Runs trials under compute-sanitizer.
 //!
-//! Starting the tool costs far more than a small trial, so kernel trials share a worker. Its records carry no
-//! trial's name, so a batch that is not clean is split until whatever it found has one trial to belong to. The
-//! trials that it points to go first into a batch of their own, which mostly makes one split enough.
+//! Starting a tool costs far more than a small trial, so kernel trials share a worker in batches. The tool's records
+//! name no trial, so a batch with findings is split until each finding belongs to one trial. The trials whose kernels
+//! the findings name are split off first, so one split is usually enough.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -36,7 +36,7 @@ pub struct Candidate<'a> {
 #[derive(Clone, Debug, PartialEq)]
 struct ToolOutcome {
     findings: Vec<Finding>,
-    /// The target did not reach its end.
+    /// The application did not reach its end.
     was_cut_short: bool,
     /// For each member of the batch, whether it is a likely cause. This only guides the split.
     suspects: Vec<bool>,
@@ -118,7 +118,7 @@ fn runs_alone(candidate: &Candidate<'_>, tool: Witness) -> bool {
         || expected.any(|kind| tool.sight(kind) > Sight::Blind)
 }
 
-/// An attempt for each member of the batch.
+/// Runs a batch, splitting it as needed, and returns an attempt for each of its members.
 fn attribute(batch: &[usize], watch: &(impl Fn(&[usize]) -> Attempt + Sync)) -> Vec<Attempt> {
     let whole = watch(batch);
     let is_clean = whole.as_ref().is_ok_and(|watched| watched.findings.is_empty() && !watched.was_cut_short);
@@ -176,7 +176,8 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
         return Ok(ToolOutcome { findings, was_cut_short, suspects: Vec::new() });
     }
 
-    // Host code has a batch to itself. The worker frees the case's buffers, so leaks are left to the host rules.
+    // A trial with host code is alone in its batch. The worker frees the case's buffers, so leaks are left to the host
+    // rules.
     let host_code = batch[0].ready.builds.iter().filter_map(|(_, build)| build.program.as_ref());
     let (application, variables) = match host_code.map(|program| program.uses_graphs).max() {
         Some(uses_graphs) => (Application::Command { uses_graphs }, options.gpu_environment()),

@@ -59,7 +59,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Of code that reads nothing, unless it fails.
+    /// The value of code that reads no variable, or `None` if it fails.
     pub fn value_of(code: &Code) -> Option<Number> {
         let mut frame = Frame::new(Context::default(), 0);
         let (number, _) = code.run(&mut frame);
@@ -82,7 +82,8 @@ impl<'a> Frame<'a> {
         self.failure.is_none()
     }
 
-    /// Uniform in [0, 1). Made from the raw stream, so that no library's update changes a seed's data.
+    /// A random number, uniform in [0, 1). It is made from the raw stream, so that no library's update changes a seed's
+    /// data.
     pub fn uniform(&mut self) -> f64 {
         (self.random.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }

@@ -25,9 +25,9 @@ const CONSTANTS: &[(&str, Number)] = &[
 
 pub struct Compiler<'a> {
     scope: &'a Scope<'a>,
-    /// What is being computed, unless it is a single number.
+    /// The array that is being computed, or `None` for a single number.
     array: Option<(&'a ArrayType, Purpose)>,
-    /// By slot. The first `target_slots` are the flat position and the target's indices.
+    /// The variables' names, by slot. The first `target_slots` are the flat position and the target's indices.
     variables: Vec<&'a str>,
     target_slots: usize,
     /// Inside a `let`, the variables between the target's and this one are out of sight.
@@ -108,7 +108,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Whether it is arithmetic on numbers and parameters alone.
+    /// Whether an expression is arithmetic on numbers and parameters alone.
     fn is_fixed(&self, expr: &Expr) -> bool {
         match &expr.form {
             Form::Number(_) => true,

@@ -33,7 +33,8 @@ pub struct Context<'a> {
     pub deadline: Option<Instant>,
 }
 
-/// What a formula knows about its elements besides their values. Most know nothing, and then this is empty.
+/// For each element of a formula, whether it is `any` and how much rounding its sums allow. For most formulas this is
+/// empty.
 #[derive(Debug, Default)]
 pub struct Leeway {
     tiles: Vec<Vec<f32>>,
@@ -47,7 +48,8 @@ impl Leeway {
         (slack >= 0.0).then_some(slack.into())
     }
 
-    /// Those from `start` on, negative for `any`. `slacks` is not to reach past a multiple of 4,096 elements.
+    /// Fills `slacks` for the elements from `start` on, with a negative number for `any`. It must not reach past a
+    /// multiple of 4,096 elements.
     #[inline]
     pub fn slacks(&self, start: usize, slacks: &mut [f32]) {
         let known = self.tiles.get(start / TILE).and_then(|tile| tile.get(start % TILE..)).unwrap_or_default();

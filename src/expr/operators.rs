@@ -99,7 +99,7 @@ fn on_integers(
     }
 }
 
-/// Slack moves with the first derivative.
+/// Applies an operator to floats. The operands' slack is scaled by the first derivative.
 fn on_floats(operator: Binary, a: Real, b: Real) -> Real {
     let (value, slack) = match operator {
         Binary::Add => (a.value + b.value, a.slack + b.slack),

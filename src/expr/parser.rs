@@ -7,7 +7,7 @@ use super::syntax::{Binary, Expr, Form, IndexedName, Loop, Unary};
 use super::{DEPTH_LIMIT, too_deep};
 use crate::error::{Mistake, Text};
 
-/// Loosest first.
+/// The binary operators by precedence, loosest first.
 const LEVELS: &[&[(&str, Binary)]] = &[
     &[("||", Binary::Or)],
     &[("&&", Binary::And)],
@@ -25,17 +25,17 @@ pub fn parse(text: &Text) -> Result<Expr, Mistake> {
     Parser::whole(text, Parser::expression)
 }
 
-/// `a, b, c`
+/// Parses `a, b, c`.
 pub fn parse_list(text: &Text) -> Result<Vec<Expr>, Mistake> {
     Parser::whole(text, |parser| parser.items(Token::End))
 }
 
-/// `a` or `a = b`
+/// Parses `a` or `a = b`.
 pub fn parse_assignment(text: &Text) -> Result<(Expr, Option<Expr>), Mistake> {
     Parser::whole(text, |parser| Ok((parser.expression()?, parser.eat("=").then(|| parser.expression()).transpose()?)))
 }
 
-/// A name that may be a file's, then perhaps `[i, j]`.
+/// Parses a name, which may be a file's, and then perhaps `[i, j]`.
 pub fn parse_target(text: &Text) -> Result<IndexedName, Mistake> {
     let Some(bracket) = text.value.find('[') else {
         return Ok(IndexedName { name: text.clone(), indices: Vec::new() });

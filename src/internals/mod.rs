@@ -31,7 +31,7 @@ impl Floats {
     }
 }
 
-/// The same cases in every run.
+/// A proptest configuration that generates the same cases in every run.
 #[cfg(test)]
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

@@ -1,4 +1,4 @@
-//! Spreads a run's threads over the visible GPUs that are of the first one's model.
+//! Spreads a run's threads over the visible GPUs that are the same model as the first.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -7,7 +7,7 @@ use crate::process::{Quota, Share};
 use crate::suite::Options;
 use crate::worker::{Worker, WorkerPool};
 
-/// With no GPU there is one seat.
+/// A slot for each GPU. A machine with no GPU has one slot.
 pub struct GpuPool {
     slots: Vec<GpuSlot>,
     assigned: AtomicUsize,
@@ -15,21 +15,22 @@ pub struct GpuPool {
 }
 
 pub struct GpuSlot {
-    /// The run's, with this card's number.
+    /// The run's options, with this GPU's number filled in.
     pub options: Options,
     pub workers: WorkerPool,
     room: Quota,
 }
 
 impl GpuPool {
-    /// A program under `diagnose` sees every card, as it would alone. `early` is a worker for the first card.
+    /// A program under `diagnose` sees every GPU, as it would alone. `early` is a worker that has started on the first
+    /// GPU.
     pub fn new(machine: &Machine, options: &Options, mut early: Option<Worker>) -> GpuPool {
         let alike = machine
             .card()
             .map(|card| &card.alike)
             .filter(|alike| alike.len() > 1 && options.card.is_none() && options.console.is_none());
         let cards = alike.map_or(vec![options.card], |alike| alike.iter().copied().map(Some).collect());
-        // The other half is for the contexts, and for whatever else is on the card.
+        // Buffers get half of the card. The rest is for the contexts, and for other processes.
         let room = machine.card().map_or(usize::MAX, |card| card.memory_bytes / 2);
         let slot = |card| {
             let options = Options { card, ..options.clone() };
@@ -58,12 +59,12 @@ impl GpuPool {
         &self.slots[0].options
     }
 
-    /// A thread keeps the seat that it first gets.
+    /// `slot` is the calling thread's own state. A thread keeps the slot that it first gets.
     pub fn slot(&self, slot: &mut Option<usize>) -> &GpuSlot {
         &self.slots[*slot.get_or_insert_with(|| self.assigned.fetch_add(1, Ordering::Relaxed) % self.len())]
     }
 
-    /// Waits for room for buffers, since trials that each fit need not fit together.
+    /// Waits until the host and the GPU have room for `bytes` of buffers. Trials that each fit need not fit together.
     pub fn reserve<'a>(&'a self, slot: &'a GpuSlot, bytes: usize) -> [Share<'a>; 2] {
         [self.host_memory_limit.take(bytes), slot.room.take(bytes)]
     }

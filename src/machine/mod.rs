@@ -1,4 +1,4 @@
-//! What this machine can do for a trial: its engines, its toolkits and its sanitizer.
+//! What this machine offers a trial: its engines, its toolkits and its sanitizer.
 
 mod gpu_pool;
 
@@ -20,16 +20,16 @@ use crate::worker::{Event, Request, START_LIMIT, Variables, Worker, WorkerLost, 
 
 #[derive(Clone)]
 pub struct Machine {
-    /// With `--engine cpu` the driver is left alone, as if there were none.
+    /// With `--engine cpu` the driver is not probed, and this says that there is none.
     pub gpu: Probe,
-    /// What the buffers of the running trials may take.
+    /// How many bytes the buffers of all running trials may take.
     pub host_memory_limit: usize,
     pub toolkits: Vec<Toolkit>,
     /// The toolkit of the trials that pin none, or why there is none.
     pub toolkit: std::result::Result<Toolkit, String>,
-    /// What `install` would fetch.
+    /// The version that `install` would fetch.
     pub wanted: Option<Version>,
-    /// The worker that asked the driver, with the variables that it was given. It has a head start on a context.
+    /// The worker that probed the driver, with its environment. It has loaded the driver, so reusing it saves time.
     prober: Arc<Mutex<Option<(Worker, Variables)>>>,
 }
 
@@ -133,7 +133,7 @@ impl Machine {
         if let Probe::Ready(card) = &self.gpu { Some(card) } else { None }
     }
 
-    /// The engines that will run a trial, each with what to compile for it. The first gives the values.
+    /// The engines that will run a trial, each with what to compile for it. The first one's results are compared.
     pub fn engines_for(
         &self,
         trial: &Trial,
@@ -234,7 +234,7 @@ fn not_installed(version: &Version) -> String {
     format!("CUDA {version} is not installed; run `{}`", toolkit::remedy(version))
 }
 
-/// The worker is kept if there is a card.
+/// Asks a worker what the driver offers. The worker is returned too if there is a GPU.
 fn probe(options: &Options) -> Result<(Probe, Option<Worker>)> {
     let mut worker = Worker::start(None, with_one_stream(options.gpu_environment())).doing("start a worker")?;
     worker.send(&Request::Probe);

@@ -1,4 +1,4 @@
-//! Folders that are replaced in one go.
+//! Replaces an output folder so that it never looks complete while it is not.
 
 use std::path::Path;
 use std::{fs, io};
@@ -11,7 +11,7 @@ fn cannot(out: &Path) -> impl Fn(io::Error) -> Error + Copy {
     move |cause| Error::bad_input(format!("cannot write {}: {cause}", out.display()))
 }
 
-/// Only an empty folder is replaced, or one that holds `marker` and so was made this way.
+/// Refuses `out` unless it is empty, or holds `marker` and so was made by `publish`.
 pub fn check(out: &Path, marker: &str) -> Result<()> {
     let is_theirs = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(STAGING.as_bytes());
     match out.is_file()
@@ -22,7 +22,8 @@ pub fn check(out: &Path, marker: &str) -> Result<()> {
     }
 }
 
-/// What `fill` makes moves into `out` once it is whole. The files called `stale` go, even if it makes none of the name.
+/// `fill` writes into a staging folder, whose files then move into `out`. The files named in `stale` are removed even
+/// if `fill` makes none to replace them.
 pub fn publish<T>(out: &Path, marker: &str, stale: &[&str], fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
     check(out, marker)?;
     let cannot = cannot(out);

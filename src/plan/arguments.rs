@@ -14,7 +14,7 @@ pub(super) struct Binder<'a> {
 enum ArgumentValue {
     Number(Number),
     Null,
-    /// With an offset in bytes.
+    /// An address within a buffer or a texture, with an offset in bytes.
     Address(Storage, i64),
     Struct(Argument),
 }

@@ -17,11 +17,11 @@ const ROUND_LIMIT: u32 = 100_000;
 pub struct Data {
     pub buffers: Vec<Buffer>,
     pub textures: Vec<Texture>,
-    /// For each buffer, what is asked of it after a round.
+    /// For each buffer, how it is checked after a round.
     pub checks: Vec<Check>,
     pub rounds: u32,
     pub(super) known: Vec<KnownBuffer>,
-    /// In an order in which each fill reads only earlier ones.
+    /// Each fill with its buffer's index, in an order in which each fill reads only earlier ones.
     fills: Vec<(usize, Source)>,
     seed: i64,
 }
@@ -35,7 +35,7 @@ pub enum Check {
 }
 
 impl Data {
-    /// With mistakes in its formulas there is still enough to check the statements against, though not to run them.
+    /// Despite mistakes in formulas, this returns enough to check the statements against, though not to run them.
     pub fn bind(trial: &Trial, kernels: &Kernels, mistakes: &mut Mistakes) -> Option<Data> {
         let (params, definitions) = (&trial.params, &trial.variant.definitions[..]);
         let (mut known, mut buffers) = (Vec::new(), Vec::<Buffer>::new());
@@ -92,7 +92,7 @@ impl Data {
         self.buffers.iter().map(Buffer::allocated_bytes).sum()
     }
 
-    /// A machine that could never hold the buffers is told before any of them is made.
+    /// Refuses buffers that this machine could never hold, before any of them is allocated.
     pub fn check_fits(
         &self,
         kernels: &Kernels,

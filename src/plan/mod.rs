@@ -45,7 +45,7 @@ impl Plan {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Code {
-    /// PTX, a cubin or a fat binary. If it is prebuilt, no compiler has vouched for it.
+    /// PTX, a cubin or a fat binary. A prebuilt one has not been through a compiler here, so it may be malformed.
     Module { file: PathBuf, is_prebuilt: bool },
     /// Host code with its kernels: a library for a GPU, and an executable for the CPU engine.
     Launchers { file: PathBuf, modules: Vec<Vec<PathBuf>>, registers: BTreeMap<String, u32> },
@@ -72,7 +72,7 @@ impl Buffer {
         self.ty.len() / self.ty.columns()
     }
 
-    /// With the padding of its rows.
+    /// The size with the padding of its rows.
     pub fn allocated_bytes(&self) -> usize {
         self.pitch * self.rows()
     }
@@ -106,7 +106,7 @@ impl Buffer {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Texture {
     pub name: String,
-    /// The buffer whose fill it starts with.
+    /// The index of the buffer whose fill the texture starts with.
     pub from: usize,
     pub element: Element,
     pub channels: usize,
@@ -131,9 +131,9 @@ pub enum Storage {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
-    /// As the case names it.
+    /// The kernel's name, as the source spells it.
     pub name: String,
-    /// As the compiled code names it.
+    /// The kernel's mangled name.
     pub entry: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -154,11 +154,11 @@ impl Launch {
     }
 }
 
-/// Of a host function.
+/// A call of one of the source's host functions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,
-    /// Among the trial's calls.
+    /// The call's index among the trial's calls.
     pub number: usize,
     pub arguments: Vec<Argument>,
     pub at: Location,

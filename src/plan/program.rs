@@ -12,11 +12,11 @@ use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Context, IndexedName, Leeway, Purpose, Scope};
 
 pub struct Invocation<'a> {
-    /// Its `argv[0]`, which keeps the build cache's path out of what it prints.
+    /// The program's `argv[0]`, which keeps the build cache's path out of what it prints.
     pub name: String,
     pub args: Vec<String>,
     pub stdin: Option<PathBuf>,
-    /// The files to put in its folder, each after its name there.
+    /// The files to copy into the working folder, each with its name there.
     pub inputs: Vec<(String, PathBuf)>,
     pub stdout: Option<(Printed, Option<Tolerance>)>,
     pub files: Vec<FileCheck<'a>>,
@@ -33,7 +33,7 @@ pub struct FileCheck<'a> {
     trial: &'a Trial,
     target: &'a IndexedName,
     values: &'a Values,
-    /// What the case states, or a file of expected values holds.
+    /// The type that the case states, or that the file of expected values has.
     stored: Option<ArrayType>,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Invocation<'a> {
     }
 }
 
-/// A file from outside the case's folder goes by its last part.
+/// An input's name in the working folder, and its path. A file from outside the case's folder keeps only its file name.
 fn input(text: &Text) -> Result<(String, PathBuf), Mistake> {
     let path = text.path();
     fs::File::open(&path)

@@ -20,9 +20,9 @@ use crate::process;
 pub struct ReferenceScript {
     words: Vec<String>,
     span: Span,
-    /// Of the array that it must write.
+    /// The name of the array that the script must write.
     name: String,
-    /// In the order of the inputs.
+    /// The buffers' names, in the order of the inputs.
     buffers: Vec<String>,
     params: Value,
 }
@@ -59,7 +59,7 @@ impl ReferenceScript {
         Ok(folder)
     }
 
-    /// It runs in the case's folder.
+    /// Runs the script in the case's folder, and reads the array that it writes.
     pub fn run(&self, context: Context<'_>) -> Result<Array, Mistake> {
         let (program, here) = (&self.words[0], self.span.folder());
         let failed = |what: String| Mistake::new(&self.span, paths::relative_in(&what));

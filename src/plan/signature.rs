@@ -13,7 +13,7 @@ use crate::toolkit::declarations;
 pub struct Interface {
     pub(super) kernels: Vec<Signature>,
     pub(super) variables: Vec<ptx::Variable>,
-    /// By the number of the call, and the position in it.
+    /// The launchers' parameters, each with its call's number and its position in that call.
     pub(super) host_parameters: Vec<([usize; 2], Parameter)>,
 }
 
@@ -33,12 +33,12 @@ pub(super) struct Parameter {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ParameterKind {
-    /// With the pointee's type, unless anything may be meant.
+    /// A pointer, with its pointee's type unless it may point at anything.
     Pointer(Option<Element>),
     Number(Element),
     /// An integer of either sign. With 8 bytes, it may be a pointer too.
     Word,
-    /// Only its size is known, so an argument is passed as what it is written as.
+    /// Only the size is known, so an integer is passed as an integer and a float as a float.
     Bits,
     Struct,
 }
@@ -157,7 +157,7 @@ pub fn scalar(cpp_type: &str) -> Option<Element> {
     })
 }
 
-/// Bytes and vector types are how kernels move memory of any type, so they say nothing.
+/// The type pointed at. Kernels move memory of any type as bytes and vectors, so those give `None`.
 fn pointee(pointer: &str) -> Option<Element> {
     scalar(pointer.strip_suffix('*')?.trim()).filter(|element| element.size() > 1)
 }

@@ -83,7 +83,8 @@ impl Source {
         Ok((array, Leeway::default()))
     }
 
-    /// `holds` starts a sentence about where the array is from.
+    /// Checks a stored array against the needed type, and converts it. `holds` starts a sentence about where the array
+    /// is from.
     fn fitted(&self, mut stored: Array, holds: &str) -> Result<std::io::Result<Array>, Mistake> {
         let (found, wanted) = (stored.ty.element, self.ty.element);
         // NumPy has no bf16 and no f8. An expected value may be more precise than its buffer, and is rounded.

@@ -1,4 +1,4 @@
-//! One build: made or fetched, read for what it offers, and judged fit for a trial or not.
+//! Makes or fetches one build, reads its kernels' signatures, and says whether it can run a trial.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::toolkit::{self, Build, BuildFailure, Optimization, Prebuilt, Recipe, 
 
 type Built = Result<(Build, Option<Interface>), BuildFailure>;
 
-/// One toolkit of several may lack what a trial needs, and the others still check it.
+/// In a run with several toolkits, one that lacks what a trial needs only skips it, since the others still check it.
 pub fn not_ready(trial: &Trial, failure: BuildFailure, options: &Options) -> NotReady {
     match failure {
         BuildFailure::Rejected(finding) => NotReady::Rejected(finding),
@@ -34,7 +34,7 @@ pub fn not_ready(trial: &Trial, failure: BuildFailure, options: &Options) -> Not
     }
 }
 
-/// Why a sound build cannot run this trial on this card, or without one on the CPU engine.
+/// Why a successful build cannot run this trial on this card, or with no card on the CPU engine.
 pub fn why_unfit(trial: &Trial, build: &Build, card: Option<&Card>, load: Option<Load>) -> Option<String> {
     let made_by = build.made_by.as_ref();
     if let Some((made_by, arch)) =
@@ -91,7 +91,7 @@ fn miscalled(trial: &Trial, recipe: &Recipe, number: usize, reason: &str) -> Mis
     trial.calls().nth(number).map(mistake).map(Mistakes::from).unwrap_or_default()
 }
 
-/// Beside a GPU, the CPU engine leaves it to that to say whether a kernel's registers fit.
+/// What a worker is to load. Beside a GPU, the CPU engine gets no register counts, since the GPU checks those itself.
 pub fn code(build: &Build, takes_machine_code: bool, gives_values: bool) -> Code {
     match &build.program {
         Some(program) => Code::Launchers {

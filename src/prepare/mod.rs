@@ -1,4 +1,4 @@
-//! From trials to work that is ready to run: bound, built once for each recipe, and planned.
+//! Makes trials ready to run: checks their cases, builds each distinct recipe once, and plans each launch.
 
 mod builds;
 
@@ -23,14 +23,14 @@ use crate::toolkit::{Build, CompileTarget, Prebuilt, Provenance, Recipe, Toolkit
 
 pub struct Ready<'a> {
     pub work: Work<'a>,
-    /// The first is that of the engine that gives the values.
+    /// The first build is for the engine whose results are compared.
     pub builds: Vec<(Engine, Build)>,
-    /// Why the CPU engine, which was to join in, has no build.
+    /// Why the CPU engine has no build, where it was to run beside the GPU.
     pub cpu_build_failure: Option<String>,
 }
 
 pub enum Work<'a> {
-    /// With a plan for each build.
+    /// The buffers, and a plan for each build.
     Kernels(Data, Vec<Plan>),
     Program(Invocation<'a>),
 }
@@ -58,7 +58,7 @@ impl Ready<'_> {
         if let Work::Kernels(data, _) = &self.work { data.allocated_bytes() } else { 0 }
     }
 
-    /// The code of the build that gives the values is kept, if that is asked for.
+    /// Describes each build. Under `--keep`, this also saves the code of the first one.
     pub fn build_reports(&self, options: &Options) -> std::io::Result<Vec<BuildReport>> {
         let mut reports = Vec::new();
         for (engine, build) in &self.builds {
@@ -96,7 +96,8 @@ pub enum BuildRequest<'a> {
     StoredBuild(&'a StoredBuild),
 }
 
-/// Where a trial's build for each engine is among `orders`. A bundle may have none for the CPU engine.
+/// Adds a trial's builds to `requests`, and returns each engine's index there. An archive may have no build for the CPU
+/// engine.
 fn request<'a>(
     trial: &Trial,
     recipe: Option<Recipe>,
@@ -203,8 +204,8 @@ pub fn prepare<'a>(
         .collect()
 }
 
-/// Everything that can be checked without a compiler, so that a machine that skips a trial still finds its mistakes.
-/// It gives what it can despite them, so that those that need the build are reported with them.
+/// Checks all that needs no compiler, so that a machine which skips a trial still finds its mistakes. The result may be
+/// usable despite mistakes, so that those which need the build are reported along with them.
 fn bind<'a>(trial: &'a Trial, mistakes: &mut Mistakes) -> Option<Work<'a>> {
     match &trial.variant.subject {
         Subject::Kernels(kernels) => Data::bind(trial, kernels, mistakes).map(|data| Work::Kernels(data, Vec::new())),

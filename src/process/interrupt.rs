@@ -1,4 +1,6 @@
-//! How a run ends early and leaves nothing behind: on a signal, and even when it is killed.
+//! Ends a run early and leaves no process behind: on a signal, and even when the run is killed.
+//!
+//! A watchdog process outlives the run. If the run is killed, the watchdog kills the processes that it left behind.
 
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
@@ -15,7 +17,7 @@ use super::Role;
 use crate::process;
 
 pub const REASON: &str = "the run was interrupted";
-/// Every descendant inherits it, whatever group or session it moves to.
+/// Every descendant inherits this variable, whatever process group or session it moves to.
 const VARIABLE: &str = "WARPCHECK_PARENT";
 /// How long a run has to write its report.
 const GRACE: Duration = Duration::from_secs(10);
@@ -26,23 +28,25 @@ pub fn is_requested() -> bool {
     SIGNAL.load(Ordering::SeqCst) != 0
 }
 
-/// For work that has nothing to report unless it is whole.
+/// Fails after an interrupt. This is for work that is of no use unless it finishes.
 pub fn check() -> crate::error::Result<()> {
     if is_requested() { Err(crate::error::Error::could_not_check(REASON)) } else { Ok(()) }
 }
 
-/// Ends the process as the signal would have, so that a shell's loop stops too.
+/// After an interrupt, ends the process as the signal would have, so that a shell's loop stops too.
 pub fn reraise() {
     if is_requested() {
         let _never_returns = signal_hook::low_level::emulate_default_handler(SIGNAL.load(Ordering::SeqCst));
     }
 }
 
-/// Ties a child to this process's life. The first call sets up the watch.
+/// Marks a child so that it is killed when this process ends. The first call installs the signal handlers and starts
+/// the watchdog.
 pub fn track_child(command: &mut Command) {
     static WATCH: OnceLock<(String, Option<std::process::Child>)> = OnceLock::new();
     let (mark, _) = WATCH.get_or_init(|| {
-        // A process's number is used again, and a new run must not be swept by an old one's reaper.
+        // Process ids are reused, and an old run's watchdog must not kill a new run's children, so the mark has the
+        // time too.
         let mark = format!("{}-{:?}", std::process::id(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default());
         watch_signals(mark.clone());
         let watchdog = Role::Watchdog.command().and_then(|mut watchdog| {
@@ -70,7 +74,7 @@ fn watch_signals(mark: String) {
     });
 }
 
-/// The reaper's whole life. Its standard input ends when its parent does, however that ends.
+/// The watchdog process. Its standard input ends when its parent does, for whatever reason.
 pub fn run_watchdog() -> io::Result<()> {
     io::stdin().read_to_end(&mut Vec::new())?;
     env::args().nth(2).into_iter().for_each(|mark| kill_marked(VARIABLE, mark.as_bytes()));
@@ -86,7 +90,7 @@ pub fn kill_marked(variable: &str, value: &[u8]) {
     let kill =
         |each: fs::DirEntry| kill_process(Pid::from_raw(each.file_name().to_str()?.parse().ok()?)?, Signal::KILL).ok();
     let kill_all = || fs::read_dir("/proc").into_iter().flatten().flatten().filter(is_marked).filter_map(kill).count();
-    // One that is stuck in a driver may not die at once.
+    // A process that is stuck in a driver may not die at once.
     let started = Instant::now();
     while kill_all() > 0 && started.elapsed().as_secs() < 5 {
         thread::sleep(Duration::from_millis(1));

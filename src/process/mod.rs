@@ -1,4 +1,5 @@
-//! Child processes: each in its own process group, with a time limit, and never left behind.
+//! Child processes, and the threads that wait for them. Each child has its own process group and a time limit, and none
+//! is left behind.
 
 pub mod interrupt;
 mod parallel;
@@ -22,7 +23,7 @@ pub use self::parallel::Progress;
 pub use self::quota::{Quota, Share};
 pub use self::stdin::ReplayableStdin;
 
-/// The longest that a running child goes unwatched.
+/// The longest time between two checks on a running child.
 pub const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 
 /// One output stream of a child. It is a file in memory: a pipe would need a thread to drain it, and on a full disk
@@ -81,7 +82,7 @@ impl Child {
             }
             command.spawn().inspect(|process| groups.push(Pid::from_child(process)))
         })?;
-        // Short of memory, the kernel is to take a child, which costs one trial and not the report.
+        // When memory runs out, Linux should kill a child first. That costs one trial, and not the whole report.
         let _it_may_have_ended = fs::write(format!("/proc/{}/oom_score_adj", process.id()), "1000");
         Ok(Child { process, ending: None, stdout, stderr })
     }
@@ -197,7 +198,7 @@ impl Role {
 
     pub fn command(self) -> io::Result<Command> {
         let mut command = Command::new(env::current_exe()?);
-        // Its last lines are what a report shows, and a backtrace would push out the cause.
+        // A report shows a child's last lines, and a backtrace would push the cause out of them.
         command.arg(<&str>::from(self)).env("RUST_BACKTRACE", "0");
         Ok(command)
     }

@@ -1,4 +1,4 @@
-//! An amount that threads share, such as bytes of memory.
+//! A counting semaphore for an amount that threads share, such as bytes of memory.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
@@ -8,7 +8,7 @@ pub struct Quota {
     has_room: Condvar,
 }
 
-/// It returns to its quota when it is dropped.
+/// A part of a quota, which is returned when it is dropped.
 pub struct Share<'a>(&'a Quota, usize);
 
 impl Quota {
@@ -16,7 +16,7 @@ impl Quota {
         Quota { total, used: Mutex::new(0), has_room: Condvar::new() }
     }
 
-    /// Waits until that much is free. More than the total is granted once nothing else is.
+    /// Waits until `amount` is free. An amount above the total is granted when no other share is held.
     pub fn take(&self, amount: usize) -> Share<'_> {
         let amount = amount.min(self.total);
         let used = self.used.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! This process's standard input, given again to each run of a program.
+//! Records this process's standard input, and replays it to each run of a program.
 
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::Stdio;
@@ -15,7 +15,7 @@ struct Received {
     has_ended: bool,
 }
 
-/// It is read as it arrives, so a pipe that stays open holds up only a program that reads from it.
+/// The input is read as it arrives, so a pipe that stays open holds up only a program that reads from it.
 #[derive(Clone, Default)]
 pub struct ReplayableStdin(Arc<(Mutex<Received>, Condvar)>);
 
@@ -46,7 +46,7 @@ impl ReplayableStdin {
         self.lock().bytes.clone()
     }
 
-    /// Refuses a run that was given only the start of it.
+    /// Fails if the input passed the limit, since the runs then got only the start of it.
     pub fn check_whole(&self) -> Result<()> {
         match self.lock().bytes.len() > INPUT_LIMIT {
             true => Err(Error::bad_input(format!("standard input is longer than {} MiB", INPUT_LIMIT >> 20))),

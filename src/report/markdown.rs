@@ -7,7 +7,7 @@ use super::{Report, problems, terminal};
 /// GitHub takes 1 MiB of summary.
 const MOST_ROWS: usize = 50;
 
-/// On one line, with nothing that Markdown would take for its own.
+/// Escapes text so that it stays on one line, and none of it is taken for Markdown.
 pub fn text(words: &str) -> String {
     let escaped = |each: char| match each {
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '#' | '!' | '@' | ':' | '.' => {

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Report, TrialReport, outputs};
 use crate::judge::Verdict;
 
-/// Nothing for a run with one setup.
+/// Returns `None` for a run with only one setup.
 pub fn render(report: &Report) -> Option<String> {
     let columns: IndexSet<_> = report.trials.iter().map(|trial| &trial.setup).collect();
     let mut rows: IndexMap<&str, Vec<Option<&TrialReport>>> = IndexMap::new();

@@ -1,4 +1,4 @@
-//! The report: one value, of which the terminal's text and the files of each format are views.
+//! The report: one value, which the terminal's text and each file format are views of.
 
 mod findings;
 pub mod github;
@@ -39,7 +39,7 @@ pub struct Report {
     pub trials: Vec<TrialReport>,
     /// Mistakes in case files. A case that cannot be read has no trials.
     pub mistakes: Vec<MistakeReport>,
-    /// The folder beside it that holds its arrays and its code.
+    /// The folder beside the report that holds the kept arrays and code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,7 +92,7 @@ impl TrialReport {
 pub struct KernelReport {
     pub name: String,
     pub entry: String,
-    /// As the driver gives them.
+    /// The kernel's resources, as the driver gives them.
     #[serde(flatten)]
     pub resources: Option<Resources>,
 }
@@ -102,10 +102,10 @@ pub struct TrialReport {
     pub name: String,
     #[serde(flatten)]
     pub setup: Setup,
-    /// The model of its card, where the run used several.
+    /// The model of the trial's GPU, where the run used several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<String>,
-    /// Among the visible ones.
+    /// The index of the trial's GPU among the visible ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card_number: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -137,7 +137,7 @@ pub struct TrialReport {
     pub outputs: Vec<Diff>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_nondeterministic: bool,
-    /// The folder of its arrays, within the report's `files`.
+    /// The folder of the trial's arrays, within the report's `files`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrays: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -155,7 +155,7 @@ pub struct BuildReport {
     pub arch: String,
     #[serde(default)]
     pub flags: Vec<String>,
-    /// Within the report's `files`.
+    /// The name of the kept file, within the report's `files`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ptx: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -191,7 +191,7 @@ impl Report {
         report
     }
 
-    /// Takes over another's trials and mistakes.
+    /// Adds another report's trials and mistakes to this one.
     pub fn absorb(&mut self, other: Report) {
         self.incomplete |= other.incomplete;
         self.trials.extend(other.trials);
@@ -200,7 +200,7 @@ impl Report {
         self.limit_pictures();
     }
 
-    /// Those of failures are kept before those of bugs that were declared.
+    /// Bounds the report's size. The pictures of failures are kept before those of declared bugs.
     fn limit_pictures(&mut self) {
         const MOST_PICTURES: usize = 200;
         let (failed, others): (Vec<_>, Vec<_>) =
@@ -273,7 +273,7 @@ fn unwritten(path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |cause| Error::bad_input(format!("cannot write the report to {}: {cause}", path.display()))
 }
 
-/// Each text under its name.
+/// Writes each text to the file of its name in `folder`.
 pub fn save_all<const N: usize>(folder: &Path, views: [(&str, String); N]) -> Result<()> {
     paths::write_together(&views.map(|(name, text)| (folder.join(name), text))).map_err(unwritten(folder))
 }

@@ -28,7 +28,7 @@ impl Problem<'_> {
     }
 }
 
-/// Errors come first. A bug that its variant declares is none.
+/// The report's problems, errors first. A bug that its variant declares is no problem.
 pub fn of(report: &Report) -> Vec<Problem<'_>> {
     let error = |rule: &str, message, locations| Problem {
         rule: rule.into(),

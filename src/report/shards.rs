@@ -1,4 +1,4 @@
-//! A suite split between machines, and their reports as one again.
+//! Splits a suite between machines, and merges their reports.
 
 use std::collections::{BTreeSet, HashSet};
 use std::env;
@@ -14,7 +14,7 @@ use crate::judge::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// From 1.
+    /// Counts from 1.
     pub index: u32,
     pub count: u32,
 }
@@ -29,7 +29,7 @@ pub struct Shard {
 }
 
 impl Part {
-    /// It depends on the name alone, so a new trial moves no other.
+    /// Whether a trial is in this shard. That depends on its name alone, so a new trial moves no other.
     pub fn has(self, trial: &str) -> bool {
         u64::from_le_bytes(blake3::hash(trial.as_bytes()).as_bytes().as_chunks().0[0]) % u64::from(self.count) + 1
             == u64::from(self.index)

@@ -14,7 +14,7 @@ use crate::output::words::last_lines;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// In full only where something needs attention.
+    /// Show a trial in full only if it needs attention.
     Problems,
     Everything,
 }
@@ -142,7 +142,7 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
     parts.join("\n\n")
 }
 
-/// Each cause, with what follows from it folded under it, and then the notes.
+/// A trial's findings, with each consequence under its cause, and then its notes.
 fn explanation(trial: &TrialReport) -> Vec<String> {
     let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
     // One missing barrier races on many pairs of lines.

@@ -10,7 +10,7 @@ use crate::process::Progress;
 use crate::report::{Report, Setup};
 use crate::suite::{Options, Suite};
 
-/// Each with what tells it from the others.
+/// The options and the machine for each combination of toolkit, load and card. Each is a column of the report's table.
 pub fn columns(options: &Options, machine: &Machine) -> Result<Vec<(Options, Machine)>> {
     if machine.card().is_none() && (options.each_gpu || options.loads.is_some()) {
         return Err(Error::could_not_check(
@@ -67,7 +67,7 @@ pub fn run(suite: &Suite, machine: &Machine, progress: &Progress) -> Result<(Rep
     let first_toolkit = columns[0].0.setup.toolkit.clone();
     let (mut reports, mut mistakes) = (Vec::new(), Mistakes::default());
     for (options, mut machine) in columns {
-        // A trial that pins its toolkit, or is compiled already, is the same under each.
+        // A trial that pins its toolkit, or is compiled already, runs only under the first toolkit.
         let is_new =
             |trial: &&Trial| options.setup.toolkit == first_toolkit || crate::prepare::follows_the_toolkit(trial);
         let trials = suite.trials.iter().filter(is_new).cloned().collect();

@@ -35,7 +35,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     let cards = GpuPool::new(machine, options, shares_a_worker.then(|| machine.take_prober(options)).flatten());
     let with_references: Vec<_> = trials.iter().flat_map(Trial::with_references).collect();
     let prepared = prepare::prepare(&with_references, machine, options, progress);
-    // Each trial is followed by its references.
+    // In `prepared`, each trial is followed by its references.
     let mut rest = &prepared[..];
     let pairs: Vec<_> =
         trials.iter().map(|trial| (trial, rest.split_off(..=trial.references.len()).unwrap_or_default())).collect();

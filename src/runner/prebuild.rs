@@ -1,4 +1,4 @@
-//! Builds a suite into a bundle.
+//! Builds a suite for a GPU that this machine need not have, and writes the builds as an archive.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -23,9 +23,9 @@ use crate::suite::archive::{
 use crate::suite::{Options, Suite, export};
 use crate::toolkit::Build;
 
-/// Returns what to tell the user, with the mistakes in the cases.
+/// Returns the exit code, a summary for the user, and the mistakes in the cases.
 pub fn prebuild(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> Result<(Exit, String, Mistakes)> {
-    // A bundle that lacked a case would pass without it.
+    // An archive that lacked a case would pass without it.
     if !suite.mistakes.is_empty() || suite.trials.is_empty() {
         let exit = if suite.mistakes.is_empty() { Exit::CouldNotCheck } else { Exit::BadInput };
         let why = if suite.mistakes.is_empty() { "no trial was found" } else { "a case cannot be read" };
@@ -111,7 +111,8 @@ struct Store {
 }
 
 impl Store {
-    /// Host code for the CPU engine is left out, since it needs this machine's sanitizer library and sources.
+    /// Copies a build into the archive, once. Host code for the CPU engine is left out, since it needs this machine's
+    /// AddressSanitizer library and sources.
     fn put(&mut self, (engine, build): &(Engine, Build)) -> Result<Option<StoredBuild>> {
         let (Some(from), Some(made_by)) = (build.folder(), &build.made_by) else { return Ok(None) };
         if *engine == Engine::Cpu && build.program.is_some() {

@@ -1,4 +1,4 @@
-//! compute-sanitizer: its command line, and what it leaves behind as findings.
+//! Runs compute-sanitizer's tools, and turns their logs and XML into findings.
 
 mod records;
 #[cfg(test)]
@@ -41,21 +41,22 @@ pub struct Sanitizer {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Application {
-    /// A worker, whose own calls and allocations are not under test.
+    /// A worker, whose own API calls and allocations are not under test.
     Worker,
     Program {
-        /// The host rules have seen all of it. They know which leaks are real and which copied bytes are used, where the
-        /// tools flag every `__managed__` variable, all that a reset frees, and every unwritten byte that is copied.
+        /// The host rules have checked the whole program. They know which leaks are real and which copied bytes are
+        /// used. The tools would flag every `__managed__` variable, all that a reset frees, and every unwritten byte
+        /// that is copied.
         is_host_checked: bool,
         /// memcheck does not follow a stream's order through a graph, and would report races that are none.
         uses_graphs: bool,
     },
-    /// Anyone's command. Its pools and libraries keep memory, and copy unwritten bytes, on purpose.
+    /// Any other command. Its pools and libraries keep memory, and copy unwritten bytes, on purpose.
     Command { uses_graphs: bool },
 }
 
 impl Sanitizer {
-    /// The error says why it is of no use.
+    /// The error says why the executable cannot be used.
     pub fn at(executable: &Path) -> Result<Sanitizer, String> {
         let mut command = Command::new(executable);
         command.arg("--version");
@@ -67,7 +68,7 @@ impl Sanitizer {
         Ok(Sanitizer { executable: executable.to_owned(), version: version.to_owned() })
     }
 
-    /// A command that still needs the target's own appended.
+    /// A command that runs `tool`. The caller appends the application's command line.
     pub fn watch(&self, tool: Witness, application: Application) -> io::Result<(Command, ToolRun)> {
         let watch = ToolRun { folder: TempDir::with_prefix("warpcheck")?, tool };
         let escaped = |path: PathBuf| path.display().to_string().replace('%', "%%");
@@ -122,7 +123,7 @@ impl ToolRun {
         self.folder.path().join("log.txt")
     }
 
-    /// The findings, or why the run checked nothing. `printed` is what the tool and its target wrote themselves.
+    /// The findings, or why the run checked nothing. `printed` is what the tool and the application printed.
     pub fn findings(&self, ending: Ending, printed: &str, buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
         if matches!(ending, Ending::TimedOut | Ending::Flooded) {
             return Err(format!("it {ending}"));

@@ -1,4 +1,4 @@
-//! Records to findings: a kind, the user's own line, and a count in place of repeats.
+//! Turns records into findings, each with a kind, the user's own line, and a count in place of repeats.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -48,7 +48,8 @@ pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> 
     Ok(collapsed.into_values().collect())
 }
 
-/// Races and leaks on the same lines are one fault, whichever access came first and whatever the size.
+/// What tells apart two faults on the same lines. Races and leaks there are one fault, whichever access came first and
+/// whatever the size.
 fn same_fault(record: &Record, finding: &Finding) -> String {
     if finding.locations.is_empty() || record.place.is_some() || record.kind == "Api" {
         finding.message.clone()
@@ -142,7 +143,7 @@ impl Translator<'_> {
         }
     }
 
-    /// Raw addresses are left out: they differ from run to run and mean nothing to the reader.
+    /// A note with one thread that made the access. Raw addresses are left out, since they differ from run to run.
     fn example(&self, record: &Record) -> String {
         let what = &record.what;
         if let Some((start, first)) = what.access_address.zip(what.error_address) {

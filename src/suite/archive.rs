@@ -1,4 +1,5 @@
-//! Builds that are made on one machine and run on another, with a copy of their cases.
+//! The folder that `warpcheck build` writes and `test --prebuilt` reads: builds for another machine, with a copy of
+//! their cases.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -22,19 +23,19 @@ pub struct Manifest {
     pub format: u32,
     pub arch: Arch,
     pub toolkits: Vec<String>,
-    /// By name. Paths are within the copy of the project.
+    /// Each case's path within the copy of the project, by the case's name.
     pub cases: BTreeMap<String, PathBuf>,
     pub settings: Option<PathBuf>,
-    /// The names of those that were chosen.
+    /// The names of the trials that were selected for the build.
     pub trials: BTreeSet<String>,
-    /// By a trial's identity.
+    /// The builds of each trial, by its `identity`.
     pub entries: BTreeMap<String, Entry>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub sources: String,
-    /// One for each of the toolkits.
+    /// One outcome for each of the manifest's toolkits.
     pub outcomes: Vec<BuildOutcome>,
 }
 
@@ -49,7 +50,7 @@ pub enum BuildOutcome {
 pub struct StoredBuild {
     pub engine: Engine,
     pub folder: String,
-    /// Of the products, which a copy between machines may have cut short.
+    /// A digest of the build's files, which a copy between machines may have cut short.
     pub digest: String,
     pub made_by: Provenance,
 }
@@ -57,7 +58,7 @@ pub struct StoredBuild {
 pub struct Archive {
     folder: PathBuf,
     manifest: Manifest,
-    /// The cases are the user's own, which may have changed since the build.
+    /// The cases are the user's own and not the archive's copy, so they may have changed since the build.
     pub may_be_stale: bool,
 }
 
@@ -149,7 +150,7 @@ impl Archive {
             )));
         }
         let build = Build::in_folder(&folder, stored.made_by.clone());
-        // CI's archives drop the right to execute.
+        // A CI system's artifacts lose the permission to execute.
         let _may_be_read_only =
             fs::set_permissions(build.host_code(), std::os::unix::fs::PermissionsExt::from_mode(0o755));
         Ok(build)

@@ -1,4 +1,4 @@
-//! The bundled suite, which travels in the binary.
+//! The bundled suite, which is embedded in the executable.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ fn write(folder: &Path, files: &[(PathBuf, &[u8])]) -> std::io::Result<()> {
     Ok(())
 }
 
-/// A copy in warpcheck's home.
+/// Unpacks the suite in warpcheck's home, and returns its folder.
 pub fn unpacked(suite: &BundledSuite) -> Result<PathBuf> {
     let files = files(suite);
     let digests: String =
@@ -47,7 +47,8 @@ pub fn unpacked(suite: &BundledSuite) -> Result<PathBuf> {
     write(&folder, &files).doing(format!("unpack the bundled suite in {}", folder.display())).map(|()| folder)
 }
 
-/// Returns how many files there are. A project's own settings stay, and any other file of its own stops the copy.
+/// Copies the suite to `folder`, and returns the number of files. An existing `warpcheck.toml` is kept. Any other
+/// existing file that differs is an error.
 pub fn copy_out(suite: &BundledSuite, folder: &Path) -> Result<usize> {
     let mut files = files(suite);
     files.retain(|(name, _)| name != Path::new(SETTINGS) || !folder.join(name).exists());

@@ -1,4 +1,4 @@
-//! Copies cases with every file that they read, each in its place beside the others.
+//! Copies cases with every file that they read, and keeps the files' relative paths.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ fn files_of(trial: &Trial) -> Vec<PathBuf> {
     named.chain(sources).chain(trial.file.canonicalize()).collect()
 }
 
-/// Returns the folder that `folder` now stands for.
+/// Copies into `folder`, and returns the original folder that it mirrors.
 pub fn copy<'a>(
     trials: impl Iterator<Item = &'a Trial>,
     settings: Option<&Path>,

@@ -1,4 +1,4 @@
-//! The trials under some paths, with the project's settings applied.
+//! What to run: a suite's trials, from folders, the executable or an archive, and the options to run them with.
 
 pub mod archive;
 pub mod builtin;
@@ -20,7 +20,7 @@ use crate::report::shards::{Part, Shard};
 pub struct Suite {
     pub options: Options,
     pub trials: Vec<Trial>,
-    /// Those of the files that could not be read. The other files' trials still run.
+    /// The mistakes in the case files that could not be read. The other files' trials still run.
     pub mistakes: Mistakes,
     /// The project's `warpcheck.toml`.
     pub settings: Option<PathBuf>,
@@ -40,7 +40,7 @@ impl Suite {
         Ok(Suite::of(case::discover(roots, &settings)?, options, &settings))
     }
 
-    /// The process moves into its folder, so that the report's paths are those of a checkout.
+    /// The bundled suite. The process moves into its folder, so that the report's paths are those of a checkout.
     pub fn builtin(bundled: &builtin::BundledSuite, mut choices: Choices) -> Result<Suite> {
         for toolkit in choices.toolkit.iter_mut().flatten() {
             if let case::ToolkitChoice::Folder(folder) = toolkit {
@@ -54,7 +54,8 @@ impl Suite {
         Ok(suite)
     }
 
-    /// With no `paths`, the cases are the bundle's own. The bundle's toolkits take the place of the project's.
+    /// The suite of `test --prebuilt`. With no `paths`, the cases are the archive's own copy. The archive's toolkits
+    /// take the place of the project's.
     pub fn prebuilt(folder: &Path, paths: &[PathBuf], choices: Choices) -> Result<Suite> {
         let (archive, toolkits) =
             (Archive::open(folder, !paths.is_empty())?, choices.toolkit.clone().unwrap_or_default());
@@ -71,7 +72,7 @@ impl Suite {
         Ok(suite)
     }
 
-    /// One that no settings file stands behind.
+    /// A suite that comes from no folder, and so has no settings file.
     pub fn of_trials(trials: Vec<Trial>, options: Options) -> Suite {
         Suite { options, trials, mistakes: Mistakes::default(), settings: None }
     }

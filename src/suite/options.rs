@@ -21,20 +21,20 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Options {
     pub engine: EngineChoice,
-    /// A single run takes the first.
+    /// A command that makes one run uses the first toolkit.
     pub toolkits: Vec<ToolkitChoice>,
     pub loads: Option<LoadChoice>,
     pub each_gpu: bool,
     pub is_builtin: bool,
-    /// Which of the visible GPUs, if not the first.
+    /// Which of the visible GPUs to use, if not the first.
     pub card: Option<usize>,
-    /// Which of the toolkits, loads and cards this run is.
+    /// This run's toolkit, load and card, where a command makes several runs.
     pub setup: Setup,
     pub archive: Option<Arc<Archive>>,
     pub alteration: Option<Alteration>,
-    /// What the CPU engine builds for, where that must be the PTX that a GPU got.
+    /// The architecture that the CPU engine builds for, when it must get the same PTX as a GPU.
     pub cpu_arch: Option<Arch>,
-    /// Where the arrays and the code go that a report refers to.
+    /// The folder for the arrays and the code that `--keep` saves.
     pub kept: Option<PathBuf>,
     /// The toolkit to install when the machine has none.
     pub install: Option<Version>,
@@ -43,7 +43,7 @@ pub struct Options {
     pub deny: Vec<Denial>,
     pub timeout: Duration,
     pub jobs: usize,
-    /// Those that the command line gave.
+    /// The flags that the command line gave, for the command that replays a trial.
     pub flags: Vec<String>,
     pub arrays_folder: Option<PathBuf>,
     /// For `diagnose`, whose program runs in the current folder, on this input.
@@ -51,7 +51,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// `choices`, then the settings nearest to the first of `paths` or to the current folder, then the defaults.
+    /// Options come from `choices`, then from the settings nearest to the first of `paths` or to the current folder,
+    /// then from the defaults.
     pub fn of_project(choices: Choices, paths: &[PathBuf]) -> Result<(Options, Settings)> {
         let places: Vec<&Path> = paths.iter().take(1).map(PathBuf::as_path).chain([Path::new(".")]).collect();
         Options::with_settings(choices, Settings::find(&places))
@@ -106,7 +107,7 @@ impl Options {
         })
     }
 
-    /// For a command that makes one run.
+    /// Refuses several toolkits or loads, for a command that makes only one run.
     pub fn check_single(&self) -> Result<()> {
         match self.toolkits.len() > 1 || self.loads == Some(LoadChoice::Both) {
             true => Err(Error::bad_input("only `test`, `build` and `blame` take several toolkits, or `--load both`")),
@@ -114,7 +115,7 @@ impl Options {
         }
     }
 
-    /// The variables of every process that uses the GPU.
+    /// The environment variables for every process that uses the GPU.
     pub fn gpu_environment(&self) -> crate::worker::Variables {
         const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
         let listed = |card: usize| Some(std::env::var(VISIBLE).ok()?.split(',').nth(card)?.to_owned());

@@ -1,4 +1,4 @@
-//! A recipe to a build: from the cache, or through the compiler that suits the source.
+//! Turns a recipe into a build: from the cache, or through the compiler that suits the source.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,12 +22,12 @@ pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Debug, Default)]
 pub struct Build {
-    /// Of kernels alone. A build with host code has its PTX in `program`'s modules.
+    /// The PTX of a build that has only kernels. A build with host code has its PTX in `program`'s modules.
     pub ptx: Option<PathBuf>,
     /// A cubin, a fat binary, or the linked host code.
     pub binary: Option<PathBuf>,
     pub program: Option<Program>,
-    /// Nothing for a source that is compiled already.
+    /// A source that is compiled already has no provenance.
     pub made_by: Option<Provenance>,
     pub(super) _uncached: Option<Arc<TempDir>>,
 }
@@ -37,9 +37,9 @@ pub struct Provenance {
     pub compiler: Compiler,
     pub version: Version,
     pub arch: Arch,
-    /// With the macros, as `-D`.
+    /// The compiler's flags, with the macros as `-D`.
     pub flags: Vec<String>,
-    /// The templates that it instantiated.
+    /// The templates that the build instantiated.
     pub instances: Vec<String>,
 }
 
@@ -49,7 +49,7 @@ pub enum BuildFailure {
     Lacking(String),
     /// The source is at fault.
     Rejected(Box<Finding>),
-    /// The case's call of this number does not compile, for this reason.
+    /// The case's call with this index does not compile, for this reason.
     Miscalled(usize, String),
     /// Why a compiled source cannot be read.
     Damaged(String),
@@ -73,7 +73,7 @@ pub(super) struct Compilation<'a> {
 }
 
 pub(super) enum Compiled {
-    /// With the headers that the compiler says it read.
+    /// The source compiled. `headers` are those that the compiler says it read.
     Done {
         arch: Arch,
         headers: Vec<PathBuf>,
@@ -170,13 +170,13 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
     }
 }
 
-/// A compiler whose disk is full may complain of anything, or of the source.
+/// Checks that the disk has room. A compiler whose disk is full may blame the source.
 fn check_room(scratch: &Path) -> crate::error::Result<()> {
     const AMPLE_BYTES: usize = 16 << 20;
     fs::write(scratch.join("room"), vec![0; AMPLE_BYTES]).doing(WRITING)
 }
 
-/// Nothing when the inputs cannot all be known, as with a linked library.
+/// The cache key, or `None` when the inputs cannot all be known, as with a linked library.
 fn key(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Option<blake3::Hash> {
     let files = includes::scan(recipe).filter(|_| !recipe.links_libraries())?;
     let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));

@@ -16,7 +16,7 @@ pub const WRITING: &str = "write to the build cache";
 /// A scratch folder of this age was left by a run that was killed.
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Nothing for a file of warpcheck's own.
+/// The compiler and the architecture, or `None` for a file of warpcheck's own.
 type MadeBy = Option<(Compiler, Arch)>;
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl Cache {
         Ok(Cache(folder))
     }
 
-    /// The folder and how it was compiled, unless a product is damaged or a header has changed.
+    /// An entry's folder and how it was compiled, unless one of its files is damaged or a header has changed.
     pub fn get(&self, key: &blake3::Hash) -> Option<(PathBuf, MadeBy)> {
         let folder = self.0.join(key.to_string());
         let manifest: Manifest = serde_json::from_slice(&fs::read(folder.join(MANIFEST)).ok()?).ok()?;
@@ -56,7 +56,8 @@ impl Cache {
         is_intact.then_some((folder, manifest.made_by))
     }
 
-    /// The file called `name`, which `make` writes unless it is here. `make` gets a scratch folder, and the file's path.
+    /// The path of a cached file. If the cache lacks it, `make` writes it, given a scratch folder and the path to
+    /// write.
     pub fn file(key: &blake3::Hash, name: &str, make: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
         let cache = Cache::open()?;
         if let Some((folder, _)) = cache.get(key) {
@@ -67,7 +68,7 @@ impl Cache {
         Ok(cache.put(key, &products, None, Vec::new())?.join(name))
     }
 
-    /// With a folder in it for the products.
+    /// A scratch folder, and a folder within it for the products.
     pub fn scratch(&self) -> Result<(TempDir, PathBuf)> {
         let parent = self.0.join(".partial");
         let is_abandoned = |entry: &fs::DirEntry| {
@@ -96,7 +97,7 @@ impl Cache {
             let manifest = Manifest { made_by, digests: digests.collect::<std::io::Result<_>>()? };
             fs::write(products.join(MANIFEST), serde_json::to_vec(&manifest)?)?;
 
-            // Another run may be using a sound entry that it published meanwhile, so only a stale one is replaced.
+            // Another run may be using an intact entry that it published meanwhile, so only a stale one is replaced.
             let lock = fs::File::create(self.0.join(".lock"))?;
             lock.lock()?;
             if self.get(key).is_none() {

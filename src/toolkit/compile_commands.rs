@@ -11,8 +11,8 @@ use warpcheck_diagnostics::{relative_path, words};
 use super::includes::included_names;
 use super::recipe::{RELOCATABLE, Unit};
 
-/// Flags that choose the output, the architecture or which warnings are fatal, all of which are the harness's to say.
-/// These take a value, attached with `=` or in the next word.
+/// Flags that choose the output, the architecture or which warnings are fatal are dropped, since the harness sets
+/// those. These ones take a value, attached with `=` or in the next word.
 const DROPPED_WITH_VALUE: &[&str] = &[
     "-o",
     "--output-file",
@@ -44,11 +44,11 @@ struct Entry {
     arguments: Option<Vec<String>>,
 }
 
-/// By each source's real path.
+/// The compile commands, by each source's canonical path.
 pub struct Database(BTreeMap<PathBuf, Entry>);
 
 impl Database {
-    /// Every trial of a case asks, so a file is read once. Each error is a sentence that names the cause.
+    /// Each file is read once, since every trial of a case asks for it. The error is a sentence that names the cause.
     pub fn open(path: &Path) -> Result<Arc<Database>, String> {
         static READ: Mutex<BTreeMap<PathBuf, Arc<Database>>> = Mutex::new(BTreeMap::new());
         let mut read = READ.lock().unwrap_or_else(PoisonError::into_inner);
@@ -63,7 +63,7 @@ impl Database {
     pub fn parse(text: &str) -> Result<Database, String> {
         let entries: Vec<Entry> =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| cause.to_string())?;
-        // Of a source that several targets compile, the first counts.
+        // If several targets compile a source, the first one's command is used.
         Ok(Database(entries.into_iter().rev().filter_map(|entry| Some((entry.source()?, entry))).collect()))
     }
 

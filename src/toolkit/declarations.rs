@@ -1,6 +1,6 @@
 //! The functions that a CUDA source declares, as it spells them. Compiled code has lost the parameters' names.
 //!
-//! This reads text and expands no macro, so it serves for drafts and for help, and never decides a verdict.
+//! This reads text and expands no macro, so it serves only drafts and help, and never decides a verdict.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ const DECORATIONS: &[&str] =
 
 #[derive(Debug, PartialEq)]
 pub struct Declaration {
-    /// With its namespaces.
+    /// The function's name, with its namespaces.
     pub name: String,
     pub is_kernel: bool,
     pub template: Vec<Parameter>,
@@ -31,7 +31,7 @@ pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|character| !is_name_character(character)).filter(|word| !word.is_empty())
 }
 
-/// Without comments, preprocessor lines and what is inside quotes.
+/// The source without its comments, preprocessor lines and quoted text.
 fn code_of(source: &str) -> String {
     let joined = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", "");
     let (mut code, mut rest) = (String::new(), &*joined);
@@ -132,7 +132,7 @@ impl Declaration {
         }
     }
 
-    /// Whether `name`, which may lack namespaces or have template arguments, could mean it.
+    /// Whether `name` could mean this function. `name` may lack namespaces, or have template arguments.
     pub fn is_named(&self, name: &str) -> bool {
         let name = name.split('<').next().unwrap_or_default().trim();
         self.name == name || self.name.ends_with(&format!("::{name}"))
@@ -151,7 +151,7 @@ impl fmt::Display for Declaration {
     }
 }
 
-/// Its kernels and host functions, outside any class.
+/// The kernels and the host functions that a source declares outside any class.
 pub fn read(source: &str) -> Vec<Declaration> {
     let code = code_of(source);
     let (mut found, mut namespaces, mut rest, mut depth) = (Vec::new(), Vec::new(), &*code, 0);

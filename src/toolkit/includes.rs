@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use super::Recipe;
 use super::recipe::Unit;
 
-/// Each file with its digest, or nothing when they cannot all be known, as with `#include MACRO`.
+/// Each file that the build may read, with its digest. This is `None` when they cannot all be known, as with `#include
+/// MACRO`.
 pub fn scan(recipe: &Recipe) -> Option<BTreeMap<PathBuf, blake3::Hash>> {
     let scanned = recipe.units.iter().map(|unit| scan_unit(unit, &recipe.folder));
     Some(scanned.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
@@ -63,7 +64,7 @@ fn flag_values<'a>(unit: &'a Unit, options: &'a [&str]) -> impl Iterator<Item = 
     values.flat_map(|value| value.split(','))
 }
 
-/// A name that a macro gives is not known.
+/// The names that a file includes. A name that a macro gives is `None`.
 pub(super) fn included_names(text: &str) -> Vec<Option<&str>> {
     let mut names = Vec::new();
     for (at, word) in text.match_indices("include") {

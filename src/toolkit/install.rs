@@ -42,7 +42,7 @@ fn has_wheels(version: &Version) -> bool {
     (version.major(), version.minor().unwrap_or(u32::MAX)) >= (11, 7)
 }
 
-/// The toolkit appears under its name only when it is whole. `progress` hears of each step.
+/// Installs a toolkit, which appears under its name only when it is complete. `progress` is told of each step.
 pub fn install(wanted: &Version, extras: Extras, progress: &dyn Fn(&str)) -> Result<Toolkit> {
     let release = (wanted.major(), wanted.minor().unwrap_or(u32::MAX));
     if release < (11, 2) {
@@ -128,7 +128,7 @@ fn companions(version: &Version, extras: Extras) -> Vec<String> {
     if major >= 13 {
         wheels.extend(["nvidia-nvvm", "nvidia-cuda-crt"].map(|name| format!("{name}>={major}.{minor},<={version}")));
         wheels.extend(["nvidia-cuda-profiler-api", "nvidia-nvtx"].map(of_this_release));
-        // These read the code of any release. The sanitizer's earlier wheels cannot start a program.
+        // These tools read the code of any release. The sanitizer's earlier wheels cannot start a program.
         wheels.push(format!("nvidia-cuda-sanitizer-api>=13.4.92,<{}", major + 1));
         wheels.extend(["nvidia-cuda-nvdisasm", "nvidia-cuda-cuobjdump"].map(|name| format!("{name}=={major}.*")));
     }

@@ -1,4 +1,4 @@
-//! The library that lists the kernels which any command launches.
+//! A preloaded library that lists the kernels which a command launches.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ const LIBRARY: &str = "launch_log.so";
 
 #[derive(Default)]
 pub struct Launches {
-    /// Mangled. An old driver cannot name them, and then they are empty.
+    /// The kernels' mangled names. An old driver cannot name kernels, and each name is then empty.
     pub kernels: Vec<String>,
     pub has_graphs: bool,
 }
@@ -30,7 +30,7 @@ impl Launches {
     }
 }
 
-/// Has the command list its launches in `log`, whose folder must be the caller's own.
+/// Makes the command list its launches in `log`, whose folder must be the caller's own.
 pub fn preload(command: &mut Command, log: &Path) -> Result<()> {
     // The loader splits its list at spaces, which the cache's path may have.
     let link = log.with_file_name(LIBRARY);

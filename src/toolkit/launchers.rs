@@ -1,4 +1,5 @@
-//! The C++ through which a case calls its source's own host functions, and what compiling it tells of them.
+//! Generates the C++ through which a case calls its source's host functions, and reads their parameters from the
+//! result.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -13,14 +14,14 @@ pub(super) const LIBRARY: &str = include_str!("launchers/library.cpp");
 pub(super) const SOURCES: [&str; 2] = [ARGUMENTS, LIBRARY];
 /// A source's own `main` is left for the linker to drop, with all that only it needs.
 pub(super) const PRELUDE: &str = "#define main warpcheck_unused_main\n";
-/// The compiler takes each call to be in a file of this name and its number.
+/// Compiler errors in a call are reported in a file of this name, followed by the call's number.
 const CALL_FILE: &str = "warpcheck-call-";
 
 /// A call of a host function, as far as it decides the build.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub function: String,
-    /// For each argument that is a buffer, its type.
+    /// For each argument, its element type if it is a buffer.
     pub arguments: Vec<Option<Element>>,
 }
 
@@ -43,7 +44,8 @@ fn cpp_type(element: Element) -> &'static str {
     }
 }
 
-/// What follows the first source. For the CPU engine it has a `main`, which makes the calls that the runtime asks for.
+/// The code that is appended to the first source. For the CPU engine it has a `main`, which makes the calls that the
+/// runtime asks for.
 pub(super) fn dispatcher(callers: &[Caller], is_for_cpu: bool) -> String {
     let (mut text, mut cases) = (ARGUMENTS.to_owned(), String::new());
     for (number, Caller { function, arguments }) in callers.iter().enumerate() {
@@ -60,7 +62,7 @@ pub(super) fn dispatcher(callers: &[Caller], is_for_cpu: bool) -> String {
     text + if is_for_cpu { "int main() { return warpcheck_serve(warpcheck_call); }\n" } else { "" }
 }
 
-/// The symbols that the arguments' conversions have left.
+/// The symbols that the arguments' conversions leave in an object file. Their names spell the parameters' types.
 pub(super) fn parameter_symbols(object: &Path) -> Result<Vec<String>> {
     let bytes = std::fs::read(object).doing("read the compiled host code")?;
     let file = object::File::parse(&*bytes).doing("read the compiled host code")?;

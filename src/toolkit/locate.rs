@@ -9,7 +9,7 @@ use super::Toolkit;
 use crate::case::Version;
 use crate::process;
 
-/// An installed toolkit's version, which the wheels' file names do not give in full.
+/// The file that records an installed toolkit's version, which the wheels' file names do not give in full.
 pub(super) const VERSION_FILE: &str = "warpcheck-version";
 
 /// Every toolkit, most wanted first: the environment's, the system's, then warpcheck's own from the newest down.

@@ -1,4 +1,4 @@
-//! What the compilers' logs say.
+//! Reads the compilers' logs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::case::Compiler;
 use crate::error::Error;
 use crate::output::paths;
 
-/// Words, and the line that they are about.
+/// A compiler's message, and the line that it is about.
 pub type CompilerMessage = (String, Option<(PathBuf, u32)>);
 
 pub fn lack_of_nvrtc(log: &str) -> Option<String> {
@@ -46,7 +46,7 @@ pub fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) ->
     if log.contains("null character(s) ignored") {
         advice.push("a source seems to be saved as UTF-16; save it as UTF-8".into());
     }
-    // Where the cause is known, the rest of the log is its echo.
+    // Where the cause is known, the rest of the log only follows from it, so less is shown.
     let shown = lines()
         .take(if advice.is_empty() { 40 } else { 8 })
         .map(|line| words::clipped(line, 400))
@@ -73,7 +73,7 @@ pub fn nvidias_undefined_functions(log: &str) -> BTreeSet<String> {
     names.filter(|name| name.chars().all(words::is_name_character)).filter(is_nvidias).map(str::to_owned).collect()
 }
 
-/// A header of NVIDIA's that is missing is this machine's lack, and no fault of the source.
+/// A missing header of NVIDIA's is a gap in this machine's toolkit, and no fault of the source.
 pub fn missing_library(log: &str) -> Option<Error> {
     let header = log.lines().find_map(|line| line.split_once("fatal error: ")?.1.split_once(": No such file"))?.0;
     let library = libraries::of_header(header)?.name;

@@ -1,4 +1,4 @@
-//! CUDA toolkits: find, install, compile, cache.
+//! Finds and installs CUDA toolkits, compiles with them, and caches the builds.
 
 mod build;
 mod cache;
@@ -36,7 +36,7 @@ pub use recipe::{Alteration, CompileTarget, Recipe, instance_variable};
 use crate::case::Version;
 use crate::error::{Error, Result};
 
-/// What a machine with no toolkit is told to install.
+/// The version that a machine with no toolkit is told to install.
 pub const RECOMMENDED: &str = "13.0.88";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,12 +51,12 @@ pub struct Toolkit {
 }
 
 impl Toolkit {
-    /// One that prebuilt code came from, and that need not be here.
+    /// A toolkit that prebuilt code came from, and that need not be on this machine.
     pub fn elsewhere(version: Version) -> Toolkit {
         Toolkit { root: PathBuf::new(), version, nvrtc: None, nvcc: None, sanitizer: None, include: Vec::new() }
     }
 
-    /// Whether warpcheck installed it, as opposed to the machine's owner.
+    /// Whether warpcheck installed this toolkit, as opposed to the machine's owner.
     pub fn is_own(&self) -> bool {
         self.root.join(locate::VERSION_FILE).exists()
     }
@@ -64,7 +64,7 @@ impl Toolkit {
 
 /// Where installed toolkits and the build cache live.
 pub fn home() -> Result<PathBuf> {
-    // A relative one must keep its meaning if the process moves.
+    // The path is resolved once, so that a relative one keeps its meaning if the process changes folder.
     static HOME: std::sync::LazyLock<Result<PathBuf>> = std::sync::LazyLock::new(find_home);
     HOME.clone()
 }

@@ -70,7 +70,8 @@ impl<'a> Nvcc<'a> {
         Ok(command)
     }
 
-    /// The file that nvcc is given in place of a source. Its list of headers goes beside it, ending in `.d`.
+    /// Writes the file that nvcc is given in place of a source. nvcc lists the headers beside it, in a file ending in
+    /// `.d`.
     pub fn write_entry(&self, source: usize, [prelude, postlude]: [&str; 2]) -> Result<PathBuf> {
         let recipe = self.compilation.recipe;
         let defines = recipe.units[source].defines.iter().filter(|define| !is_plain(define));
@@ -91,7 +92,7 @@ impl<'a> Nvcc<'a> {
         scratch.join(format!("entry{source}.{}", if is_host_only { "cpp" } else { "cu" }))
     }
 
-    /// Stops at the first command that fails.
+    /// Runs commands in turn, and stops at the first that fails.
     pub fn run(commands: impl IntoIterator<Item = Command>) -> Result<Log> {
         const SIGNS_OF_THE_MACHINE: &[&str] = &[
             "died due to signal 9",

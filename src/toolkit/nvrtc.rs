@@ -96,7 +96,7 @@ pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Co
 
 type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The child's side.
+/// The main function of the child process that loads NVRTC.
 pub fn serve() -> Fallible<()> {
     let request_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
     let request: CompileRequest = serde_json::from_slice(&fs::read(&request_file)?)?;

@@ -1,4 +1,5 @@
-//! What old programs use and new toolkits lack or frown on: its replacement, and a bridge where one is plain.
+//! The APIs that old programs use and new toolkits lack or deprecate, each with its replacement and, where that is
+//! simple, a bridge.
 
 #[derive(Debug, PartialEq)]
 pub(super) struct OldApi {
@@ -10,9 +11,9 @@ pub(super) struct OldApi {
 #[derive(Debug, PartialEq)]
 pub(super) enum Bridge {
     None,
-    /// A macro gives it its replacement's name.
+    /// A macro renames the API to its replacement.
     Rename,
-    /// Its replacement is called with the lanes that are active, which is what the old form meant.
+    /// A macro calls the replacement with the mask of the active lanes, which is what the old form meant.
     Mask,
     /// Declarations that go before the program.
     Code(&'static str),
@@ -111,7 +112,7 @@ impl OldApi {
         format!("{what}; use {}{mask}", self.replacement)
     }
 
-    /// What goes before the program.
+    /// The code that goes before the program.
     pub fn prelude(&self) -> String {
         let OldApi { name, replacement, .. } = self;
         match self.bridge {
@@ -126,12 +127,12 @@ impl OldApi {
     }
 }
 
-/// Changes when any bridge does.
+/// A hash for the cache key, which changes when any bridge does.
 pub(super) fn fingerprint() -> blake3::Hash {
     blake3::hash(format!("{OLD_APIS:?}").as_bytes())
 }
 
-/// Those that a compiler complains of, each with the line of its complaint.
+/// The old APIs that a compiler's log complains of, each with the line of its complaint.
 pub(super) fn named_in(log: &str) -> Vec<(&'static OldApi, &str)> {
     let lines: Vec<_> = log.lines().collect();
     let first_complaint = |old: &'static OldApi| {

@@ -25,9 +25,10 @@ impl Prebuilt {
         source.extension()?.to_str()?.parse().ok()
     }
 
-    /// Whether the CPU engine has nothing to run in it. A damaged file is not, so that its damage is told anywhere.
+    /// Whether the source has no PTX for the CPU engine. A damaged file gives false, so that its damage is reported on
+    /// any machine.
     pub fn is_machine_code(source: &Path) -> bool {
-        // Every trial of a case asks.
+        // The answer is cached, since every trial of a case asks.
         static KNOWN: Mutex<BTreeMap<PathBuf, bool>> = Mutex::new(BTreeMap::new());
         let bytes = || fs::read(source).unwrap_or_default();
         *KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(source.to_owned()).or_insert_with(|| {
@@ -53,7 +54,7 @@ impl Prebuilt {
     }
 }
 
-/// Findings point into the PTX where it has no line information, so it outlives the run.
+/// Puts the PTX in the cache. Findings point into it where it has no line information, so it must outlive the run.
 fn keep(text: &[u8]) -> crate::error::Result<PathBuf> {
     Cache::file(&blake3::hash(text), PTX, |_, file| fs::write(file, text).doing(WRITING))
 }

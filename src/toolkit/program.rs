@@ -28,7 +28,7 @@ pub const LAUNCH_MARK_VARIABLE: &str = "WARPCHECK_LAUNCH_MARK";
 pub(super) const LAUNCH_MARK_SOURCE: &str = include_str!("launch_mark.cpp");
 const DETAILS: &str = "program.json";
 
-/// What a compiler says, the flag that answers it, and whether that takes `bridge`.
+/// What a compiler prints, the flag that fixes it, and whether the case must set `bridge` to get that flag.
 const WANTED_FLAGS: [(&str, &str, bool); 6] = [
     ("Unresolved extern function", RELOCATABLE, false),
     ("requires separate compilation mode", RELOCATABLE, false),
@@ -48,16 +48,16 @@ pub enum Optimization {
 /// What is known of a built program besides its executable.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
-    /// How many of its sources have device code.
+    /// How many of the program's sources have device code.
     units: usize,
     is_relocatable: bool,
-    /// It has its own `main`, and is no case's launchers.
+    /// The program has its own `main`. Otherwise it is a case's launchers.
     pub is_whole: bool,
-    /// What ptxas gave each kernel.
+    /// The number of registers that ptxas gave each kernel.
     pub registers: BTreeMap<String, u32>,
     /// A library may launch kernels of its own.
     pub uses_libraries: bool,
-    /// It is known only of a build for the CPU engine.
+    /// This is known only in a build for the CPU engine.
     pub uses_graphs: bool,
     /// The symbols that name the parameters of the launchers.
     pub parameters: Vec<String>,
@@ -143,7 +143,7 @@ pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compi
 }
 
 impl Builder<'_> {
-    /// Says whether the log asked for anything new.
+    /// Adds the flags and the bridges that the log calls for, and returns whether any was new.
     fn learn(&mut self, log: &str) -> Result<bool> {
         let Compilation { recipe, scratch, .. } = self.nvcc.compilation;
         let before = self.flags.len() + self.bridged.len();
@@ -254,7 +254,7 @@ impl Builder<'_> {
         Ok(Log { is_success: linked.is_success, ..log })
     }
 
-    /// On the CPU engine each of `undefined` gets a stub, and on a GPU its library.
+    /// Links the program. Each of `undefined` gets a stub on the CPU engine, and its library on a GPU.
     fn link(&self, objects: &[PathBuf], undefined: &BTreeSet<String>) -> Result<Log> {
         let Compilation { recipe, toolkit, scratch, products, .. } = self.nvcc.compilation;
         let folder = toolkit.library("libcudart.so").and_then(|file| Some(file.parent()?.to_owned()));

@@ -33,7 +33,7 @@ pub enum Product {
 pub enum Alteration {
     Unoptimized,
     StrictMath,
-    /// With this level of optimisation.
+    /// ptxas runs at this level of optimisation.
     Ptxas(u8),
 }
 
@@ -45,7 +45,7 @@ pub struct Unit {
     pub(super) include: Vec<PathBuf>,
     pub(super) preincluded: Vec<PathBuf>,
     pub(super) flags: Vec<String>,
-    /// Whatever its name ends in.
+    /// The source is compiled as CUDA, whatever its extension.
     pub(super) is_cuda: bool,
 }
 
@@ -60,7 +60,7 @@ pub struct Recipe {
     pub(super) bridge: bool,
     /// The templates that `run` launches.
     pub instances: Vec<String>,
-    /// One for each call in `run`.
+    /// One caller for each call in `run`.
     pub(super) callers: Vec<Caller>,
 }
 
@@ -157,7 +157,7 @@ impl Recipe {
         self.units.iter().map(|unit| &unit.source)
     }
 
-    /// What the source is, when it needs no toolkit.
+    /// The source's format, if it is compiled already and needs no toolkit.
     pub fn prebuilt(&self) -> Option<Prebuilt> {
         Prebuilt::of(self.sources().next()?)
     }
@@ -175,7 +175,8 @@ impl Recipe {
         self.units.iter().any(|unit| unit.has_flag(&[RELOCATABLE, "--relocatable-device-code=true", "-dc"]))
     }
 
-    /// What the compiler is given in place of a source, which keeps the user's paths off nvcc's shell command lines.
+    /// The text that the compiler is given in place of a source. It keeps the user's paths off nvcc's shell command
+    /// lines.
     pub(super) fn entry_text(&self, unit: usize) -> String {
         let Unit { source, preincluded, .. } = &self.units[unit];
         let files = preincluded.iter().chain([source]).map(|file| format!("#include \"{}\"\n", file.display()));
@@ -218,7 +219,7 @@ fn units(trial: &Trial, mistakes: &mut Mistakes) -> Vec<Unit> {
 }
 
 impl Unit {
-    /// With its macros, as a report shows them.
+    /// The flags and the macros, as a report shows them.
     pub fn shown_flags(&self) -> Vec<String> {
         let defines = self.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
         self.common_flags().into_iter().chain(defines).map(|flag| crate::output::paths::relative_in(&flag)).collect()

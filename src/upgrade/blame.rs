@@ -30,11 +30,11 @@ pub struct Blame {
     trial: Option<String>,
     environment: Environment,
     steps: Vec<Step>,
-    /// From the oldest.
+    /// The trial's outcome under each toolkit, oldest first.
     toolkits: Vec<Step>,
     last_good: Option<String>,
     first_bad: Option<String>,
-    /// The first right one after that.
+    /// The first toolkit after `first_bad` under which the trial is right.
     fixed_in: Option<String>,
     /// How many other trials fail.
     others: usize,
@@ -65,7 +65,7 @@ fn is_about_values(finding: &Finding) -> bool {
     )
 }
 
-/// What the variant declares does not count: a reproduced bug is as wrong as any.
+/// Summarises one run. What the variant declares is ignored: a reproduced bug is as wrong as any other.
 fn step(tried: impl ToString, trial: &TrialReport) -> Step {
     let is_no_answer = |finding: &Finding| matches!(finding.kind, Kind::CompileError | Kind::Timeout);
     let (outcome, evidence) =

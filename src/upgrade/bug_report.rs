@@ -1,4 +1,4 @@
-//! A blamed trial as a folder that can go with a bug report.
+//! Writes a blamed trial as a folder that can be attached to a bug report.
 
 use std::fs;
 use std::path::Path;
@@ -11,9 +11,9 @@ use crate::output::words::flag_words;
 use crate::suite::{Options, export};
 use crate::toolkit::{self, Alteration};
 
-/// No other file has this name, so a folder that holds it is one to replace.
+/// A folder that holds a file of this name was written by `blame`, and may be replaced.
 pub(super) const MARKER: &str = ".warpcheck-blame";
-/// Not every trial has all of these, and an earlier one's must not pass for this one's.
+/// Not every trial has all of these files, so an earlier trial's are removed.
 const OPTIONAL: [&str; 7] = [
     "arrays",
     "optimized.ptx",

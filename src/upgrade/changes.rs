@@ -20,9 +20,9 @@ pub struct Comparer {
     pub node: String,
     pub changes: Vec<Change>,
     pub compared: usize,
-    /// Of those, the ones that both sides really ran.
+    /// How many of the compared trials really ran on both sides.
     pub checked: usize,
-    /// The changes that several trials may share.
+    /// The changes reported so far that several trials may share, such as a new driver.
     reported: HashSet<Change>,
     listings: HashMap<PathBuf, std::result::Result<String, String>>,
 }
@@ -83,7 +83,8 @@ impl Comparer {
         for mistake in sides[1].report.mistakes.iter().filter(|mistake| !is_known(mistake)) {
             self.note(Topic::LostCoverage, &mistake.location.file, mistake.message.clone());
         }
-        // A run that loads one way is set against one that loads another, as one toolkit is against another.
+        // If each side loads its code only one way, the loads may differ, as two toolkits may, and the trials still
+        // pair up.
         let loads = sides.map(|side| side.report.trials.iter().map(|trial| trial.setup.load).collect::<BTreeSet<_>>());
         let keeps_loads = loads.iter().any(|loads| loads.len() > 1);
         let [old, mut new] = sides.map(|side| {

@@ -26,7 +26,7 @@ pub fn ptx_of(text: &str, entry: &str) -> Vec<String> {
         .collect()
 }
 
-/// The error says why there is none.
+/// Returns nvdisasm's listing, or why there is none.
 pub fn disassemble(cubin: &Path) -> Result<String, String> {
     let tool = toolkit::search().into_iter().map(|each| each.root.join("bin/nvdisasm")).find(|tool| tool.is_file());
     let mut command = Command::new(
@@ -65,7 +65,7 @@ fn class(word: &str) -> Option<&str> {
     }
 }
 
-/// Each register becomes its class, and if `is_numbered`, its place in the order of first use.
+/// Replaces each register with its class and, if `is_numbered`, its number in order of first use.
 fn normalised(lines: &[String], is_numbered: bool) -> Vec<String> {
     let is_inside = |character| is_name_character(character) || "%$".contains(character);
     let mut numbers = HashMap::new();
@@ -82,8 +82,8 @@ fn normalised(lines: &[String], is_numbered: bool) -> Vec<String> {
         .collect()
 }
 
-/// Nothing if they differ only in their numbering. One more register shifts the numbers of all that follow, so the
-/// numbers count only where the instructions are otherwise the same.
+/// Returns `None` if the two differ only in their numbering. One more register shifts the numbers of all that follow,
+/// so the numbers are compared only if the instructions are otherwise the same.
 pub fn diff(old: &[String], new: &[String]) -> Option<String> {
     let (before, after) = [false, true]
         .into_iter()

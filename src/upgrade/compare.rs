@@ -12,7 +12,7 @@ use crate::error::{Error, Exit, Result};
 use crate::judge::Verdict;
 use crate::report::{self, Report};
 
-/// In the order of the output.
+/// The kinds of change, in the order of the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "lowercase")]
@@ -53,17 +53,17 @@ pub struct Change {
 pub struct Comparison {
     schema: u32,
     pub exit: u8,
-    /// The trials that both sides have.
+    /// How many trials both sides have.
     pub(super) compared: usize,
     pub(super) changes: Vec<Change>,
-    /// Each side's trials.
+    /// The title and the verdict of each trial, on the old side and on the new.
     #[serde(skip)]
     pub(super) verdicts: [Vec<(String, Verdict)>; 2],
 }
 
 pub struct Side {
     pub report: Report,
-    /// Where its arrays and code are, if they were kept.
+    /// The folder of the report's arrays and code, if they were kept.
     files: Option<PathBuf>,
 }
 
@@ -78,7 +78,7 @@ impl Side {
     }
 }
 
-/// By label, or where a report has none, by its file's name.
+/// The reports in a folder, by label. A report with no label goes by its file's name.
 fn nodes(folder: &Path) -> Result<BTreeMap<String, Side>> {
     let entries =
         fs::read_dir(folder).map_err(|cause| Error::bad_input(format!("cannot open {}: {cause}", folder.display())))?;

@@ -7,7 +7,7 @@ use super::compare::{Change, Side, Topic};
 use crate::judge::Verdict;
 use crate::report::TrialReport;
 
-/// What more than half of them have.
+/// The value that more than half of `values` have.
 fn majority<T: Eq + Hash>(values: impl Iterator<Item = T>) -> Option<T> {
     let mut counts = HashMap::<T, usize>::new();
     values.for_each(|value| *counts.entry(value).or_default() += 1);

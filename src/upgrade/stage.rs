@@ -40,7 +40,7 @@ pub enum Experiment {
 #[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Right,
-    /// In its values alone.
+    /// Only the values are wrong.
     Wrong,
     /// A checker has found a fault, such as a race.
     Faulty,
@@ -49,14 +49,14 @@ pub enum Outcome {
 }
 
 pub struct FailingTrial {
-    /// All that is wrong is floating-point values.
+    /// Nothing but floating-point values is wrong.
     pub could_be_rounding: bool,
     pub is_right_with_another_toolkit: bool,
     pub has_source: bool,
     pub has_gpu: bool,
 }
 
-/// With the reason, as a sentence.
+/// Returns the stage at fault, and the reason as a sentence.
 pub fn decide(suspect: &FailingTrial, outcome_of: &mut dyn FnMut(Experiment) -> Outcome) -> (Stage, &'static str) {
     use Outcome::*;
     let unoptimized = if suspect.has_source { outcome_of(Experiment::Unoptimized) } else { NotRun };
@@ -116,7 +116,7 @@ pub fn decide(suspect: &FailingTrial, outcome_of: &mut dyn FnMut(Experiment) -> 
 mod tests {
     use super::*;
 
-    /// A letter for each experiment, in their order.
+    /// `outcomes` has a letter for each experiment, in the order of `Experiment`.
     fn stage(outcomes: &str, could_be_rounding: bool) -> Stage {
         let suspect =
             FailingTrial { could_be_rounding, is_right_with_another_toolkit: false, has_source: true, has_gpu: true };

@@ -1,4 +1,4 @@
-//! Holds a trial's buffers to their checks, round after round.
+//! Checks a trial's buffers against their expectations, round after round.
 
 use std::time::Instant;
 
@@ -29,13 +29,14 @@ pub struct BufferChecker<'a> {
     round: u32,
 }
 
-/// What a buffer's check is worth.
+/// Whether a buffer's check would catch a broken kernel.
 #[derive(Clone)]
 pub enum Strength {
     Strong,
-    /// Its tolerance lets a plainly wrong result pass.
+    /// The tolerance lets a plainly wrong result pass.
     Loose(Box<Finding>),
-    /// The right answer is itself what a broken kernel gives, as it may be for one size of several.
+    /// The right answer is itself what a broken kernel would give, such as all zeros. That may hold for only one size
+    /// of several.
     Trivial(Box<Finding>),
 }
 
@@ -107,7 +108,7 @@ impl<'a> BufferChecker<'a> {
         Ok(())
     }
 
-    /// Holds the last round of a second run to that of the first.
+    /// Compares the last round of a second run with that of the first.
     pub fn check_repeat(&self, first: &[Option<Array>], second: &[Option<Array>]) -> Vec<Finding> {
         let check_one = |(index, check): (usize, &Check)| {
             let Check::Equals(source, stated) = check else { return None };
@@ -123,7 +124,7 @@ impl<'a> BufferChecker<'a> {
         self.data.checks.iter().enumerate().filter_map(check_one).collect()
     }
 
-    /// By the buffer's name.
+    /// The strength of each check, by its buffer's name.
     pub fn strengths(&self) -> Vec<(String, Strength)> {
         self.data
             .buffers
@@ -133,7 +134,7 @@ impl<'a> BufferChecker<'a> {
             .collect()
     }
 
-    /// Of the latest round.
+    /// A buffer's expected values in the latest round.
     pub fn expected(&self, buffer: usize) -> Option<&Array> {
         self.expected[buffer].as_ref().map(|(array, _)| array)
     }

@@ -1,4 +1,4 @@
-//! The shape of the damage, in words. It is often the quickest pointer to the bug.
+//! Describes in words where an array's wrong elements lie. That is often the quickest pointer to the bug.
 
 use multiversion::multiversion;
 use rayon::prelude::*;
@@ -59,7 +59,7 @@ impl Spread {
     }
 }
 
-/// Where the marked elements lie, unless there are none.
+/// Where the marked elements lie, or `None` if there are none.
 pub fn place(marks: &ElementSet, ty: &ArrayType) -> Option<String> {
     let flat = Spread::of(marks, ty.len())?;
     let (columns, marked) = (ty.columns(), flat.marked);
@@ -149,7 +149,7 @@ impl Relation {
     }
 }
 
-/// Whether it is about `common` at each of the marks of the tile at `start`.
+/// Whether `relation` is about `common` at every marked element of the tile at `start`.
 #[multiversion(targets("x86_64+avx2"))]
 fn holds_in_tile(relation: Relation, common: f64, arrays: [&Array; 2], start: usize, marks: &[u64]) -> bool {
     let (length, mut values) = (arrays[0].ty.len(), [[0.0; 64]; 2]);

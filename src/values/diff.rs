@@ -17,16 +17,16 @@ use crate::output::words::short_digest;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diff {
     pub name: String,
-    /// Nothing for two files.
+    /// The engine that computed the values. A diff of two files has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<Engine>,
     #[serde(flatten)]
     pub ty: ArrayType,
-    /// Of the actual values.
+    /// A digest of the actual values.
     #[serde(default)]
     pub digest: Option<String>,
     pub elements: usize,
-    /// All but those that the formula marks `any`.
+    /// The number of elements that the formula does not mark `any`.
     pub checked: usize,
     pub mismatches: usize,
     /// The mismatches that still hold their poison.
@@ -53,18 +53,18 @@ pub struct Diff {
     pub rounds: Vec<RoundError>,
 }
 
-/// As text, since JSON has no NaN and few of its readers have 64-bit integers.
+/// An expected and an actual value. They are text, since JSON has no NaN and few of its readers have 64-bit integers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pair {
     pub expected: String,
     pub actual: String,
 }
 
-/// Over the checked elements where both values are finite.
+/// The largest errors, over the checked elements where both values are finite.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Largest {
     pub max_abs_error: f64,
-    /// Where the expected value is not 0.
+    /// This leaves out the elements whose expected value is 0.
     pub max_rel_error: f64,
     pub max_ulp_error: u64,
 }

@@ -55,7 +55,8 @@ impl ElementSet {
         starts.find_map(first_from).filter(|&index| index < range.end)
     }
 
-    /// The numbers of the equal parts, such as rows, that have any of an array's `length` elements.
+    /// Cuts an array of `length` elements into parts of `part`, such as rows, and returns the indices of the parts that
+    /// hold an element of the set.
     pub fn parts(&self, part: usize, length: usize) -> impl Iterator<Item = usize> {
         let from = move |number: usize| self.first_in(number * part..length).map(|index| index / part);
         successors(from(0), move |number| from(number + 1))

@@ -1,4 +1,4 @@
-//! The diff, held to one that goes an element at a time and shares none of its code.
+//! Tests the diff against a naive one, which goes an element at a time and shares none of its code.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

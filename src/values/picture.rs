@@ -10,7 +10,7 @@ use crate::array::Array;
 
 const MOST_PIXELS: usize = 256;
 const MOST_SLICES: usize = 6;
-/// Each palette has a ramp of this many colours, and then one that stands apart.
+/// Each palette is a ramp of this many colours, and one more colour for elements that are off the ramp.
 const LEVELS: u8 = 63;
 const VALUES: ([[u8; 3]; 3], [u8; 3]) = ([[20, 24, 90], [32, 146, 140], [252, 230, 36]], [255, 0, 255]);
 const ERRORS: ([[u8; 3]; 3], [u8; 3]) = ([[255, 160, 40], [220, 50, 30], [110, 0, 10]], [246, 246, 246]);
@@ -19,7 +19,7 @@ const ERRORS: ([[u8; 3]; 3], [u8; 3]) = ([[255, 160, 40], [220, 50, 30], [110, 0
 pub struct Picture {
     /// The rows and columns of elements in a pixel.
     pub cell: [usize; 2],
-    /// The length of a row, for an array that has none of its own.
+    /// The length of the rows that a one-dimensional array is wrapped into.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrapped: Option<usize>,
     pub planes: usize,

@@ -1,4 +1,4 @@
-//! Two runs of one trial, under different poison.
+//! Compares the results of two runs of one trial, made under different poison.
 
 use warpcheck_diagnostics::words::{count, grouped};
 use warpcheck_diagnostics::{Finding, Kind, Witness};
@@ -7,7 +7,7 @@ use super::tolerance::AppliedTolerance;
 use crate::array::{Array, Poison};
 use crate::expr::Leeway;
 
-/// Two results that both pass are both right, however they differ.
+/// Two results that both pass are both right however they differ, so they give no finding.
 pub fn compare_runs(
     name: &str,
     runs: [&Array; 2],

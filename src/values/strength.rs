@@ -19,7 +19,7 @@ pub enum Baseline {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Weakness {
     pub baseline: Baseline,
-    /// The impostor is the right answer, so the data is at fault and not the tolerance.
+    /// The baseline equals the right answer, so the inputs are at fault and not the tolerance.
     pub is_exact: bool,
 }
 
@@ -30,7 +30,7 @@ pub fn weakness(
     input: Option<&Array>,
 ) -> Option<Weakness> {
     let element = expected.ty.element;
-    // A strong check is told from its first few elements.
+    // A strong check usually shows in the first few elements, so those are tried before the parallel pass.
     let holds = |is_true: &(dyn Fn(usize, f64) -> bool + Sync)| {
         let of = |index| leeway.slack(index).is_none_or(|slack| is_true(index, slack));
         (0..expected.ty.len().min(256)).all(of) && (0..expected.ty.len()).into_par_iter().all(of)

@@ -12,7 +12,7 @@ use super::tolerance::AppliedTolerance;
 
 pub const TILE: usize = 1 << 16;
 pub const STRIP: usize = 256;
-/// For 0 steps, and for each width that their number can have.
+/// The ULP histogram has a bucket for 0, and one for each bit width of a distance.
 const BUCKETS: usize = 65;
 
 pub struct Tally {
@@ -20,10 +20,10 @@ pub struct Tally {
     pub checked: usize,
     pub mismatches: usize,
     pub unwritten: usize,
-    /// Its error and its index.
+    /// The error and the index of the worst mismatch.
     pub worst: Option<(f64, usize)>,
     pub largest: Largest,
-    /// Among the actual values, and the expected ones.
+    /// The counts among the actual values, and among the expected ones.
     pub non_finite: [NonFinite; 2],
 }
 
@@ -35,7 +35,7 @@ impl Default for Tally {
 }
 
 impl Tally {
-    /// `self` covers the earlier elements, which win a tie.
+    /// Merges two tallies. `self` covers the earlier elements, which win a tie.
     pub fn then(mut self, later: Tally) -> Tally {
         self.buckets.iter_mut().zip(later.buckets).for_each(|(sum, more)| *sum += more);
         self.checked += later.checked;
@@ -64,7 +64,7 @@ impl Tally {
         largest.max_ulp_error = largest.max_ulp_error.max(errors.max_ulp_error);
     }
 
-    /// Says whether it is right.
+    /// Counts a pair with a non-finite value, and returns whether the actual value is right.
     fn note_non_finite(&mut self, actual: f64, expected: f64, is_unwritten: bool) -> bool {
         for (count, value) in self.non_finite.iter_mut().zip([if is_unwritten { 0.0 } else { actual }, expected]) {
             count.nan += usize::from(value.is_nan());
@@ -74,18 +74,18 @@ impl Tally {
     }
 }
 
-/// Those of the tile at `start`, in an array of this length.
+/// The strips of the tile at `start`, in an array of `length` elements.
 pub fn strips(start: usize, length: usize) -> impl Iterator<Item = Range<usize>> {
     (start..length.min(start + TILE)).step_by(STRIP).map(move |at| at..length.min(at + STRIP))
 }
 
-/// A wide integer's f64 is rounded, and its number of steps is not.
+/// The absolute error. For integers it is the distance in steps, since a wide integer is rounded as an f64.
 #[inline(always)]
 pub fn error(is_float: bool, actual: f64, expected: f64, ulps: u64) -> f64 {
     if is_float { (actual - expected).abs() } else { ulps as f64 }
 }
 
-/// Each pair is of the actual and the expected elements.
+/// A strip's elements, widened. Each pair of arrays holds the actual elements and then the expected ones.
 struct Strip {
     length: usize,
     values: [[f64; STRIP]; 2],
@@ -103,7 +103,7 @@ impl Strip {
             & (self.values[1][at].abs() < f64::INFINITY)
     }
 
-    /// It takes the elements that are not plain for equal, and says whether there are any.
+    /// Measures the finite, checked elements. It treats the others as equal, and returns whether there are any.
     #[inline(always)]
     fn measure(&mut self, is_float: bool, tolerance: &AppliedTolerance, tally: &mut Tally) -> bool {
         let (mut buckets, mut plain) = ([0u8; STRIP], 0);
@@ -134,7 +134,7 @@ impl Strip {
     }
 }
 
-/// `marks` are those of the tile at `start`.
+/// Tallies the tile at `start`, and sets the bits of its wrong elements in `marks`.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl", "x86_64+avx2+lzcnt+popcnt"))]
 pub fn tile(comparison: &Comparison<'_>, tolerance: &AppliedTolerance, start: usize, marks: &mut [u64]) -> Tally {
     let (arrays, ty) = ([comparison.actual, comparison.expected], &comparison.expected.ty);

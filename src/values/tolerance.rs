@@ -1,4 +1,4 @@
-//! How close is close enough.
+//! Tolerances: the defaults for each type, and whether a value is within one.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub struct AppliedTolerance {
     #[serde(flatten)]
     pub limits: Tolerance,
     pub is_default: bool,
-    /// One rounding of the type that sums are added in, when elements are allowed their formula's slack.
+    /// The unit roundoff of the type that sums are added in, or 0 if the formula's sums get no allowance.
     pub sum_rounding: f64,
 }
 
@@ -51,7 +51,7 @@ impl AppliedTolerance {
         (ulps <= ulp) | (error <= abs + rel * expected.abs() + slack * self.sum_rounding)
     }
 
-    /// Of an actual and an expected value, finite or not.
+    /// Whether an actual value passes for an expected one. Either may be non-finite.
     pub fn accepts(&self, element: Element, bits: [u64; 2], slack: f64) -> bool {
         let [actual, expected] = bits.map(|bits| element.decode(bits).as_f64());
         if !(actual.is_finite() && expected.is_finite()) {
@@ -75,7 +75,7 @@ fn typical_magnitude(expected: &Array, leeway: &Leeway) -> f64 {
     (squares / f64::max(count, 1.0)).sqrt()
 }
 
-/// Their sum, and how many there are.
+/// The sum of the squares of a tile's checked values, and how many there are.
 #[multiversion(targets("x86_64+avx2"))]
 fn squares_in_tile(expected: &Array, leeway: &Leeway, start: usize) -> (f64, f64) {
     const LANES: usize = 16;

@@ -21,12 +21,12 @@ pub struct Worker {
     channel: Channel,
 }
 
-/// The worker will say no more.
+/// The worker ended, or was killed, before it had answered.
 #[derive(Clone, Copy, Debug)]
 pub struct WorkerLost(pub Ending);
 
 impl Worker {
-    /// `wrapper` is a command that runs the one given after it.
+    /// `wrapper` is a command such as compute-sanitizer, to which the worker's command line is appended.
     pub fn start(wrapper: Option<Command>, variables: Vec<(&str, String)>) -> io::Result<Worker> {
         let mut command = Role::Worker.command()?;
         if let Some(mut wrapper) = wrapper {
@@ -59,7 +59,8 @@ impl Worker {
                     if has_ended || started.elapsed() >= limit || self.child.is_flooding() {
                         return Err(WorkerLost(self.child.wait(Duration::ZERO).unwrap_or(Ending::TimedOut)));
                     }
-                    // A process that host code has started may keep the socket open. One more read gets the last words.
+                    // A process that host code has started may keep the socket open, so the worker's end is polled. One
+                    // more read then gets any last message.
                     has_ended = !self.is_alive();
                 }
                 _ => return Err(WorkerLost(self.finish())),

@@ -107,7 +107,7 @@ impl Running<'_> {
                 let mut arguments: Vec<_> = call.arguments.iter().map(|argument| self.resolve(argument)).collect();
                 self.device.call(call, &mut arguments).map(|has_launched| self.has_launched |= has_launched)
             }
-            // Through the host, where pitched rows and texels all have one layout.
+            // A copy goes through the host, where pitched rows and texels have the same layout.
             Step::Copy { to, from } => {
                 let like = match from {
                     Storage::Buffer(index) => index,

@@ -1,6 +1,6 @@
-//! Poison in and around each buffer.
+//! The `guards` witness: poison in and around each buffer.
 //!
-//! Without it, a kernel that writes nothing could pass on an earlier trial's results, and a write past the end
+//! Without poison, a kernel that writes nothing could pass on an earlier trial's results, and a write past the end
 //! would land unseen in a neighbour.
 
 use warpcheck_diagnostics::{Finding, Kind, Witness, words};
@@ -11,7 +11,7 @@ use crate::plan::Buffer;
 
 const BAND_BYTES: usize = 64 << 10;
 
-/// A variable in the compiled code has its own place, with no room for bands.
+/// A variable of the compiled code has a fixed place, with no room for guard bands.
 fn band_bytes(device: &dyn Device, buffer: &Buffer) -> usize {
     if buffer.symbol.is_some() || device.checks_bounds() { 0 } else { BAND_BYTES }
 }
@@ -20,7 +20,7 @@ pub fn allocate(device: &mut dyn Device, buffer: &Buffer, poison: Poison, has_fi
     let band = band_bytes(device, buffer);
     let address = device.allocate(buffer, band)?;
     let is_all_overwritten = has_fill && band == 0 && buffer.allocated_bytes() == buffer.ty.bytes();
-    // A variable also has its own first value.
+    // A variable has its own initial value, so it is not poisoned.
     if buffer.symbol.is_none() && !is_all_overwritten {
         device.poison(address - band as u64, buffer.allocated_bytes() + 2 * band, poison.byte(buffer.ty.element))?;
     }

@@ -14,7 +14,7 @@ use crate::plan::Plan;
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Probe,
-    /// Make the GPU's context ahead of the first job.
+    /// Create the GPU's context ahead of the first run.
     Open,
     Run(Box<RunRequest>),
     /// The results of a round have been read.
@@ -29,8 +29,8 @@ pub struct RunRequest {
     pub poison: Poison,
     /// For each buffer, its fill.
     pub inputs: Vec<Option<SharedHandle>>,
-    /// For each buffer, where to leave it after a round. It is empty under compute-sanitizer, which needs
-    /// exact allocations and unwritten memory, and so gets no guards and gives no values.
+    /// For each buffer, where to leave its contents after a round. The list is empty under compute-sanitizer, which
+    /// needs exact allocations and unwritten memory. Such a run has no guards and gives no values.
     pub results: Vec<Option<SharedHandle>>,
 }
 
@@ -59,21 +59,21 @@ impl RunRequest {
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Probed(gpu::Probe),
-    /// A failure is met again by the first job, and told there.
+    /// The answer to `Open`, even if that failed: the first run then meets the failure again, and reports it.
     Opened,
     /// The code is loaded and the buffers have these addresses. The trial's time limit starts now.
     Started(Vec<u64>),
-    /// Of the kernel with this entry.
+    /// The resources of the kernel with this entry name.
     Resources(String, Resources),
     Found(Finding),
-    /// The worker's end from here on is this host function's doing.
+    /// The worker is calling this host function, which is to blame if the worker dies.
     Calling(String),
     RoundDone,
     RanNoKernel,
     Done(Outcome),
 }
 
-/// After any but the first, the worker exits.
+/// How a run ended. The worker exits after any outcome but `Completed`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Completed,
@@ -103,7 +103,7 @@ impl Channel {
         self.socket().write_all(&line)
     }
 
-    /// Nothing once the other side has gone. After a time-out, the next call carries on.
+    /// Returns `None` once the other side has gone. After a time-out, the next call resumes the same message.
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
         self.reader.read_until(b'\n', &mut self.line)?;
         let line = std::mem::take(&mut self.line);

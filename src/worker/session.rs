@@ -1,4 +1,4 @@
-//! Sees one job through in a worker.
+//! Drives one request to its end in a worker, and collects the worker's events.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,13 +8,13 @@ use warpcheck_diagnostics::Finding;
 use super::{Event, Outcome, Request, RunRequest, START_LIMIT, Worker, WorkerLost};
 use crate::engine::Resources;
 
-/// What a worker said about one job.
+/// What a worker reported about one request.
 pub struct RunResult {
     pub outcome: Result<Outcome, WorkerLost>,
     pub findings: Vec<Finding>,
-    /// Those of the buffers, once the job has started.
+    /// The buffers' addresses, once the run has started.
     pub addresses: Option<Vec<u64>>,
-    /// The latest host function to be called.
+    /// The host function that was called last.
     pub callee: Option<String>,
     pub ran_no_kernel: bool,
     pub resources: HashMap<String, Resources>,

@@ -1,4 +1,4 @@
-//! A program that is named on the command line, as a case: to run it, and to keep it.
+//! Turns a program that is named on the command line into a case, which can be run and saved.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ pub struct ProgramArgs {
 }
 
 impl ProgramArgs {
-    /// The first source's, without its ending.
+    /// The first source's file name, without its extension.
     pub fn name(&self) -> String {
         Path::new(&self.sources[0]).file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -71,7 +71,7 @@ impl ProgramArgs {
         case
     }
 
-    /// It runs in the current folder, on this process's standard input.
+    /// A suite whose one trial is this program. It runs in the current folder, and reads `stdin`.
     pub fn suite(&self, choices: Choices) -> Result<Suite> {
         let paths: Vec<_> = self.sources.iter().map(PathBuf::from).collect();
         let (mut options, settings) = Options::of_project(choices, &paths)?;
@@ -91,7 +91,7 @@ impl ProgramArgs {
     }
 }
 
-/// The case's text is not the user's, so a mistake quotes only the words that it is about.
+/// The user never sees the generated case, so an error quotes only the argument that it is about.
 fn refusal(mistakes: Mistakes) -> Error {
     let lines = mistakes.iter().map(|mistake| {
         let words = &mistake.span.file.text[mistake.span.range.clone()];

@@ -1,4 +1,4 @@
-//! Keeps a diagnosed program as a regression case, with all that it reads.
+//! `--save-case`: saves a diagnosed program as a regression case, with all the files that it reads.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -32,7 +32,7 @@ fn cannot(path: &Path) -> impl Fn(std::io::Error) -> Error {
 }
 
 impl<'a> CaseSaver<'a> {
-    /// It refuses before the program is run, rather than after.
+    /// Checks the destination now, so that the user hears of a problem before the program runs.
     pub fn new(program: &'a ProgramArgs, folder: &'a Path) -> Result<Self> {
         let saver = CaseSaver { program, folder };
         if saver.case_file().exists() {
@@ -51,7 +51,7 @@ impl<'a> CaseSaver<'a> {
         self.folder.join(format!("{}.toml", self.program.name().replace("warpcheck", "program")))
     }
 
-    /// Never replaces a file that holds something else.
+    /// Writes a file of the case, and never replaces one that holds something else.
     fn write(&self, name: &Path, contents: &[u8]) -> Result<String> {
         let path = self.folder.join(name);
         if fs::read(&path).is_ok_and(|present| present != contents) {
@@ -65,7 +65,7 @@ impl<'a> CaseSaver<'a> {
         self.write(name, &fs::read(from).map_err(cannot(from))?)
     }
 
-    /// The sources and the user's headers keep their places beside each other.
+    /// Copies the sources and the user's headers, keeping their relative paths.
     fn copy_sources(&self, suite: &Suite) -> Result<ProgramArgs> {
         let recipe = Recipe::of(&suite.trials[0]).map_err(|mistakes| Error::bad_input(mistakes.to_string()))?;
         let files = toolkit::users_files(&recipe);
@@ -164,7 +164,8 @@ impl<'a> CaseSaver<'a> {
     }
 }
 
-/// What must happen again, and what may. Symptoms depend on the machine, so they are required only when alone.
+/// The kinds for `fails` and for `may`. Symptoms depend on the machine, so they go in `fails` only when no cause was
+/// found.
 fn kinds_to_declare(findings: &[Finding]) -> (BTreeSet<Kind>, BTreeSet<Kind>) {
     let kinds =
         |wanted: &dyn Fn(&Finding) -> bool| findings.iter().filter(|each| wanted(each)).map(|each| each.kind).collect();

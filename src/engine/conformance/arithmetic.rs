@@ -81,7 +81,7 @@ const EXACT: &[(&str, &str)] = &[
     ("cvt.<rni|rzi|rmi|rpi>.<s16|u16|s32|u32|s64|u64|bf16>.bf16", "S T"),
 ];
 
-/// With the manual's bound, as powers of two for the absolute and the relative error, and in ULP.
+/// Each row ends with the manual's bounds: the absolute and the relative error as powers of two, and then ULP.
 #[rustfmt::skip]
 const APPROXIMATE: &[(&str, &str, f64, f64, u64)] = &[
     ("div.<approx|full><|.ftz>.f32", "T T T", NONE, NONE, 2),

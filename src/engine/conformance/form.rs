@@ -46,7 +46,7 @@ pub struct Form {
     /// A PTX type's name.
     pub result: String,
     pub bound: Bound,
-    /// With its texels.
+    /// The texture that the form samples, with its texels.
     pub texture: Option<(Texture, Vec<u8>)>,
 }
 
@@ -84,7 +84,7 @@ pub fn expand(pattern: &str) -> Vec<String> {
 }
 
 impl Form {
-    /// Named by its body.
+    /// A form whose name is its body.
     pub fn new(body: &str, result: &str, operands: &[Operand]) -> Form {
         Form {
             name: body.into(),
@@ -192,7 +192,7 @@ impl Form {
 }
 
 impl Bound {
-    /// PTX does not define a NaN's payload.
+    /// Any NaN passes for another, since PTX does not define a NaN's payload.
     fn admits(self, element: Element, actual: u64, expected: u64) -> bool {
         let [a, e] = [actual, expected].map(|bits| element.decode(bits).as_f64());
         let is_close = self != Bound::default()

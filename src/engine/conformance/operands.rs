@@ -14,18 +14,18 @@ pub enum Operand {
     Int(u32),
     /// A shift, a position or a length.
     Count,
-    /// From 0 to below this.
+    /// An integer from 0 up to, but not including, this limit.
     Below(u64),
     /// The same in all of a warp's lanes, or in runs of them, so that votes and matches can go either way.
     Clustered,
     Float(Element),
     Packed(Element),
-    /// An f32 between these, or on a multiple of the third.
+    /// An f32 between the first two numbers, often on or beside a multiple of the third.
     Between(f32, f32, f32),
 }
 
 impl Operand {
-    /// For a PTX type's name.
+    /// The operand for the PTX type of this name.
     pub fn of(ty: &str) -> Operand {
         match (ty.strip_suffix("x2").unwrap_or(ty).parse::<Element>(), ty.ends_with("x2")) {
             (Ok(element), true) => Operand::Packed(element),
@@ -96,7 +96,7 @@ impl Operand {
     }
 }
 
-/// Through f32, so that the operands are the same whichever instructions the host has.
+/// Rounds through f32, so that the operands are the same whichever instructions the host has.
 fn encode(element: Element, value: f64) -> u64 {
     match element {
         Element::F16 => f16::from_f32(value as f32).to_bits().into(),

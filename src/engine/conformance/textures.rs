@@ -11,7 +11,7 @@ use crate::plan::Texture;
 const EXTENTS: &[&[usize]] = &[&[5], &[4099], &[40_001], &[7, 3], &[16, 33], &[5, 4, 3], &[2, 1, 9]];
 const COORDINATES: [&str; 3] = ["{aw}", "{aw, bw}", "{aw, bw, cw, cw}"];
 
-/// Floats are within [-1, 1].
+/// A texture and its pseudo-random texels. Floats are within [-1, 1].
 fn filled(
     element: Element,
     channels: usize,

@@ -10,7 +10,7 @@ use crate::plan::{Buffer, Texture};
 
 #[derive(Default)]
 pub struct Buffers {
-    /// With the texels of each texture, which a surface's kernel writes.
+    /// Every buffer, and the texels of every texture, since a kernel can write those of a surface.
     all: Vec<(AllocationId, Buffer)>,
     texel_addresses: Vec<u64>,
 }
@@ -74,7 +74,7 @@ impl Buffers {
         Rows::contiguous(self.texel_addresses[texture])
     }
 
-    /// Findings for the unwritten and non-finite values that kernels have stored in results, each the first time.
+    /// Findings for the unwritten and non-finite values that kernels have stored in results. Each is reported once.
     pub fn tainted_results(&mut self, simulator: &mut Simulator) -> Vec<Finding> {
         let mut findings = Vec::new();
         self.all.sort_by_key(|&(id, _)| id);

@@ -1,6 +1,6 @@
-//! The driver's calls, checked.
+//! Checked wrappers of the CUDA driver's calls.
 //!
-//! Handles are plain values here. A stale one is the driver's to refuse, and at worst ends this worker.
+//! Handles are plain values here. The driver refuses a stale one, or at worst ends this worker.
 
 use std::ffi::{CStr, CString, c_void};
 use std::{mem, ptr};
@@ -19,7 +19,7 @@ pub fn is_installed() -> bool {
     unsafe { sys::is_culib_present() }
 }
 
-/// "out of memory (CUDA_ERROR_OUT_OF_MEMORY)"
+/// An error in words, as in "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
 pub fn explain(error: DriverError) -> String {
     match (error.error_string(), error.error_name()) {
         (Ok(meaning), Ok(name)) => format!("{} ({})", meaning.to_string_lossy(), name.to_string_lossy()),
@@ -58,7 +58,7 @@ pub fn memory_bytes(device: sys::CUdevice) -> Result<usize> {
     returning!(0, |out| sys::cuDeviceTotalMem_v2(out, device))
 }
 
-/// 13000 for CUDA 13.0.
+/// The newest CUDA release that the driver supports: 13000 for CUDA 13.0.
 pub fn newest_cuda() -> Result<i32> {
     returning!(0, |out| sys::cuDriverGetVersion(out))
 }

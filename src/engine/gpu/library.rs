@@ -8,10 +8,10 @@ use std::path::Path;
 
 use crate::engine::Stop;
 
-/// It is never unloaded, and so the worker serves no further trial.
+/// The library is never unloaded, so its worker serves no further trial.
 pub struct Library(ManuallyDrop<libloading::Library>);
 
-/// Each status is a `cudaError_t`.
+/// The result of a call of host code. Each status is a `cudaError_t`.
 pub struct Called {
     pub has_launched: bool,
     pub refused_launch: i32,

@@ -1,4 +1,4 @@
-//! The real card.
+//! The GPU engine: a real GPU as a case's device, through the CUDA driver.
 
 mod driver;
 mod library;
@@ -20,7 +20,7 @@ use super::{Budget, Device, Resources, Rows, Stop};
 use crate::case::Memory;
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
 
-/// More than this much dynamic shared memory has to be asked for.
+/// A kernel must opt in to more dynamic shared memory than this.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 const LARGEST_SPARE: usize = 16 << 20;
 
@@ -31,10 +31,10 @@ const MACHINES_ERRORS: &[&str] =
 pub struct Gpu {
     device: sys::CUdevice,
     module: sys::CUmodule,
-    /// It takes the place of the module.
+    /// A case's host code, which is loaded in place of the module.
     library: Option<Library>,
     allocations: Vec<Allocation>,
-    /// Those of the last run that the next may take over.
+    /// The last run's allocations that the next run may reuse.
     spares: Vec<Allocation>,
     textures: Vec<GpuTexture>,
 }
@@ -47,8 +47,8 @@ struct Allocation {
 }
 
 impl Allocation {
-    /// The driver takes longer to allocate than a small trial takes to run. A guarded buffer is poisoned anew, and
-    /// under compute-sanitizer none is guarded.
+    /// The driver takes longer to allocate than a small trial takes to run, so small buffers are reused. Only guarded
+    /// ones are, since those are poisoned anew; under compute-sanitizer none is guarded.
     fn is_worth_keeping(&self) -> bool {
         self.is_guarded && self.memory == Memory::Device && self.bytes <= LARGEST_SPARE
     }

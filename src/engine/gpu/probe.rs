@@ -19,14 +19,14 @@ pub enum Probe {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Card {
-    /// How many are visible, of which this is the first.
+    /// How many GPUs are visible. The other fields describe the first.
     pub count: usize,
-    /// The numbers of those that are of its model.
+    /// The indices of the visible GPUs that are the same model as the first.
     pub alike: Vec<usize>,
     pub name: String,
     pub arch: Arch,
     pub memory_bytes: usize,
-    /// "580.178.04"
+    /// The driver's version, such as "580.178.04".
     pub driver: Option<String>,
     /// The newest CUDA release that the driver supports, as major and minor.
     pub cuda: (u32, u32),

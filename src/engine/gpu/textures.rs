@@ -46,7 +46,7 @@ impl GpuTexture {
     }
 }
 
-/// The plan has refused the other element types.
+/// The plan has already refused the element types that a texture cannot hold.
 fn format(element: Element) -> CUarray_format {
     match element {
         Element::I8 => CUarray_format::CU_AD_FORMAT_SIGNED_INT8,
