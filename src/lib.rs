@@ -82,3 +82,30 @@ fn as_child() -> Option<ExitCode> {
         |()| ExitCode::SUCCESS,
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    /// The directories of `src/`. Each may use only those before it.
+    #[rustfmt::skip]
+    const LAYERS: [&str; 21] = [
+        "error", "process", "output", "array", "expr", "case", "toolkit", "plan", "engine", "worker", "sanitizer",
+        "values", "judge", "report", "suite", "machine", "prepare", "execute", "runner", "upgrade", "cli",
+    ];
+
+    #[test]
+    fn no_directory_depends_on_a_later_one() {
+        let entries = walkdir::WalkDir::new("src").min_depth(2).into_iter().map(|entry| entry.unwrap().into_path());
+        for file in entries.filter(|path| path.is_file() && !path.starts_with("src/internals")) {
+            let own = LAYERS.iter().position(|layer| file.starts_with(format!("src/{layer}")));
+            let later = &LAYERS[own.unwrap_or_else(|| panic!("{} is in none of the layers", file.display())) + 1..];
+            for rest in std::fs::read_to_string(&file).unwrap().split("crate::").skip(1) {
+                // `use crate::{a, b};` names several directories, and any other path names one.
+                let list = rest.strip_prefix('{').and_then(|rest| rest.split('}').next());
+                for path in list.map_or(vec![rest], |list| list.split(", ").collect()) {
+                    let used = path.split(|next: char| !next.is_ascii_lowercase()).next().unwrap();
+                    assert!(!later.contains(&used), "{} uses `{used}`, which comes later", file.display());
+                }
+            }
+        }
+    }
+}

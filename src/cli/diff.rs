@@ -8,9 +8,8 @@ use crate::array::file::{self, Format, Hints};
 use crate::array::{Array, Element};
 use crate::case::Tolerance;
 use crate::error::{Doing, Error, Exit, Result};
-use crate::judge::Verdict;
 use crate::report::{Environment, Report, TrialReport, terminal};
-use crate::values;
+use crate::{judge, values};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -127,8 +126,8 @@ impl Files {
             Tolerance { abs: self.abs.unwrap_or(0.0), rel: self.rel.unwrap_or(0.0), ulp: self.ulp.unwrap_or(0) };
         let tolerance = (self.abs.is_some() || self.rel.is_some() || self.ulp.is_some()).then_some(stated);
         let (diff, findings) = values::compare_arrays(&name, &actual, &expected, tolerance);
-        let (verdict, exit) =
-            if findings.is_empty() { (Verdict::Passed, Exit::AsExpected) } else { (Verdict::Failed, Exit::Failed) };
+        let (verdict, findings) = judge::judge_comparison(findings);
+        let exit = if verdict.is_good() { Exit::AsExpected } else { Exit::Failed };
         let trial = TrialReport {
             name,
             verdict,

@@ -4,7 +4,7 @@ use strum::VariantArray;
 use warpcheck_diagnostics::Kind;
 
 use super::print;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Exit, Result, nearest_name};
 
 const MANUAL: &str = include_str!("../../docs/findings.md");
 
@@ -18,12 +18,19 @@ fn section(kind: Kind) -> String {
     lines.collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
+fn unknown(name: &str) -> Error {
+    let kinds: Vec<_> = Kind::VARIANTS.iter().map(Kind::to_string).collect();
+    let help = match nearest_name(name, &kinds) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "`warpcheck explain` lists them".into(),
+    };
+    Error::bad_input(format!("`{name}` is no kind of finding; {help}"))
+}
+
 pub fn run(name: Option<&str>) -> Result<u8> {
     match name {
         Some(name) => {
-            let unknown =
-                |_| Error::bad_input(format!("`{name}` is no kind of finding; `warpcheck explain` lists them"));
-            let kind: Kind = name.parse().map_err(unknown)?;
+            let kind: Kind = name.parse().map_err(|_| unknown(name))?;
             print(format!("{kind}\n\n{}", section(kind)));
         }
         None => Kind::VARIANTS.iter().for_each(|kind| print(kind.to_string())),

@@ -5,20 +5,19 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, io};
 
-use strum::VariantArray;
 use tempfile::TempDir;
-use warpcheck_diagnostics::{Ending, Finding, Kind, Note, Sight, Witness, words};
+use warpcheck_diagnostics::{Ending, Witness, words};
 
-use crate::case::{Choices, Declared, EngineChoice, Requirement, Waiver};
+use crate::case::{Choices, EngineChoice, Requirement};
 use crate::engine::Engine;
 use crate::engine::gpu::Probe;
 use crate::error::{Doing, Error, Result};
-use crate::judge::{self, Evidence};
+use crate::judge::{self, Absence, Evidence, Judgement};
 use crate::machine::Machine;
 use crate::output::paths;
 use crate::process;
-use crate::process::{Finished, ReplayableStdin, interrupt};
-use crate::report::{Absence, Report, TrialReport, terminal};
+use crate::process::{Finished, ReplayableStdin};
+use crate::report::{Report, TrialReport, terminal};
 use crate::sanitizer::{Application, Sanitizer};
 use crate::suite::Options;
 use crate::toolkit::{self, Launches};
@@ -64,14 +63,6 @@ fn name_part(text: &str) -> std::result::Result<String, &'static str> {
         .ok_or("a mangled name has only letters, digits and `_`; give one word of the kernel's name")
 }
 
-fn is_fatal(finding: &Finding, tool: Witness) -> bool {
-    finding.witnesses == [tool]
-        && matches!(
-            finding.kind,
-            Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree | Kind::Assertion | Kind::Crash
-        )
-}
-
 struct Runs<'a> {
     input: ReplayableStdin,
     scratch: TempDir,
@@ -95,7 +86,7 @@ impl Runs<'_> {
         Ok((finished, Launches::read(&log)))
     }
 
-    /// The error says why the tool checked nothing.
+    /// Runs the command under one tool, and adds its findings. The error says why the tool checked nothing.
     fn watched(
         &self,
         sanitizer: &Sanitizer,
@@ -113,7 +104,7 @@ impl Runs<'_> {
         }
         command.args(&self.gate.command);
         let finished = self.run(command, crate::execute::sanitize::SLOWDOWN * self.limit).map_err(not_started)?;
-        evidence.findings.extend(watch.findings(finished.ending, &(finished.stdout + &finished.stderr), &[])?);
+        evidence.add(watch.findings(finished.ending, &(finished.stdout + &finished.stderr), &[])?);
         Ok(finished.ending)
     }
 }
@@ -165,19 +156,18 @@ impl Gate {
         };
         let (plain, launches) = runs.plain()?;
 
-        let (mut evidence, mut absent) = (Evidence::default(), Vec::new());
+        let mut evidence = Evidence::default();
         evidence.coverage.watched([Witness::Process]);
         match plain.ending {
             Ending::KILLED => evidence.harness_errors.push(format!("the command {}", plain.ending)),
-            _ => evidence.findings.extend(crate::execute::program::bad_ending(&plain, limit)),
+            _ => evidence.add(crate::execute::program::bad_ending(&plain, limit)),
         }
         evidence.harness_errors.extend(self.why_nothing_is_checked(&launches));
         let is_worth_running =
             evidence.harness_errors.is_empty() && !matches!(plain.ending, Ending::TimedOut | Ending::Flooded);
         for &tool in options.tools.iter().filter(|_| is_worth_running) {
             match runs.watched(&sanitizer, tool, &launches, &mut evidence) {
-                // Even if the fault is waived and the command does not mind, its later kernels have not run.
-                Ok(_) if evidence.findings.iter().any(|finding| is_fatal(finding, tool)) => {
+                Ok(_) if judge::ended_the_context(tool, &evidence) => {
                     evidence.coverage.watched_until_a_fault(tool);
                     evidence
                         .harness_errors
@@ -192,45 +182,25 @@ impl Gate {
                 }
                 Err(reason) => {
                     evidence.harness_errors.push(format!("{tool} checked nothing"));
-                    absent.push(Absence { witness: tool, reason });
+                    evidence.absent.push(Absence { witness: tool, reason });
                 }
             }
         }
         runs.input.check_whole()?;
-        if interrupt::is_requested() {
-            // A command that is being killed shows nothing of itself.
-            evidence.findings.retain(|finding| finding.witnesses != [Witness::Process]);
-            evidence.harness_errors = vec![interrupt::REASON.into()];
-        }
-        let declared = Declared { allow: settings.waivers, ..Declared::default() };
-        let (verdict, reason) = judge::decide(&declared, &options.deny, &mut evidence);
-        let Evidence { findings, coverage, .. } = evidence;
-        let is_stale = |waiver: &&Waiver| {
-            coverage.sight(waiver.kind) > Sight::Blind && !findings.iter().any(|each| judge::waives(waiver, each))
-        };
-        let stale = |waiver: &Waiver| Note {
-            message: format!("the waiver of {} matches nothing here: {}", waiver.kind, waiver.reason),
-            location: None,
-        };
-        // Pools and libraries keep memory on purpose, so leaks are not looked for.
-        let sight = |kind: Kind| if kind == Kind::Leak { Sight::Blind } else { coverage.sight(kind) };
-        let applies = |kind: &Kind| {
-            !kind.needs_buffers() && *kind != Kind::CompileError && findings.iter().all(|each| each.kind != *kind)
-        };
-        let with_sight =
-            |wanted| Kind::VARIANTS.iter().copied().filter(applies).filter(|&kind| sight(kind) == wanted).collect();
+        let Judgement { verdict, reason, findings, not_checked, partly_checked } =
+            judge::judge_command(&settings.waivers, &options.deny, &mut evidence);
         let trial = TrialReport {
             name: Path::new(&self.command[0]).file_name().unwrap_or_default().display().to_string(),
             engines: if is_worth_running { vec![Engine::Gpu] } else { Vec::new() },
-            notes: declared.allow.iter().filter(is_stale).map(stale).collect(),
-            not_checked: with_sight(Sight::Blind),
-            partly_checked: with_sight(Sight::Partial),
-            witnesses: coverage.witnesses(),
-            stdout: crate::execute::observation::kept(&paths::relative_in(&plain.stdout)),
-            stderr: crate::execute::observation::kept(&paths::relative_in(&plain.stderr)),
+            notes: judge::stale_waivers(&settings.waivers, &findings, &evidence.coverage),
+            not_checked,
+            partly_checked,
+            witnesses: evidence.coverage.witnesses(),
+            stdout: crate::execute::observation::clipped_output(&paths::relative_in(&plain.stdout)),
+            stderr: crate::execute::observation::clipped_output(&paths::relative_in(&plain.stderr)),
             verdict,
             reason,
-            absent,
+            absent: evidence.absent,
             findings,
             ..TrialReport::default()
         };

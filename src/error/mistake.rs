@@ -90,13 +90,10 @@ impl Mistake {
     pub fn unknown<S: AsRef<str>>(span: &Span, what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let mistake = Mistake::new(span, format!("unknown {what} `{name}`"));
-        let distance = |other: &String| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-        match known.iter().min_by_key(|other| distance(other)) {
-            Some(nearest) if distance(nearest) <= name.len().div_ceil(3) => {
-                mistake.help(format!("did you mean `{nearest}`?"))
-            }
-            Some(_) => mistake.help(format!("expected one of: {}", words::joined(&known))),
-            None => mistake,
+        match nearest_name(name, &known) {
+            Some(nearest) => mistake.help(format!("did you mean `{nearest}`?")),
+            None if known.is_empty() => mistake,
+            None => mistake.help(format!("expected one of: {}", words::joined(&known))),
         }
     }
 
@@ -109,6 +106,12 @@ impl Mistake {
         let help = self.help.iter().map(|help| Level::HELP.message(help));
         Renderer::styled().render(&[Level::ERROR.primary_title(&self.message).element(snippet).elements(help)])
     }
+}
+
+/// The one of `known` that `name` is most likely a misspelling of, if any is close enough.
+pub fn nearest_name<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+    let distance = |other: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    known.iter().min_by_key(distance).filter(|nearest| distance(nearest) <= name.len().div_ceil(3))
 }
 
 /// Collects mistakes so that they are reported together, one for each place.

@@ -4,7 +4,7 @@ mod mistake;
 
 use std::fmt;
 
-pub use self::mistake::{Mistake, Mistakes, SourceFile, Span, Text};
+pub use self::mistake::{Mistake, Mistakes, SourceFile, Span, Text, nearest_name};
 
 /// How a command ends. Where several apply, the greatest by this order wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]

@@ -13,6 +13,7 @@ use crate::array::{Array, npy};
 use crate::case::{Requirement, Trial};
 use crate::engine::{self, Budget, Engine};
 use crate::error::Mistake;
+use crate::judge;
 use crate::output::words::with_last_lines;
 use crate::plan::{Buffer, Call, Check, Data, Launch, Plan, Step};
 use crate::report::KernelReport;
@@ -90,8 +91,8 @@ impl KernelRun<'_> {
             check_round()?;
         }
         if self.gives_values {
-            observation.keep_output(&stdout, &stderr);
-            observation.evidence.findings.extend(program::failed_assertion(&stderr));
+            observation.record_output(&stdout, &stderr);
+            observation.evidence.add(program::failed_assertion(&stderr));
             self.record_for_comparison(&run, &values, &results, observation);
             if self.engine == Engine::Gpu
                 && run.is_complete()
@@ -159,29 +160,17 @@ impl KernelRun<'_> {
     }
 
     fn record_values(&self, run: &RunResult, values: BufferChecker<'_>, observation: &mut Observation) {
-        observation.strengths = values.strengths();
-        let (outputs, mut findings) = values.finish();
-        observation.was_cut_short = !run.is_complete();
+        observation.evidence.strengths = values.strengths();
+        let (outputs, findings) = values.finish();
+        observation.evidence.was_cut_short = !run.is_complete();
         if run.is_complete() && !outputs.is_empty() {
             observation.evidence.coverage.watched([Witness::Values]);
             if outputs.iter().all(|diff| diff.checked == 0) {
                 observation.record_error("every expected value is `any`, so nothing was checked");
             }
         }
-        // Where a GPU would fault or read garbage, the CPU engine carries on with zeros of its own.
-        let is_invalid = |kind| matches!(kind, Kind::OutOfBounds | Kind::Misaligned | Kind::UseAfterFree);
-        let declared = &self.trial.variant.declared;
-        let is_waived = |kind| declared.allow.iter().any(|waiver| waiver.kind == kind);
-        if self.engine == Engine::Cpu
-            && run.findings.iter().any(|finding| is_invalid(finding.kind) && !is_waived(finding.kind))
-        {
-            let is_symptom = |finding: &&mut Finding| {
-                matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput)
-                    && !declared.fails.contains(&finding.kind)
-            };
-            findings.iter_mut().filter(is_symptom).for_each(|finding| finding.consequence = true);
-        }
-        observation.evidence.findings.extend(findings);
+        observation.evidence.buffers_from = Some(self.engine);
+        observation.evidence.add(findings);
         observation.outputs.extend(outputs);
     }
 
@@ -191,11 +180,8 @@ impl KernelRun<'_> {
         stderr: &str,
         observation: &mut Observation,
     ) {
-        // The GPU says whether the code is valid and whether it finishes in time.
-        let is_left_to_the_gpu = |kind| !self.gives_values && matches!(kind, Kind::Timeout | Kind::CompileError);
-        let left_to_the_gpu =
-            findings.iter().position(|finding| is_left_to_the_gpu(finding.kind)).map(|at| findings.remove(at).message);
-        let failure = left_to_the_gpu.or_else(|| match &outcome {
+        let left_to_the_gpu = if self.gives_values { None } else { judge::take_finding_left_to_the_gpu(&mut findings) };
+        let failure = left_to_the_gpu.map(|finding| finding.message).or_else(|| match &outcome {
             Ok(Outcome::Completed | Outcome::Faulted) => None,
             Ok(Outcome::Unable(reason)) => Some(reason.clone()),
             Err(WorkerLost(Ending::TimedOut)) if addresses.is_some() && self.gives_values => {
@@ -210,7 +196,7 @@ impl KernelRun<'_> {
             Err(WorkerLost(ending)) => Some(with_last_lines(format!("its worker {ending}"), stderr)),
         });
 
-        observation.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
+        observation.evidence.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
         // A failed host assertion ends in an abort. The assertion has been reported, so the crash is not.
         findings.retain(|finding| finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
         let coverage = &mut observation.evidence.coverage;
@@ -222,7 +208,7 @@ impl KernelRun<'_> {
             Some(reason) if self.gives_values => observation.record_error(reason),
             Some(reason) => observation.record_absence(Witness::Cpu, &reason),
             None => {
-                observation.engines.push(self.engine);
+                observation.evidence.engines.push(self.engine);
                 for witness in crate::machine::witnesses_of(self.engine, self.trial).iter().copied().filter(counts) {
                     match outcome {
                         Ok(Outcome::Completed) => coverage.watched([witness]),
@@ -233,7 +219,7 @@ impl KernelRun<'_> {
                 }
             }
         }
-        findings.into_iter().for_each(|finding| observation.note(finding));
+        observation.evidence.add(findings);
     }
 
     fn timed_out(&self) -> Finding {

@@ -32,11 +32,11 @@ pub fn observe(
     let mut observation = Observation::default();
     observation.card_number = options.card;
     match &prepared[0] {
-        Err(NotReady::Refused(refusal)) => observation.refuse(refusal),
-        Err(NotReady::Mistaken(mistakes)) => observation.note_mistakes(mistakes),
+        Err(NotReady::Refused(refusal)) => observation.record_refusal(refusal),
+        Err(NotReady::Mistaken(mistakes)) => observation.record_mistakes(mistakes),
         Err(NotReady::Rejected(finding)) => {
             observation.evidence.coverage.watched([Witness::Compiler]);
-            observation.evidence.findings.push((**finding).clone());
+            observation.evidence.add([(**finding).clone()]);
         }
         Ok(ready) => {
             observation.evidence.coverage.watched([Witness::Compiler]);
@@ -46,7 +46,7 @@ pub fn observe(
             }
             if let Some(program) = &ready.builds[0].1.program {
                 observation.notes = program.notes();
-                observation.evidence.findings.extend(program.findings());
+                observation.evidence.add(program.findings());
             }
             let references = trial.references.iter().zip(&prepared[1..]).map(|(trial, prepared)| ReferenceVariant {
                 trial,
@@ -56,8 +56,8 @@ pub fn observe(
             });
             match run_ready(trial, (ready, references.collect()), slot, &mut observation) {
                 Ok(()) => {}
-                Err(TrialError::Refused(refusal)) => observation.refuse(&refusal),
-                Err(TrialError::Mistaken(mistakes)) => observation.note_mistakes(&mistakes),
+                Err(TrialError::Refused(refusal)) => observation.record_refusal(&refusal),
+                Err(TrialError::Mistaken(mistakes)) => observation.record_mistakes(&mistakes),
             }
         }
     }
@@ -80,14 +80,14 @@ fn run_ready(
             Work::Kernels(data, _) => reference.record(data, &inputs, workers, &mut recorded)?,
             Work::Program(_) => runs.push((&*reference.trial.name, reference.run_program()?)),
         }
-        observation.evidence.findings.extend(reference.check_differs(trial, ready));
+        observation.evidence.add(reference.check_differs(trial, ready));
     }
     ready.cpu_build_failure.iter().for_each(|reason| observation.record_absence(Witness::Cpu, reason));
     // The CPU engine goes first, which spares the GPU a kernel that is proved to hang.
     for (position, &(engine, ref build)) in ready.builds.iter().enumerate().rev() {
         let gives_values = position == 0;
         match &ready.work {
-            _ if observation.has_found(Kind::Deadlock) => {}
+            _ if observation.evidence.has_found(Kind::Deadlock) => {}
             Work::Program(invocation) => {
                 ProgramRun { trial, invocation, build, options, gives_values, references: &runs }
                     .observe(engine, observation)?

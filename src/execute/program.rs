@@ -70,8 +70,8 @@ impl ProgramRun<'_> {
         match engine {
             Engine::Cpu => self.observe_on_cpu(observation),
             Engine::Gpu => self.run_on_gpu(None, self.options.time_limit(self.trial)).map(|ran| {
-                observation.engines.push(Engine::Gpu);
-                observation.keep_output(&ran.finished.stdout, &ran.finished.stderr);
+                observation.evidence.engines.push(Engine::Gpu);
+                observation.record_output(&ran.finished.stdout, &ran.finished.stderr);
                 Some(ran)
             }),
         }
@@ -85,15 +85,20 @@ impl ProgramRun<'_> {
         let ran = self
             .run(engine, observation)
             .map_err(|cause| observation.record_error(format!("cannot run the program: {cause}")));
-        ran.ok().flatten().map_or(Ok(()), |ran| self.judge(engine, ran, observation))
+        ran.ok().flatten().map_or(Ok(()), |ran| self.check_results(engine, ran, observation))
     }
 
-    fn judge(&self, engine: Engine, ran: FinishedProgram, observation: &mut Observation) -> Result<(), Mistake> {
+    fn check_results(
+        &self,
+        engine: Engine,
+        ran: FinishedProgram,
+        observation: &mut Observation,
+    ) -> Result<(), Mistake> {
         let (FinishedProgram { finished, ran_no_kernel, at, run_folder }, limit) =
             (ran, self.options.time_limit(self.trial));
-        observation.ran_no_kernel = ran_no_kernel;
+        observation.evidence.ran_no_kernel = ran_no_kernel;
         if finished.ending == Ending::KILLED {
-            observation.was_cut_short = true;
+            observation.evidence.was_cut_short = true;
             observation.record_error(format!("the program {}", finished.ending));
             return Ok(());
         }
@@ -101,8 +106,8 @@ impl ProgramRun<'_> {
         // What a program leaves when it ends badly is no result, right or wrong.
         if let Some(finding) = bad_ending(&finished, limit) {
             let at = at.filter(|_| finding.locations.is_empty());
-            observation.was_cut_short = true;
-            observation.evidence.findings.push(finding.at(at));
+            observation.evidence.was_cut_short = true;
+            observation.evidence.add([finding.at(at)]);
             return Ok(());
         }
         if let Some((expected, tolerance)) = &self.invocation.stdout {
@@ -110,7 +115,7 @@ impl ProgramRun<'_> {
                 Printed::Text(text) => text,
                 Printed::ByVariant(name) => self.reference(name).map_or("", |ran| &ran.finished.stdout),
             };
-            observation.evidence.findings.extend(values::compare_printed(&finished.stdout, expected, *tolerance));
+            observation.evidence.add(values::compare_printed(&finished.stdout, expected, *tolerance));
         }
         for check in &self.invocation.files {
             let written = |run_folder: &RunFolder| npy::read(&run_folder.path.join(&check.name));
@@ -118,7 +123,7 @@ impl ProgramRun<'_> {
             let (diff, findings) =
                 values::compare_file(check, engine, written(&run_folder), recorded.as_ref(), Instant::now() + limit)?;
             observation.outputs.extend(diff);
-            observation.evidence.findings.extend(findings);
+            observation.evidence.add(findings);
         }
         let has_expectations = self.invocation.stdout.is_some() || !self.invocation.files.is_empty();
         observation.evidence.coverage.watched(has_expectations.then_some(Witness::Values));

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use warpcheck_cuda::{Conclusion, Job, Transcript};
-use warpcheck_diagnostics::{Confidence, Ending, Finding, Kind, Severity, Witness};
+use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
 
 use super::kernels::GRACE;
 use super::observation::Observation;
@@ -12,6 +12,7 @@ use super::program::{FinishedProgram, ProgramRun};
 use super::run_folder::RunFolder;
 use crate::case::Requirement;
 use crate::engine::{Budget, Engine};
+use crate::judge;
 use crate::output::words::last_lines;
 use crate::process::Finished;
 use crate::toolkit::Optimization;
@@ -19,9 +20,6 @@ use crate::toolkit::Optimization;
 /// Budgets count instructions of a whole warp. `--require cpu` lifts both.
 const BUDGET_BESIDE_A_GPU: u64 = 500_000_000;
 const UNOPTIMIZED_BUDGET: u64 = 10_000_000;
-
-const ONLY_UNOPTIMIZED: &str =
-    "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
 
 struct CpuRun {
     run_folder: RunFolder,
@@ -80,11 +78,10 @@ impl ProgramRun<'_> {
         if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {
             observation.record_absence(Witness::Unoptimized, &reason);
         }
-        for finding in merged(run.findings, unoptimized) {
-            observation.note(finding);
-        }
+        let has_finished = shortfall(&unoptimized).is_none();
+        observation.evidence.add(judge::merge_unoptimized(run.findings, unoptimized.findings, has_finished));
         if self.gives_values {
-            observation.keep_output(&run.finished.stdout, &run.finished.stderr);
+            observation.record_output(&run.finished.stdout, &run.finished.stderr);
         }
         let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
         match run.conclusion {
@@ -100,8 +97,8 @@ impl ProgramRun<'_> {
                 observation.record_error(reason);
             }
         } else {
-            observation.engines.push(Engine::Cpu);
-            observation.was_cut_short |= run.conclusion == Conclusion::Stopped;
+            observation.evidence.engines.push(Engine::Cpu);
+            observation.evidence.was_cut_short |= run.conclusion == Conclusion::Stopped;
         }
         Ok(match run.conclusion {
             Conclusion::Ended(ending, at) if self.gives_values => Some(FinishedProgram {
@@ -123,33 +120,4 @@ fn shortfall(unoptimized: &CpuRun) -> Option<String> {
         Conclusion::Stopped => Some("the -G build did not finish".into()),
         Conclusion::Unable(reason) => Some(format!("the -G run was cut short: {reason}")),
     }
-}
-
-/// The optimised run's findings, and those of the other that tell of something else.
-fn merged(mut findings: Vec<Finding>, unoptimized: CpuRun) -> Vec<Finding> {
-    let is_whole = shortfall(&unoptimized).is_none();
-    let is_firm = |finding: &Finding| !(finding.confidence == Confidence::Suspected || finding.consequence);
-    let context =
-        |finding: &Finding| finding.locations.iter().filter(|at| at.context).map(|at| at.line).collect::<Vec<_>>();
-    let covers = |known: &Finding, new: &Finding| {
-        let is_alike = new.shares_a_line(known)
-            || new.severity == Severity::Warning
-            || (!context(new).is_empty() && context(new) == context(known));
-        known.kind == new.kind
-            && known.confidence != Confidence::Suspected
-            && known.severity <= new.severity
-            && is_alike
-    };
-    let is_news = |finding: &Finding| {
-        is_firm(finding)
-            && finding.kind != Kind::Timeout
-            && (is_whole || finding.witnesses == [Witness::Cpu])
-            && !findings.iter().any(|known| covers(known, finding))
-    };
-    let news: Vec<_> = unoptimized.findings.into_iter().filter(is_news).collect();
-    findings.extend(
-        news.into_iter()
-            .map(|finding| Finding { witnesses: vec![Witness::Unoptimized], ..finding }.note(ONLY_UNOPTIMIZED)),
-    );
-    findings
 }

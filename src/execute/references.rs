@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use warpcheck_diagnostics::{Finding, Kind, Severity, Witness, words};
+use warpcheck_diagnostics::{Finding, Kind, Witness, words};
 
 use super::kernels::GRACE;
 use super::program::{FinishedProgram, ProgramRun};
@@ -55,10 +55,8 @@ impl ReferenceVariant<'_> {
         })
     }
 
-    fn check_no_errors<'f>(&self, mut findings: impl Iterator<Item = &'f Finding>) -> Result<(), TrialError> {
-        let is_waived =
-            |finding: &Finding| self.trial.variant.declared.allow.iter().any(|waiver| judge::waives(waiver, finding));
-        match findings.find(|finding| finding.severity == Severity::Error && !is_waived(finding)) {
+    fn check_no_errors<'f>(&self, findings: impl Iterator<Item = &'f Finding>) -> Result<(), TrialError> {
+        match judge::first_unwaived_error(findings, &self.trial.variant.declared.allow) {
             Some(fault) => Err(self.error(format!("has a fault: {}", fault.message))),
             None => Ok(()),
         }
@@ -104,7 +102,7 @@ impl ReferenceVariant<'_> {
         let ran = run.run(*engine, &mut observation).map_err(|cause| self.error(format!("cannot run: {cause}")))?;
         let ending =
             ran.as_ref().and_then(|ran| super::program::bad_ending(&ran.finished, self.options.time_limit(self.trial)));
-        self.check_no_errors(observation.evidence.findings.iter().chain(&ending))?;
+        self.check_no_errors(observation.evidence.findings().iter().chain(&ending))?;
         ran.ok_or_else(|| {
             self.error(format!("did not finish: {}", words::joined(&observation.evidence.harness_errors)))
         })

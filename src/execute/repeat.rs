@@ -6,6 +6,7 @@ use super::kernels::KernelRun;
 use super::observation::Observation;
 use crate::array::{Array, Poison};
 use crate::engine::Budget;
+use crate::judge;
 use crate::plan::Check;
 use crate::values::BufferChecker;
 use crate::worker::{Outcome, RunRequest, WorkerLost, session};
@@ -14,7 +15,6 @@ impl KernelRun<'_> {
     /// Runs the plan again and compares the results. The error says why the second run shows nothing.
     pub(super) fn repeat(
         &self,
-
         (values, first): (&BufferChecker<'_>, &[Option<Array>]),
         was_clean: bool,
         observation: &mut Observation,
@@ -29,17 +29,13 @@ impl KernelRun<'_> {
             ..RunRequest::new(self.engine, self.plan, Budget::default(), self.inputs, &second)
         };
         let run = session::drive(&mut worker, request, self.options.time_limit(self.trial), || Ok::<_, String>(()))?;
-        // A write of the very bytes of the first poison shows only in the second, and a fault may need it too.
-        let is_news = |finding: &Finding| was_clean || finding.witnesses != [Witness::Guards];
-        let faults = run.findings.into_iter().filter(is_news);
-        let noted = faults.map(|finding| finding.note("this was in the second run, under different poison"));
-        observation.evidence.findings.extend(noted);
+        observation.evidence.add(judge::new_in_second_run(run.findings, was_clean));
         match run.outcome {
             Ok(Outcome::Completed) => {
                 worker.give_back();
                 let mut pairs = first.iter().zip(&second).filter_map(|(one, other)| one.as_ref().zip(other.as_ref()));
                 observation.is_nondeterministic = pairs.any(|(one, other)| one.bytes[..] != other.bytes[..]);
-                observation.evidence.findings.extend(values.check_repeat(first, &second));
+                observation.evidence.add(values.check_repeat(first, &second));
             }
             Ok(Outcome::Faulted) => {}
             Ok(Outcome::Unable(reason)) => return Err(reason),
@@ -53,7 +49,7 @@ impl KernelRun<'_> {
             }
             Err(WorkerLost(ending)) => {
                 let message = format!("the first run finished, and a second on the same inputs {ending}");
-                observation.evidence.findings.push(Finding::new(Witness::Repeat, Kind::Nondeterministic, message));
+                observation.evidence.add([Finding::new(Witness::Repeat, Kind::Nondeterministic, message)]);
             }
         }
         observation.evidence.coverage.watched([Witness::Repeat]);

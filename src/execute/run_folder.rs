@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::plan::Invocation;
 use crate::process::{self, Finished};
-use crate::suite::Options;
+use crate::suite::{Mode, Options};
 
 pub struct RunFolder {
     /// A folder for the harness's own files.
@@ -24,8 +24,8 @@ impl RunFolder {
     /// A case gets a fresh folder. `diagnose` runs the program where the user would.
     pub fn create(invocation: &Invocation<'_>, options: &Options) -> io::Result<RunFolder> {
         let scratch = TempDir::with_prefix("warpcheck")?;
-        if let Some(input) = &options.console {
-            return Ok(RunFolder { path: std::env::current_dir()?, stdin: Some(input.replay()?), scratch });
+        if let Mode::Diagnose { stdin } = &options.mode {
+            return Ok(RunFolder { path: std::env::current_dir()?, stdin: Some(stdin.replay()?), scratch });
         }
         let path = scratch.path().join("folder");
         fs::create_dir(&path)?;

@@ -17,7 +17,7 @@ use crate::machine::GpuPool;
 use crate::prepare::{Ready, Work};
 use crate::process::{Progress, Quota, interrupt};
 use crate::sanitizer::{Application, Sanitizer};
-use crate::suite::Options;
+use crate::suite::{Mode, Options};
 use crate::worker::session::RunResult;
 use crate::worker::{Outcome, RunRequest, Worker, WorkerLost, session, with_one_stream};
 
@@ -59,7 +59,7 @@ pub fn sanitize(
         for (index, candidate) in candidates.iter().enumerate() {
             match sanitizer {
                 Err(reason) => attempts.push((tool, index, Err(reason.clone()))),
-                Ok(_) if candidate.observation.has_found(Kind::Timeout) => {
+                Ok(_) if candidate.observation.evidence.has_found(Kind::Timeout) => {
                     attempts.push((tool, index, Err("the plain run did not finish".into())))
                 }
                 Ok(_) if runs_alone(candidate, tool) => batches.push((tool, vec![index])),
@@ -72,7 +72,7 @@ pub fn sanitize(
     if let Ok(sanitizer) = sanitizer {
         let shared = &*candidates;
         // Runs that share a folder could write over each other's files.
-        let jobs = if options.console.is_some() { 1 } else { options.jobs.min(MOST_AT_ONCE) };
+        let jobs = if matches!(options.mode, Mode::Diagnose { .. }) { 1 } else { options.jobs.min(MOST_AT_ONCE) };
         let turns = Quota::new(jobs);
         let results = progress.map("sanitizing", jobs, &batches, |slot, (tool, batch)| {
             let slot = cards.slot(slot);
@@ -91,11 +91,7 @@ pub fn sanitize(
 
     attempts.sort_by_key(|&(tool, ..)| tool);
     for (_, index, attempt) in &attempts {
-        candidates[*index]
-            .observation
-            .evidence
-            .findings
-            .extend(attempt.iter().flat_map(|watched| watched.findings.clone()));
+        candidates[*index].observation.evidence.add(attempt.iter().flat_map(|watched| watched.findings.clone()));
     }
     for (tool, index, attempt) in attempts {
         let observation = &mut *candidates[index].observation;
@@ -111,10 +107,10 @@ pub fn sanitize(
 /// A trial that is known to have findings would only make its batch split.
 fn runs_alone(candidate: &Candidate<'_>, tool: Witness) -> bool {
     let declared = &candidate.trial.variant.declared;
-    let found = candidate.observation.evidence.findings.iter().map(|finding| finding.kind);
+    let found = candidate.observation.evidence.findings().iter().map(|finding| finding.kind);
     let mut expected = declared.fails.iter().chain(&declared.may).copied().chain(found);
     candidate.ready.builds[0].1.program.is_some()
-        || candidate.observation.was_cut_short
+        || candidate.observation.evidence.was_cut_short
         || expected.any(|kind| tool.sight(kind) > Sight::Blind)
 }
 
@@ -171,7 +167,7 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
         };
         let ran = run.run_on_gpu(Some(command), limit(only)).map_err(not_started)?;
         let findings = watch.findings(ran.finished.ending, &(ran.finished.stdout + &ran.finished.stderr), &[])?;
-        let lost_its_kernels = ran.ran_no_kernel && !only.observation.ran_no_kernel;
+        let lost_its_kernels = ran.ran_no_kernel && !only.observation.evidence.ran_no_kernel;
         let was_cut_short = ran.finished.ending != Ending::SUCCESS || lost_its_kernels;
         return Ok(ToolOutcome { findings, was_cut_short, suspects: Vec::new() });
     }
@@ -201,7 +197,7 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     let findings = watch.findings(ending, &printed, &buffers)?;
     let is_suspect = |(position, candidate): (usize, &&Candidate<'_>)| match &failure {
         Some((ended_in, _)) => position == *ended_in,
-        None => findings.iter().any(|finding| names_its_kernel(finding, candidate)),
+        None => findings.iter().any(|finding| is_about_its_kernel(finding, candidate)),
     };
     let suspects = batch.iter().enumerate().map(is_suspect).collect();
     match failure {
@@ -211,8 +207,8 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     }
 }
 
-fn names_its_kernel(finding: &Finding, candidate: &Candidate<'_>) -> bool {
-    candidate.observation.kernels.iter().any(|kernel| finding.message.contains(&format!("`{}`", kernel.name)))
+fn is_about_its_kernel(finding: &Finding, candidate: &Candidate<'_>) -> bool {
+    candidate.observation.kernels.iter().any(|kernel| finding.kernel.as_ref() == Some(&kernel.name))
 }
 
 fn run_kernels(

@@ -1,7 +1,23 @@
-//! The judge.
+//! The judge: from what the witnesses saw, and what a case declares, to a verdict.
+//!
+//! Only this module decides severities, consequences, waivers and verdicts. It reads a finding's fields, and never its
+//! message. A witness makes a `Finding`; a report holds `JudgedFinding`s, which nothing outside this module can make.
 
+mod causes;
+mod command;
+mod evidence;
+mod finding;
+mod runs;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod verdict;
+mod waivers;
 
-pub use verdict::{Evidence, Verdict, decide, waives};
+pub use self::command::{ended_the_context, judge_command, stale_waivers};
+pub use self::evidence::{Absence, Evidence};
+pub use self::finding::JudgedFinding;
+pub use self::runs::{merge_unoptimized, new_in_second_run, take_finding_left_to_the_gpu};
+pub use self::trial::{Policy, judge_trial, raise_weak_checks};
+pub use self::verdict::{Judgement, Verdict, judge_comparison};
+pub use self::waivers::first_unwaived_error;

@@ -1,15 +1,31 @@
-use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
+use serde_json::json;
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Location, Severity, Witness};
 
 use super::*;
 use crate::case::{Declared, Denial, Waiver};
+use crate::engine::Engine;
 
 fn verdict(fails: &[Kind], may: &[Kind], watching: &[Witness], found: &[(Witness, Kind)]) -> Verdict {
-    let mut evidence = Evidence {
-        findings: found.iter().map(|&(witness, kind)| Finding::new(witness, kind, "")).collect(),
-        ..Evidence::default()
-    };
+    let mut evidence = Evidence::default();
     evidence.coverage.watched(watching.iter().copied());
-    decide(&Declared { fails: fails.into(), may: may.into(), allow: Vec::new() }, &[], &mut evidence).0
+    let declared = Declared { fails: fails.into(), may: may.into(), allow: Vec::new() };
+    let findings = found.iter().map(|&(witness, kind)| JudgedFinding::alone(Finding::new(witness, kind, "")));
+    verdict::decide(&declared, &[], &verdict::resolve(&declared, findings.collect()), &evidence).0
+}
+
+fn evidence_of(findings: impl IntoIterator<Item = Finding>) -> Evidence {
+    let mut evidence = Evidence { engines: vec![Engine::Cpu], ..Evidence::default() };
+    evidence.coverage.watched([Witness::Values, Witness::Cpu]);
+    evidence.add(findings);
+    evidence
+}
+
+const POLICY: Policy<'_> = Policy { require: &[], deny: &[], tools: &[], doubts_unconfirmed_tools: false };
+
+/// Judges a kernel case that has `keys` besides the ones that it needs.
+fn judge(keys: &str, policy: &Policy<'_>, mut evidence: Evidence) -> Judgement {
+    let case = format!("source = 'k.cu'\nrun = 'k<<<1, 1>>>()'\nexpect = 'none'\n{keys}");
+    judge_trial(&crate::case::tests::trials(&case).unwrap()[0], policy, &mut evidence)
 }
 
 #[test]
@@ -47,15 +63,75 @@ fn a_waiver_covers_its_kind_at_its_line_and_a_denied_warning_fails() {
             at: Some((at.0.into(), at.1)),
             kernel: None,
         }];
-        decide(
-            &Declared { allow, ..Declared::default() },
-            deny,
-            &mut Evidence { findings: vec![race], ..Evidence::default() },
-        )
-        .0
+        judge_command(&allow, deny, &mut evidence_of([race])).verdict
     };
     assert_eq!(decided(("scan.cu", 12), &[Denial::Warnings]), Verdict::Passed);
     assert_eq!(decided(("scan.cu", 13), &[]), Verdict::Passed);
     assert_eq!(decided(("scan.cu", 13), &[Denial::Warnings]), Verdict::Failed);
     assert_eq!(decided(("can.cu", 12), &[Denial::Kind(Kind::SameValueRace)]), Verdict::Failed);
+}
+
+#[test]
+fn a_kernel_waiver_reads_the_field_and_not_the_message() {
+    let verdict = |finding| {
+        let waiver = "allow = [{ kind = 'global-race', kernel = 'scan', reason = 'known' }]";
+        judge(waiver, &POLICY, evidence_of([finding])).verdict
+    };
+    let race = |message| Finding::new(Witness::Cpu, Kind::GlobalRace, message);
+    assert_eq!(verdict(race("`sums` is raced on").in_kernel("ns::scan<int>")), Verdict::Passed);
+    assert_eq!(verdict(race("`scanned` is raced on").in_kernel("sort")), Verdict::Failed);
+    assert_eq!(verdict(race("`scanned` is raced on")), Verdict::Failed);
+}
+
+#[test]
+fn only_a_certain_finding_is_an_error_and_a_suspicion_needs_wrong_values() {
+    let severities = |confidence, is_wrong: bool| {
+        let read = Finding::new(Witness::Cpu, Kind::UninitializedRead, "").with_confidence(confidence);
+        let mismatch = is_wrong.then(|| Finding::new(Witness::Values, Kind::Mismatch, ""));
+        let findings = judge("", &POLICY, evidence_of(mismatch.into_iter().chain([read]))).findings;
+        findings.iter().map(JudgedFinding::severity).collect::<Vec<_>>()
+    };
+    assert_eq!(severities(Confidence::Certain, false), [Severity::Error]);
+    assert_eq!(severities(Confidence::Likely, false), [Severity::Warning]);
+    assert_eq!(severities(Confidence::Suspected, false), []);
+    assert_eq!(severities(Confidence::Suspected, true), [Severity::Warning, Severity::Error]);
+}
+
+#[test]
+fn wrong_values_follow_from_an_invalid_access_only_on_the_cpu_engine() {
+    let is_consequence = |engine, keys| {
+        let found = [(Witness::Values, Kind::Mismatch), (Witness::Cpu, Kind::OutOfBounds)];
+        let findings = found.map(|(witness, kind)| Finding::new(witness, kind, ""));
+        let judged = judge(keys, &POLICY, Evidence { buffers_from: Some(engine), ..evidence_of(findings) });
+        judged.findings.iter().find(|finding| finding.kind == Kind::Mismatch).unwrap().is_consequence()
+    };
+    assert!(is_consequence(Engine::Cpu, ""));
+    assert!(!is_consequence(Engine::Gpu, ""));
+    assert!(!is_consequence(Engine::Cpu, "fails = ['mismatch']"));
+    assert!(!is_consequence(Engine::Cpu, "allow = [{ kind = 'out-of-bounds', reason = 'padded' }]"));
+}
+
+#[test]
+fn diagnose_doubts_a_race_that_only_racecheck_reports() {
+    let verdict = |doubts_unconfirmed_tools, witnesses: &[Witness]| {
+        let races = witnesses.iter().map(|&witness| Finding::new(witness, Kind::SharedRace, ""));
+        judge("", &Policy { doubts_unconfirmed_tools, ..POLICY }, evidence_of(races)).verdict
+    };
+    assert_eq!(verdict(true, &[Witness::Racecheck]), Verdict::Passed);
+    assert_eq!(verdict(true, &[Witness::Racecheck, Witness::Cpu]), Verdict::Failed);
+    assert_eq!(verdict(false, &[Witness::Racecheck]), Verdict::Failed);
+}
+
+#[test]
+fn a_judged_finding_is_one_flat_object_and_loads_without_the_newer_fields() {
+    let error = Finding::new(Witness::Host, Kind::ApiError, "it fails").after_earlier_fault(true);
+    let stored = json!({
+        "kind": "api-error", "severity": "error", "message": "it fails", "locations": [], "witnesses": ["host"],
+        "count": 1, "consequence": true,
+    });
+    let judged = JudgedFinding::alone(error);
+    assert_eq!(serde_json::from_value::<JudgedFinding>(stored.clone()).unwrap(), judged);
+    let mut written = json!(judged);
+    assert_eq!(written.as_object_mut().unwrap().remove("confidence"), Some(json!("certain")));
+    assert_eq!(written, stored);
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Machine;
 use crate::process::{Quota, Share};
-use crate::suite::Options;
+use crate::suite::{Mode, Options};
 use crate::worker::{Worker, WorkerPool};
 
 /// A slot for each GPU. A machine with no GPU has one slot.
@@ -28,7 +28,7 @@ impl GpuPool {
         let alike = machine
             .card()
             .map(|card| &card.alike)
-            .filter(|alike| alike.len() > 1 && options.card.is_none() && options.console.is_none());
+            .filter(|alike| alike.len() > 1 && options.card.is_none() && matches!(options.mode, Mode::Test));
         let cards = alike.map_or(vec![options.card], |alike| alike.iter().copied().map(Some).collect());
         // Buffers get half of the card. The rest is for the contexts, and for other processes.
         let room = machine.card().map_or(usize::MAX, |card| card.memory_bytes / 2);

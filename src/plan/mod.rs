@@ -166,7 +166,9 @@ pub struct Call {
 
 impl Call {
     pub fn failed(&self, witness: Witness, status: &str) -> Finding {
-        Finding::new(witness, Kind::ApiError, format!("`{}` ends with {status}", self.name)).at([self.at.clone()])
+        Finding::new(witness, Kind::ApiError, format!("`{}` ends with {status}", self.name))
+            .in_kernel(&self.name)
+            .at([self.at.clone()])
     }
 }
 

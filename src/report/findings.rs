@@ -1,28 +1,26 @@
 //! A finding as a compiler would show it.
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
-use warpcheck_diagnostics::{Finding, Location, Note, Severity, words};
+use warpcheck_diagnostics::{Location, Note, words};
+
+use crate::judge::JudgedFinding;
 
 /// One line: `error[mismatch]: ...`.
-pub fn headline(finding: &Finding) -> String {
-    let severity = if finding.severity == Severity::Error { "error" } else { "warning" };
+pub fn headline(finding: &JudgedFinding) -> String {
     let place = finding.locations.first().map(|at| format!(" ({}:{})", at.file, at.line)).unwrap_or_default();
-    format!("{severity}[{}]: {}{place}", finding.kind, finding.message)
+    format!("{}[{}]: {}{place}", finding.severity(), finding.kind, finding.message)
 }
 
-/// `others` say the same of other lines.
-pub fn render_with_others(finding: &Finding, others: &[&Finding]) -> String {
-    let lines = |other: &&Finding| words::joined(other.own_lines().map(|at| format!("{}:{}", at.file, at.line)));
-    render(&others.iter().fold(finding.clone(), |finding, other| finding.note(format!("also at {}", lines(other)))))
-}
-
-fn render(finding: &Finding) -> String {
-    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+/// `others` are findings that say the same of other lines.
+pub fn render(finding: &JudgedFinding, others: &[&JudgedFinding]) -> String {
+    let lines = |other: &JudgedFinding| words::joined(other.own_lines().map(|at| format!("{}:{}", at.file, at.line)));
+    let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
     let times =
         if finding.count > 1 { format!(" {} times", words::grouped(finding.count as usize)) } else { String::new() };
     let mut notes = finding.notes.clone();
+    notes.extend(others.iter().map(|other| format!("also at {}", lines(other))));
     notes.push(format!("seen{times} by {}", words::joined(&finding.witnesses)));
-    notes.extend(finding.waived.iter().map(|reason| format!("waived: {reason}")));
+    notes.extend(finding.waived().map(|reason| format!("waived: {reason}")));
 
     let title = level.primary_title(&finding.message).id(finding.kind.to_string());
     let group = title

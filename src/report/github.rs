@@ -4,8 +4,6 @@ use std::io::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use warpcheck_diagnostics::Severity;
-
 use super::{Report, problems};
 
 fn data(text: &str) -> String {
@@ -21,11 +19,16 @@ pub fn annotations(report: &Report) -> Vec<String> {
         Some(within.display().to_string())
     };
     let annotation = |problem: &problems::Problem<'_>| {
-        let level = if problem.severity == Severity::Error { "error" } else { "warning" };
         let place = problem.locations.first().map(|at| {
             format!(",file={},line={}", property(&in_checkout(&at.file).unwrap_or(at.file.clone())), at.line)
         });
-        format!("::{level} title={}{}::{}", problem.rule, place.unwrap_or_default(), data(&problem.sentence()))
+        format!(
+            "::{} title={}{}::{}",
+            problem.severity,
+            problem.rule,
+            place.unwrap_or_default(),
+            data(&problem.sentence())
+        )
     };
     problems::of(report).iter().filter(|problem| problem.waiver.is_none()).map(annotation).collect()
 }

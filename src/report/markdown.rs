@@ -1,6 +1,6 @@
 //! The report as a short summary in Markdown.
 
-use warpcheck_diagnostics::{Severity, words};
+use warpcheck_diagnostics::words;
 
 use super::{Report, problems, terminal};
 
@@ -40,9 +40,8 @@ pub fn render(report: &Report) -> String {
     let lines = [terminal::summary(report), terminal::witnesses(report), terminal::coverage(report)];
     let lines = lines.into_iter().chain(terminal::shortfalls(report).into_iter().take(MOST_ROWS));
     let row = |problem: &problems::Problem<'_>| {
-        let severity = if problem.severity == Severity::Error { "error" } else { "warning" };
         let place = problem.locations.first().map(|at| format!("{}:{}", at.file, at.line));
-        [format!("{severity} {}", problem.rule), place.unwrap_or_default(), problem.sentence()]
+        [format!("{} {}", problem.severity, problem.rule), place.unwrap_or_default(), problem.sentence()]
     };
     let problems = problems::of(report).iter().filter(|problem| problem.waiver.is_none()).map(row).collect();
     let replays = report.trials.iter().filter_map(|trial| Some([trial.title(), trial.replay.clone()?])).collect();

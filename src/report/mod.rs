@@ -16,12 +16,12 @@ use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use warpcheck_diagnostics::{Finding, Kind, Location, Note, Witness};
+use warpcheck_diagnostics::{Kind, Location, Note, Witness};
 
 use crate::case::{Compiler, Load};
 use crate::engine::{Engine, Resources};
 use crate::error::{Doing, Error, Exit, Result};
-use crate::judge::Verdict;
+use crate::judge::{Absence, JudgedFinding, Verdict};
 use crate::output::paths;
 use crate::values::Diff;
 
@@ -131,7 +131,7 @@ pub struct TrialReport {
     /// The kinds that no witness looked for, and those that none was sure to see.
     pub not_checked: Vec<Kind>,
     pub partly_checked: Vec<Kind>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<JudgedFinding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     pub outputs: Vec<Diff>,
@@ -160,12 +160,6 @@ pub struct BuildReport {
     pub ptx: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cubin: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Absence {
-    pub witness: Witness,
-    pub reason: String,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

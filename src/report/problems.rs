@@ -46,13 +46,13 @@ pub fn of(report: &Report) -> Vec<Problem<'_>> {
     for trial in &report.trials {
         let start = all.len();
         for finding in
-            trial.findings.iter().filter(|finding| !finding.consequence && !trial.declared.contains(&finding.kind))
+            trial.findings.iter().filter(|finding| !finding.is_consequence() && !trial.declared.contains(&finding.kind))
         {
             let problem = error(&finding.kind.to_string(), &finding.message, &finding.locations);
             let is_news = trial.declared.is_empty() || trial.verdict == Verdict::Failed;
             all.extend(is_news.then_some(Problem {
-                severity: finding.severity,
-                waiver: finding.waived.as_deref(),
+                severity: finding.severity(),
+                waiver: finding.waived(),
                 ..problem
             }));
         }
@@ -73,5 +73,6 @@ pub fn of(report: &Report) -> Vec<Problem<'_>> {
         );
         merged.entry(key).and_modify(|known| known.trials.extend_from_slice(&problem.trials)).or_insert(problem);
     }
-    merged.sorted_by(|_, a, _, b| a.severity.cmp(&b.severity)).map(|(_, problem)| problem).collect()
+    let (errors, warnings): (Vec<_>, _) = merged.into_values().partition(|problem| problem.severity == Severity::Error);
+    errors.into_iter().chain(warnings).collect()
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anstyle::{AnsiColor, Style};
 use indexmap::{IndexMap, IndexSet};
 use strum::VariantArray;
-use warpcheck_diagnostics::{Finding, Kind, Severity, Sight, Witness, words};
+use warpcheck_diagnostics::{Kind, Severity, Sight, Witness, words};
 
 pub use super::outputs::table;
 use super::{Report, TrialReport, findings, outputs};
-use crate::judge::Verdict;
+use crate::judge::{JudgedFinding, Verdict};
 use crate::output::words::last_lines;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +36,7 @@ pub fn render(report: &Report, detail: Detail) -> String {
     // The runs of one trial come together.
     let names: IndexSet<_> = detailed.iter().map(|trial| &trial.name).collect();
     detailed.sort_by_key(|trial| names.get_index_of(&trial.name));
-    for alike in detailed.chunk_by(|a, b| !a.findings.is_empty() && a.findings == b.findings && a.verdict == b.verdict)
-    {
+    for alike in detailed.chunk_by(|a, b| reads_alike(a, b)) {
         lines.extend([String::new(), self::detail(alike[0], detail)]);
         lines.extend(
             (alike.len() > 1).then(|| {
@@ -51,6 +50,12 @@ pub fn render(report: &Report, detail: Detail) -> String {
     lines.join("\n")
 }
 
+/// Whether two trials have findings, and would show the same ones. Fields that the text leaves out may differ.
+fn reads_alike(a: &TrialReport, b: &TrialReport) -> bool {
+    let shown = |finding: &JudgedFinding| (finding.is_consequence(), findings::render(finding, &[]));
+    !a.findings.is_empty() && a.verdict == b.verdict && a.findings.iter().map(shown).eq(b.findings.iter().map(shown))
+}
+
 /// One program: what it printed, then what is wrong with it.
 pub fn render_diagnosis(report: &Report) -> String {
     let mut parts = vec![witnesses(report)];
@@ -58,7 +63,7 @@ pub fn render_diagnosis(report: &Report) -> String {
     for trial in &report.trials {
         parts.extend(printed(trial, 40).chain(explanation(trial)));
         let count = |severity| {
-            trial.findings.iter().filter(|each| each.counts_for_verdict() && each.severity == severity).count()
+            trial.findings.iter().filter(|each| each.counts_for_verdict() && each.severity() == severity).count()
         };
         let (errors, warnings) =
             (words::count(count(Severity::Error), "error"), words::count(count(Severity::Warning), "warning"));
@@ -78,12 +83,8 @@ pub fn render_diff(report: &Report) -> String {
 }
 
 pub(super) fn witnesses(report: &Report) -> String {
-    let present: BTreeSet<_> = report
-        .trials
-        .iter()
-        .flat_map(|trial| &trial.witnesses)
-        .filter(|witness| **witness > Witness::Process)
-        .collect();
+    let present: BTreeSet<_> =
+        report.trials.iter().flat_map(|trial| &trial.witnesses).filter(|witness| witness.is_checker()).collect();
     let environment = &report.environment;
     let context = [
         Some(environment.gpu.clone().unwrap_or("no GPU".into())),
@@ -110,7 +111,7 @@ fn verdict_line(trial: &TrialReport) -> String {
 }
 
 fn deserves_detail(trial: &TrialReport, detail: Detail) -> bool {
-    let is_warning = |finding: &Finding| finding.severity == Severity::Warning && finding.counts_for_verdict();
+    let is_warning = |finding: &JudgedFinding| finding.severity() == Severity::Warning && finding.counts_for_verdict();
     match detail {
         Detail::Everything => {
             !(trial.findings.is_empty() && trial.outputs.is_empty()) || trial.verdict == Verdict::Failed
@@ -144,17 +145,17 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
 
 /// A trial's findings, with each consequence under its cause, and then its notes.
 fn explanation(trial: &TrialReport) -> Vec<String> {
-    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.consequence);
+    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.is_consequence());
     // One missing barrier races on many pairs of lines.
-    let is_same_race = |a: &&Finding, b: &&Finding| {
+    let is_same_race = |a: &&JudgedFinding, b: &&JudgedFinding| {
         matches!(a.kind, Kind::SharedRace | Kind::GlobalRace)
-            && (a.kind, &a.message, &a.waived) == (b.kind, &b.message, &b.waived)
+            && (a.kind, &a.message, a.waived()) == (b.kind, &b.message, b.waived())
     };
     let groups: Vec<_> = causes.chunk_by(is_same_race).collect();
-    let mut parts: Vec<_> = groups.iter().map(|group| findings::render_with_others(group[0], &group[1..])).collect();
+    let mut parts: Vec<_> = groups.iter().map(|group| findings::render(group[0], &group[1..])).collect();
     parts.resize(parts.len().max(usize::from(!consequences.is_empty())), String::new());
     for consequence in consequences {
-        let shares_a_line = |cause: &&Finding| {
+        let shares_a_line = |cause: &&JudgedFinding| {
             cause.locations.iter().any(|at| consequence.locations.iter().any(|other| other.same_line(at)))
         };
         let part = &mut parts[groups.iter().position(|group| group.iter().any(shares_a_line)).unwrap_or(0)];

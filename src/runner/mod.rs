@@ -10,15 +10,15 @@ use crate::engine::Engine;
 use crate::error::{Exit, Mistakes};
 use crate::execute::observation::Observation;
 use crate::execute::sanitize::Candidate;
-use crate::execute::{observation, observe, sanitize};
+use crate::execute::{observe, sanitize};
 use crate::judge::Verdict;
 use crate::machine::{GpuPool, Machine};
-use crate::prepare;
 use crate::prepare::{Ready, is_prebuilt};
 use crate::process::{Progress, interrupt};
 use crate::report::{Report, TrialReport};
 use crate::suite::{Options, Suite};
 use crate::toolkit::Recipe;
+use crate::{judge, prepare};
 
 /// Each worker holds a CUDA context, which takes hundreds of MiB of the card.
 const MOST_GPU_WORKERS: usize = 8;
@@ -54,11 +54,11 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     });
 
     cards.shut_down_workers();
-    observation::raise_weak_checks(trials, &mut observations);
+    judge::raise_weak_checks(trials.iter().zip(observations.iter_mut().map(|seen| &mut seen.evidence)));
     let ran_on_gpu = pairs
         .iter()
         .zip(&mut observations)
-        .filter(|(_, seen)| seen.engines.contains(&Engine::Gpu) && seen.mistakes.is_empty());
+        .filter(|(_, seen)| seen.evidence.engines.contains(&Engine::Gpu) && seen.mistakes.is_empty());
     let candidates = ran_on_gpu.filter_map(|(&(trial, ready), observation)| {
         Some(Candidate { trial, ready: ready[0].as_ref().ok()?, observation })
     });
@@ -74,7 +74,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     let trials: Vec<_> = trials
         .iter()
         .zip(observations)
-        .map(|(trial, observation)| TrialReport { gpu: gpu.cloned(), ..observation.conclude(trial, options) })
+        .map(|(trial, observation)| TrialReport { gpu: gpu.cloned(), ..observation.into_report(trial, options) })
         .collect();
     let exit = if mistakes.is_empty() { exit(&trials, options) } else { Exit::BadInput }.code();
     let report = Report::new(machine.environment(sanitizer.and_then(Result::ok).as_ref()), exit, trials);

@@ -56,13 +56,13 @@ pub struct What {
     pub access_address: Option<u64>,
     pub access_size: Option<u64>,
     pub error_address: Option<u64>,
-    pub source: Option<Access>,
-    pub destination: Vec<Access>,
+    pub source: Option<RaceAccess>,
+    pub destination: Vec<RaceAccess>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Access {
+pub struct RaceAccess {
     pub direction: String,
     #[serde(rename = "where")]
     pub place: Option<Frame>,

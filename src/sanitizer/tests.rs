@@ -1,5 +1,7 @@
 //! The fixtures are the output of compute-sanitizer 2025.3.1, less the host frames that have no source line.
 
+use warpcheck_diagnostics::{Access, AccessKind};
+
 use super::*;
 use crate::array::{ArrayType, Element};
 use crate::case::Memory;
@@ -19,7 +21,7 @@ fn causes(name: &str) -> Vec<String> {
         let lines = words::joined(finding.locations.iter().map(|at| format!("{}:{}", at.file, at.line)));
         format!("{} [{lines}] x{}: {}", finding.kind, finding.count, finding.message)
     };
-    findings.iter().filter(|finding| !finding.consequence).map(show).collect()
+    findings.iter().filter(|finding| !finding.follows_earlier_fault).map(show).collect()
 }
 
 #[test]
@@ -61,6 +63,29 @@ fn an_address_is_named_by_its_buffer() {
         findings[0].notes,
         ["for example thread (4, 0, 0) of block (0, 0, 0), at element 4 of `out`, which is i32[4]"]
     );
+    let (thread, block) = (Some([4, 0, 0]), Some([0; 3]));
+    assert_eq!(findings[0].object.as_deref(), Some("out"));
+    assert_eq!(
+        findings[0].accesses,
+        [Access { kind: AccessKind::Write, location: Some(0), bytes: Some(4), thread, block }]
+    );
+}
+
+#[test]
+fn a_finding_about_a_kernel_names_it_in_a_field_and_a_race_has_both_accesses() {
+    let first = |name| interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap().remove(0);
+    for (name, kernel) in [
+        ("write-past-end", Some("past_end")),
+        ("misaligned", Some("askew")),
+        ("bad-warp-mask", Some("bad_mask")),
+        ("read-of-unwritten", Some("brightness")),
+        ("shared-race", Some("flipPages")),
+        ("double-free", None),
+    ] {
+        assert_eq!(first(name).kernel.as_deref(), kernel, "{name}");
+    }
+    let accesses: Vec<_> = first("shared-race").accesses.iter().map(|access| (access.kind, access.location)).collect();
+    assert_eq!(accesses, [(AccessKind::Read, Some(0)), (AccessKind::Write, Some(1))]);
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use warpcheck_diagnostics::{Finding, Kind, Location, Witness, frames, words};
+use warpcheck_diagnostics::{Access, AccessKind, Finding, Kind, Location, Witness, frames, words};
 
-use super::records::{Access, Frame, Index, Record};
+use super::records::{Frame, Index, RaceAccess, Record};
 use crate::plan::Buffer;
 
 /// The runtime's statuses that every later call repeats once a kernel has faulted.
@@ -31,13 +31,16 @@ pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> 
         let is_sticky = record.what.result.is_some_and(|status| STICKY_STATUSES.contains(&status));
         for mut finding in translator.translate(record)? {
             // A dead context fails every later call and leaks everything.
-            finding.consequence |=
+            finding.follows_earlier_fault |=
                 has_faulted && (is_sticky || matches!(finding.kind, Kind::Leak | Kind::ApiError | Kind::InvalidFree));
             let mut lines: Vec<_> = finding.locations.iter().map(|at| (at.file.clone(), at.line)).collect();
             lines.sort();
-            let identity =
-                if finding.consequence { (vec![], String::new()) } else { (lines, same_fault(record, &finding)) };
-            let key = (finding.kind, finding.consequence, identity);
+            let identity = if finding.follows_earlier_fault {
+                (vec![], String::new())
+            } else {
+                (lines, same_fault(record, &finding))
+            };
+            let key = (finding.kind, finding.follows_earlier_fault, identity);
             collapsed
                 .entry(key)
                 .and_modify(|first| first.count = first.count.saturating_add(finding.count))
@@ -73,7 +76,8 @@ impl Translator<'_> {
             return Ok(what.destination.iter().map(|destination| self.race(source, destination)).collect());
         }
         let device_frames = || record.place.iter().chain(&record.device_stack.frame);
-        let kernel = device_frames().last().map_or("a kernel".into(), |frame| format!("`{}`", frame.func));
+        let kernel_name = device_frames().last().map(|frame| frame.func.clone());
+        let kernel = in_words(kernel_name.as_deref());
         let bytes = |size: Option<u64>| words::count(size.unwrap_or_default() as usize, "byte");
         let description = format!("{} {}", what.text, what.exception).trim().to_lowercase();
         let (kind, message) = match &*record.kind {
@@ -125,22 +129,29 @@ impl Translator<'_> {
         } else {
             self.line(callers(&record.host_stack.frame))
         };
-        let mut finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record));
+        let access = access_of(record, line.is_some().then_some(0));
+        let object = self.buffer_at(record).map(|(buffer, _)| buffer.name.clone());
+        let finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record)).with_accesses(access);
         // Checking for an error that another call returned is no second failure.
-        finding.consequence = what.api.ends_with("LastError");
-        Ok(vec![finding])
+        let finding = finding.after_earlier_fault(what.api.ends_with("LastError"));
+        Ok(vec![Finding { kernel: kernel_name, object, ..finding }])
     }
 
-    fn race(&mut self, source: &Access, destination: &Access) -> Finding {
+    fn race(&mut self, source: &RaceAccess, destination: &RaceAccess) -> Finding {
         let [first, second] = [source, destination].map(|access| access.direction.to_lowercase());
-        let function = source.place.as_ref().map_or("a kernel".into(), |frame| format!("`{}`", frame.func));
+        let kernel = source.place.as_ref().map(|frame| frame.func.clone());
+        let function = in_words(kernel.as_deref());
         let message = format!("in {function}, a {first} of shared memory races with a {second} by another thread");
-        let lines = [(source, first), (destination, second)]
-            .map(|(access, direction)| self.line(&access.place).map(|at| at.labelled(direction)));
-        Finding {
-            count: destination.count.unwrap_or(1),
-            ..Finding::new(self.tool, Kind::SharedRace, message).at(lines.into_iter().flatten())
+        let count = destination.count.unwrap_or(1);
+        let mut finding = Finding { kernel, count, ..Finding::new(self.tool, Kind::SharedRace, message) };
+        for (access, direction) in [(source, first), (destination, second)] {
+            let line = self.line(&access.place).map(|at| at.labelled(&direction));
+            let location = line.is_some().then_some(finding.locations.len());
+            let access =
+                access_kind(&direction).map(|kind| Access { kind, location, bytes: None, thread: None, block: None });
+            finding = finding.at(line).with_accesses(access);
         }
+        finding
     }
 
     /// A note with one thread that made the access. Raw addresses are left out, since they differ from run to run.
@@ -155,8 +166,7 @@ impl Translator<'_> {
         else {
             return String::new();
         };
-        let address = u64::from_str_radix(what.address.trim_start_matches("0x"), 16).ok();
-        let element = address.filter(|_| what.text.contains("__global__")).and_then(|address| self.name_of(address));
+        let element = self.buffer_at(record).map(|(buffer, offset)| buffer.describe(offset));
         format!(
             "for example thread {} of block {}{}",
             show(thread),
@@ -165,7 +175,10 @@ impl Translator<'_> {
         )
     }
 
-    fn name_of(&self, address: u64) -> Option<String> {
+    /// The buffer that a record's global access is in or near, and the access's offset from its start.
+    fn buffer_at(&self, Record { what, .. }: &Record) -> Option<(&Buffer, i64)> {
+        let address = u64::from_str_radix(what.address.trim_start_matches("0x"), 16).ok();
+        let address = address.filter(|_| what.text.contains("__global__"))?;
         // Further out than the padding, the nearest buffer need not be the one that was meant.
         const REACH: u64 = 512;
         let distance = |(buffer, start): &&PlacedBuffer| match address.checked_sub(*start) {
@@ -173,8 +186,35 @@ impl Translator<'_> {
             None => 2 * (start - address),
         };
         let (buffer, start) = self.buffers.iter().filter(|placed| distance(placed) < REACH).min_by_key(distance)?;
-        Some(buffer.describe(address.wrapping_sub(*start) as i64))
+        Some((buffer, address.wrapping_sub(*start) as i64))
     }
+}
+
+fn in_words(kernel: Option<&str>) -> String {
+    kernel.map_or("a kernel".into(), |name| format!("`{name}`"))
+}
+
+fn access_kind(direction: &str) -> Option<AccessKind> {
+    match direction {
+        "read" => Some(AccessKind::Read),
+        "write" => Some(AccessKind::Write),
+        "atomic" => Some(AccessKind::Update),
+        _ => None,
+    }
+}
+
+/// The access that a record is about, if it is about one. `location` is its line's index in the finding.
+fn access_of(Record { kind, what, who, .. }: &Record, location: Option<usize>) -> Option<Access> {
+    let (kind, bytes) = match &**kind {
+        "Precise" => (access_kind(&what.direction)?, what.size),
+        "Initcheck" => (AccessKind::Read, what.size),
+        "InitcheckApiError" => (AccessKind::Read, what.access_size),
+        _ => return None,
+    };
+    let coordinates = |index: &Option<Index>| index.as_ref().map(|index| [index.x, index.y, index.z]);
+    let thread = who.as_ref().and_then(|who| coordinates(&who.thread_idx));
+    let block = who.as_ref().and_then(|who| coordinates(&who.block_idx));
+    Some(Access { kind, location, bytes, thread, block })
 }
 
 fn callers(stack: &[Frame]) -> &[Frame] {

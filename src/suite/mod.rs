@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use warpcheck_diagnostics::{relative_path, words};
 
 use self::archive::Archive;
-pub use self::options::Options;
+pub use self::options::{Mode, Options};
 use crate::case::{self, Choices, Denial, Settings, Trial};
 use crate::error::{Doing, Mistakes, Result};
 use crate::output::words::short_digest;

@@ -12,6 +12,8 @@ use crate::case::{
     Version,
 };
 use crate::error::{Error, Result};
+use crate::judge::Policy;
+use crate::process::ReplayableStdin;
 use crate::report::Setup;
 use crate::sanitizer;
 use crate::toolkit::Alteration;
@@ -46,8 +48,16 @@ pub struct Options {
     /// The flags that the command line gave, for the command that replays a trial.
     pub flags: Vec<String>,
     pub arrays_folder: Option<PathBuf>,
-    /// For `diagnose`, whose program runs in the current folder, on this input.
-    pub console: Option<crate::process::ReplayableStdin>,
+    pub mode: Mode,
+}
+
+/// Which command the trials run for.
+#[derive(Clone)]
+pub enum Mode {
+    /// Cases: each run of a program gets a fresh folder, and the input that its case names.
+    Test,
+    /// The user's own program: it runs in the current folder and sees every GPU, as it would without warpcheck.
+    Diagnose { stdin: ReplayableStdin },
 }
 
 impl Options {
@@ -101,7 +111,7 @@ impl Options {
             deny: choices.deny.unwrap_or_default(),
             timeout: choices.timeout.unwrap_or(DEFAULT_TIMEOUT),
             jobs: choices.jobs.map_or_else(cores, |jobs| jobs.get().into()),
-            console: None,
+            mode: Mode::Test,
             flags: Vec::new(),
             arrays_folder: None,
         })
@@ -124,6 +134,11 @@ impl Options {
         let jit =
             ["CUDA_CACHE_DISABLE", "CUDA_FORCE_PTX_JIT"].into_iter().filter(|_| self.setup.load == Some(Load::Jit));
         jit.map(|name| (name, "1".into())).chain(card).collect()
+    }
+
+    pub fn policy(&self) -> Policy<'_> {
+        let doubts_unconfirmed_tools = matches!(self.mode, Mode::Diagnose { .. });
+        Policy { require: &self.require, deny: &self.deny, tools: &self.tools, doubts_unconfirmed_tools }
     }
 
     pub fn time_limit(&self, trial: &Trial) -> Duration {

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use serde::Serialize;
-use warpcheck_diagnostics::{Finding, Kind, Severity};
+use warpcheck_diagnostics::Kind;
 
 use super::bug_report;
 use super::stage::{self, Experiment, FailingTrial, Outcome, Stage};
 use crate::case::{EngineChoice, Load, Requirement, Trial, Version};
 use crate::engine::gpu::Probe;
 use crate::error::{Error, Exit, Result};
-use crate::judge::Verdict;
+use crate::judge::{JudgedFinding, Verdict};
 use crate::machine::Machine;
 use crate::output::publish;
 use crate::process::Progress;
@@ -49,11 +49,11 @@ struct Step {
     evidence: String,
 }
 
-fn errors(trial: &TrialReport) -> impl Iterator<Item = &Finding> {
-    trial.findings.iter().filter(|finding| finding.severity == Severity::Error && finding.counts_for_verdict())
+fn errors(trial: &TrialReport) -> impl Iterator<Item = &JudgedFinding> {
+    trial.findings.iter().filter(|finding| finding.is_error() && finding.counts_for_verdict())
 }
 
-fn is_about_values(finding: &Finding) -> bool {
+fn is_about_values(finding: &JudgedFinding) -> bool {
     matches!(
         finding.kind,
         Kind::Mismatch
@@ -67,7 +67,7 @@ fn is_about_values(finding: &Finding) -> bool {
 
 /// Summarises one run. What the variant declares is ignored: a reproduced bug is as wrong as any other.
 fn step(tried: impl ToString, trial: &TrialReport) -> Step {
-    let is_no_answer = |finding: &Finding| matches!(finding.kind, Kind::CompileError | Kind::Timeout);
+    let is_no_answer = |finding: &JudgedFinding| matches!(finding.kind, Kind::CompileError | Kind::Timeout);
     let (outcome, evidence) =
         match (errors(trial).find(|finding| !is_about_values(finding)).or(errors(trial).next()), &trial.reason) {
             (Some(finding), _) if is_no_answer(finding) => (Outcome::NotRun, finding.message.clone()),
@@ -84,8 +84,7 @@ fn step(tried: impl ToString, trial: &TrialReport) -> Step {
                 (Outcome::NotRun, reason.clone())
             }
             (None, _) => {
-                let checkers =
-                    trial.witnesses.iter().filter(|witness| **witness > warpcheck_diagnostics::Witness::Process);
+                let checkers = trial.witnesses.iter().filter(|witness| witness.is_checker());
                 (Outcome::Right, format!("no error from {}", warpcheck_diagnostics::words::joined(checkers)))
             }
         };

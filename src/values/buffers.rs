@@ -145,6 +145,7 @@ impl<'a> BufferChecker<'a> {
             let name = &buffer.name;
             let unchecked = |why: &str| {
                 Finding::new(Witness::Guards, Kind::UncheckedOutput, format!("nothing checks `{name}`: {why}"))
+                    .about_object(name)
             };
             let Some((round, diff)) = diff else {
                 if matches!(check, Check::Unchecked) {
@@ -163,6 +164,7 @@ impl<'a> BufferChecker<'a> {
                         Kind::ModifiedInput,
                         summary(&diff, diff.mismatches, &format!("changed{when}")),
                     )
+                    .about_object(name)
                     .help(format!("if that is meant, add `expect.{name}` or give the buffer `scratch = true`")),
                 ),
                 _ => continue,
@@ -179,6 +181,7 @@ fn strength_of(diff: &Diff, weakness: Option<Weakness>, expectation: Location) -
         return Strength::Strong;
     };
     let finding = Finding::new(Witness::Values, Kind::WeakCheck, format!("`{}` would pass with {baseline}", diff.name))
+        .about_object(&diff.name)
         .at([expectation]);
     match is_exact {
         true => {
@@ -227,7 +230,7 @@ fn wrong_values(diff: &Diff, when: &str, expectation: Option<Location>) -> Vec<F
         let message = summary(diff, diff.mismatches - diff.unwritten, &format!("wrong{when}"));
         findings.push(Finding::new(Witness::Values, Kind::Mismatch, message).at(expectation.clone()));
     }
-    findings
+    findings.into_iter().map(|finding| finding.about_object(&diff.name)).collect()
 }
 
 pub fn compare_arrays(
@@ -250,7 +253,9 @@ pub fn compare_file(
     recorded: Option<&Array>,
     deadline: Instant,
 ) -> Result<(Option<Diff>, Vec<Finding>), Mistake> {
-    let unfit = |problem: String| Finding::new(Witness::Values, Kind::Mismatch, problem).at([check.location()]);
+    let unfit = |problem: String| {
+        Finding::new(Witness::Values, Kind::Mismatch, problem).about_object(&check.name).at([check.location()])
+    };
     let actual = match written {
         Ok(actual) => actual,
         Err(cause) => {
@@ -285,7 +290,12 @@ pub fn compare_file(
     } else if check.takes_any_size() {
         let message = format!("`{}` would pass if it were shorter, since nothing states its shape", check.name);
         let help = format!("write {{ type = \"{}\", values = \"...\" }}", actual.ty);
-        findings.push(Finding::new(Witness::Values, Kind::WeakCheck, message).at([check.location()]).help(help));
+        findings.push(
+            Finding::new(Witness::Values, Kind::WeakCheck, message)
+                .about_object(&check.name)
+                .at([check.location()])
+                .help(help),
+        );
     }
     Ok((Some(diff), findings))
 }

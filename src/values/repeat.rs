@@ -37,5 +37,5 @@ pub fn compare_runs(
         element.show(expected.get(first))
     );
     let help = "look for a race, or for a read of memory that nothing has written: the runs had different poison there";
-    Some(Finding::new(Witness::Repeat, Kind::Nondeterministic, message).note(example).help(help))
+    Some(Finding::new(Witness::Repeat, Kind::Nondeterministic, message).about_object(name).note(example).help(help))
 }

@@ -52,6 +52,7 @@ pub fn inspect(
         let message =
             format!("a kernel wrote {} outside `{}`", words::count(overwritten.len(), "element"), buffer.name);
         Finding::new(Witness::Guards, Kind::OutOfBounds, message)
+            .about_object(&buffer.name)
             .note(format!("the first is {}", buffer.describe(first)))
     }))
 }

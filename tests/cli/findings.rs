@@ -119,3 +119,10 @@ fn textures_give_what_they_gave_on_a_gpu() {
     assert_eq!(run.exit, 0);
     assert!(run.stdout.starts_with("witnesses: values"));
 }
+
+#[test]
+fn explain_suggests_the_nearest_kind() {
+    let (misspelt, unknown) = (Project::new().run("explain globl-race"), Project::new().run("explain slow"));
+    assert!(misspelt.exit == 2 && misspelt.stderr.contains("did you mean `global-race`?"));
+    assert!(unknown.exit == 2 && unknown.stderr.contains("`warpcheck explain` lists them"));
+}

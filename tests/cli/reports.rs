@@ -1,6 +1,8 @@
 //! The report's views, shards, and the bundled suite in the binary.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use quick_xml::events::Event;
@@ -187,4 +189,19 @@ fn the_bundled_suite_runs_in_an_empty_folder_and_can_be_copied_out() {
     project.write("kernels/scan.cu", "// mine");
     assert_eq!((project.run("init").exit, &*read(&project, "kernels/scan.cu")), (2, "// mine"));
     assert!(project.run("completions bash").stdout.contains("--builtin"));
+}
+
+#[test]
+fn the_bundled_suite_is_the_one_in_the_checkout() {
+    let files = |root: &Path| -> BTreeMap<PathBuf, Vec<u8>> {
+        let entries = ["cases", "kernels", "warpcheck.toml"].map(|top| walkdir::WalkDir::new(root.join(top)));
+        let paths = entries.into_iter().flatten().map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
+        paths.map(|path| (path.strip_prefix(root).unwrap().to_owned(), fs::read(&path).unwrap())).collect()
+    };
+    let project = Project::new();
+    assert_eq!(project.run("init copy").exit, 0);
+    let (bundled, checkout) = (files(&project.path("copy")), files(Path::new(env!("CARGO_MANIFEST_DIR"))));
+    let differing: BTreeSet<_> =
+        bundled.keys().chain(checkout.keys()).filter(|name| bundled.get(*name) != checkout.get(*name)).collect();
+    assert!(differing.is_empty(), "the bundled suite is stale in {differing:?}; touch src/main.rs to embed it again");
 }

@@ -2,12 +2,20 @@
 //!
 //! This crate is a part of warpcheck. Its interface is unstable, and may change in any release.
 
+mod access;
+mod coverage;
 mod ending;
 mod finding;
 pub mod frames;
+mod kind;
+mod location;
 mod witness;
 pub mod words;
 
+pub use access::{Access, AccessKind};
+pub use coverage::Coverage;
 pub use ending::Ending;
-pub use finding::{Access, AccessKind, Confidence, Finding, Kind, Location, Note, Severity, relative_path};
-pub use witness::{Coverage, Sight, Witness};
+pub use finding::{Confidence, Finding, Note};
+pub use kind::{Kind, Placement, Scope, Severity};
+pub use location::{Location, relative_path};
+pub use witness::{Sight, Witness};

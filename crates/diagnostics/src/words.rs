@@ -1,4 +1,4 @@
-//! Numbers and lists inside sentences, and what a name is made of.
+//! Numbers and lists inside sentences, and what a C identifier is made of.
 
 use std::fmt::Display;
 

@@ -30,11 +30,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let suite = args.program.suite(args.choices.clone())?;
+    let stdin = ReplayableStdin::of_this_process();
+    let suite = args.program.suite(args.choices.clone(), stdin.clone())?;
     let saver = args.save_case.as_ref().map(|folder| CaseSaver::new(&args.program, folder)).transpose()?;
     let mut machine = Machine::survey(&suite.options)?;
     let (mut report, _) = runner::run(&suite, &mut machine, &Progress { is_visible: true });
-    suite.options.console.iter().try_for_each(ReplayableStdin::check_whole)?;
+    stdin.check_whole()?;
     let trial = &report.trials[0];
     let is_rejected = trial.findings.iter().any(|finding| finding.kind == Kind::CompileError);
     if is_rejected {
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let saved = saver
         .filter(|_| !is_rejected && !report.incomplete)
-        .map(|saver| saver.save(&suite, trial, args.choices, &mut machine));
+        .map(|saver| saver.save(&suite, trial, &stdin.so_far(), args.choices, &mut machine));
     super::print(terminal::render_diagnosis(&report));
     args.views.write(&report)?;
     saved.transpose()?.into_iter().for_each(super::print_to_stderr);

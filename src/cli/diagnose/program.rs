@@ -8,7 +8,8 @@ use warpcheck_diagnostics::words::is_name;
 
 use crate::case::{self, Choices, Trial};
 use crate::error::{Error, Mistakes, Result};
-use crate::suite::{Options, Suite};
+use crate::process::ReplayableStdin;
+use crate::suite::{Mode, Options, Suite};
 
 #[derive(Clone, clap::Args)]
 pub struct ProgramArgs {
@@ -72,11 +73,11 @@ impl ProgramArgs {
     }
 
     /// A suite whose one trial is this program. It runs in the current folder, and reads `stdin`.
-    pub fn suite(&self, choices: Choices) -> Result<Suite> {
+    pub fn suite(&self, choices: Choices, stdin: ReplayableStdin) -> Result<Suite> {
         let paths: Vec<_> = self.sources.iter().map(PathBuf::from).collect();
         let (mut options, settings) = Options::of_project(choices, &paths)?;
         options.check_single()?;
-        options.console = Some(crate::process::ReplayableStdin::of_this_process());
+        options.mode = Mode::Diagnose { stdin };
         for path in self.sources.iter().chain(&self.include).chain(&self.expect) {
             fs::metadata(path).map_err(|cause| Error::bad_input(format!("cannot open `{path}`: {cause}")))?;
         }

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
-use warpcheck_diagnostics::{Finding, Kind, Severity};
+use warpcheck_diagnostics::Kind;
 
 use super::program::ProgramArgs;
 use crate::case::Choices;
 use crate::error::{Error, Result};
-use crate::judge::Verdict;
+use crate::judge::{JudgedFinding, Verdict};
 use crate::machine::Machine;
 use crate::output::paths;
 use crate::process::Progress;
@@ -101,16 +101,21 @@ impl<'a> CaseSaver<'a> {
     }
 
     /// Returns a sentence on what was saved. The case is run once, so that the sentence can say whether it holds.
-    pub fn save(&self, suite: &Suite, trial: &TrialReport, choices: Choices, machine: &mut Machine) -> Result<String> {
+    pub fn save(
+        &self,
+        suite: &Suite,
+        trial: &TrialReport,
+        stdin: &[u8],
+        choices: Choices,
+        machine: &mut Machine,
+    ) -> Result<String> {
         let mut program = self.copy_sources(suite)?;
         let inputs = self.copy_inputs(&mut program.args)?;
         let mut case = program.case();
         case.extend((!inputs.is_empty()).then(|| ("files".into(), inputs.into())));
         let beside = |ending: &str| PathBuf::from(format!("{}.{ending}", program.name()));
-        if let Some(bytes) =
-            suite.options.console.as_ref().map(|input| input.so_far()).filter(|bytes| !bytes.is_empty())
-        {
-            case.insert("stdin".into(), self.write(&beside("stdin"), &bytes)?.into());
+        if !stdin.is_empty() {
+            case.insert("stdin".into(), self.write(&beside("stdin"), stdin)?.into());
         }
         let (fails, may) = kinds_to_declare(&trial.findings);
         let is_clean = fails.is_empty();
@@ -166,16 +171,17 @@ impl<'a> CaseSaver<'a> {
 
 /// The kinds for `fails` and for `may`. Symptoms depend on the machine, so they go in `fails` only when no cause was
 /// found.
-fn kinds_to_declare(findings: &[Finding]) -> (BTreeSet<Kind>, BTreeSet<Kind>) {
-    let kinds =
-        |wanted: &dyn Fn(&Finding) -> bool| findings.iter().filter(|each| wanted(each)).map(|each| each.kind).collect();
+fn kinds_to_declare(findings: &[JudgedFinding]) -> (BTreeSet<Kind>, BTreeSet<Kind>) {
+    let kinds = |wanted: &dyn Fn(&JudgedFinding) -> bool| {
+        findings.iter().filter(|each| wanted(each)).map(|each| each.kind).collect()
+    };
     let choices: [BTreeSet<_>; 3] = [
-        kinds(&|each| each.counts_for_verdict() && each.severity == Severity::Error && !each.kind.is_symptom()),
-        kinds(&|each| each.counts_for_verdict() && each.severity == Severity::Error),
-        kinds(&Finding::counts_for_verdict),
+        kinds(&|each| each.counts_for_verdict() && each.is_error() && !each.kind.is_symptom()),
+        kinds(&|each| each.counts_for_verdict() && each.is_error()),
+        kinds(&JudgedFinding::counts_for_verdict),
     ];
     let fails = choices.into_iter().find(|kinds| !kinds.is_empty()).unwrap_or_default();
-    let others: BTreeSet<_> = kinds(&|each| each.severity == Severity::Error);
+    let others: BTreeSet<_> = kinds(&|each| each.is_error());
     let may = others.into_iter().chain([Kind::Mismatch]).filter(|kind| !fails.contains(kind)).collect();
     (fails, may)
 }

@@ -207,14 +207,14 @@ impl Device for Gpu {
             }
             started => started
                 .and_then(|()| driver::synchronize())
-                .map_err(|error| fault(error, &format!("`{}`", launch.name))),
+                .map_err(|error| fault(error, &launch.name, &format!("`{}`", launch.name))),
         }
     }
 
     fn call(&mut self, call: &Call, arguments: &mut [Vec<u8>]) -> Result<bool, Stop> {
         let library = self.library.as_ref().ok_or_else(|| Stop::Unable("the build has no host code".into()))?;
         let Called { has_launched, refused_launch, error } = library.call(call.number, arguments)?;
-        driver::synchronize().map_err(|error| fault(error, &format!("a kernel of `{}`", call.name)))?;
+        driver::synchronize().map_err(|error| fault(error, &call.name, &format!("a kernel of `{}`", call.name)))?;
         let name = library.error_name(if refused_launch != 0 { refused_launch } else { error });
         match (refused_launch, error) {
             (0, 0) => Ok(has_launched),
@@ -222,7 +222,7 @@ impl Device for Gpu {
             (0, _) => Err(call.failed(Witness::Driver, &name).into()),
             _ => {
                 let message = format!("a launch in `{}` failed with {name}", call.name);
-                Err(Finding::new(Witness::Driver, Kind::LaunchFailed, message).into())
+                Err(Finding::new(Witness::Driver, Kind::LaunchFailed, message).in_kernel(&call.name).into())
             }
         }
     }
@@ -243,7 +243,8 @@ impl Drop for Gpu {
     }
 }
 
-fn fault(error: DriverError, kernel: &str) -> Stop {
+/// `name` is that of the kernel or of its launcher, and `subject` is how a sentence refers to the kernel.
+fn fault(error: DriverError, name: &str, subject: &str) -> Stop {
     use CUresult::*;
     let (kind, what) = match error.0 {
         CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_INVALID_ADDRESS_SPACE => {
@@ -256,9 +257,10 @@ fn fault(error: DriverError, kernel: &str) -> Stop {
         | CUDA_ERROR_ILLEGAL_INSTRUCTION
         | CUDA_ERROR_INVALID_PC
         | CUDA_ERROR_HARDWARE_STACK_ERROR => (Kind::Crash, "faulted"),
-        _ => return unable(format!("run {kernel}"))(error),
+        _ => return unable(format!("run {subject}"))(error),
     };
-    Finding::new(Witness::Driver, kind, format!("{kernel} {what}"))
+    Finding::new(Witness::Driver, kind, format!("{subject} {what}"))
+        .in_kernel(name)
         .note(format!("the driver says: {}", driver::explain(error)))
         .into()
 }

@@ -1,0 +1,56 @@
+//! Which findings count when a trial runs more than once: on both engines, with `-G`, or under a second poison.
+
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Severity, Witness};
+
+use super::finding::severity_of;
+
+const ONLY_UNOPTIMIZED: &str =
+    "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
+
+/// Beside a GPU, the GPU says whether the code is valid and finishes in time. If the CPU engine stopped for either
+/// reason, this removes that finding, and the engine counts as absent.
+pub fn take_finding_left_to_the_gpu(findings: &mut Vec<Finding>) -> Option<Finding> {
+    let position = findings.iter().position(|finding| matches!(finding.kind, Kind::Timeout | Kind::CompileError))?;
+    Some(findings.remove(position))
+}
+
+/// The findings of a GPU's second run that the first run has not reported already.
+///
+/// A write of the very bytes of the first poison shows only under the second, and a fault may need the second too.
+pub fn new_in_second_run(findings: Vec<Finding>, was_first_clean: bool) -> impl Iterator<Item = Finding> {
+    let is_new = move |finding: &Finding| was_first_clean || finding.witnesses != [Witness::Guards];
+    findings
+        .into_iter()
+        .filter(is_new)
+        .map(|finding| finding.note("this was in the second run, under different poison"))
+}
+
+/// The findings of a program's optimised run, and those of its `-G` run that are about other faults.
+///
+/// The host rules look back over a whole program, so their findings count only if the `-G` run reached its end.
+pub fn merge_unoptimized(mut findings: Vec<Finding>, unoptimized: Vec<Finding>, has_finished: bool) -> Vec<Finding> {
+    let is_new = |finding: &Finding| {
+        finding.confidence != Confidence::Suspected
+            && !finding.follows_earlier_fault
+            && finding.kind != Kind::Timeout
+            && (has_finished || finding.witnesses == [Witness::Cpu])
+            && !findings.iter().any(|known| covers(known, finding))
+    };
+    let new: Vec<_> = unoptimized.into_iter().filter(is_new).collect();
+    let attributed = |finding| Finding { witnesses: vec![Witness::Unoptimized], ..finding }.note(ONLY_UNOPTIMIZED);
+    findings.extend(new.into_iter().map(attributed));
+    findings
+}
+
+/// Whether `known` reports the fault of `new`, and at least as severely.
+fn covers(known: &Finding, new: &Finding) -> bool {
+    let context =
+        |finding: &Finding| finding.locations.iter().filter(|at| at.context).map(|at| at.line).collect::<Vec<_>>();
+    // The optimiser moves lines, so the same allocation and launch also count as the same place.
+    let is_at_same_place = new.shares_a_line(known) || (!context(new).is_empty() && context(new) == context(known));
+    let is_as_severe_there = match severity_of(new) {
+        Severity::Warning => true,
+        Severity::Error => severity_of(known) == Severity::Error && is_at_same_place,
+    };
+    known.kind == new.kind && known.confidence != Confidence::Suspected && is_as_severe_there
+}
