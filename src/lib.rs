@@ -32,9 +32,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use include_dir::Dir;
-use process::Role;
+
+use self::process::Role;
 #[doc(hidden)]
-pub use suite::builtin::BundledSuite;
+pub use self::suite::builtin::BundledSuite;
 
 /// Runs each trial of the cases under `paths` as a named test.
 ///

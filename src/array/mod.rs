@@ -9,10 +9,11 @@ mod text;
 use std::ops::Range;
 use std::{fmt, io};
 
-pub use element::{Element, Number, Poison};
 use serde::{Deserialize, Serialize};
-pub use shared::{SharedBytes, SharedHandle};
 use warpcheck_diagnostics::words;
+
+pub use self::element::{Element, Number, Poison};
+pub use self::shared::{SharedBytes, SharedHandle};
 
 /// An element type and a row-major shape.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

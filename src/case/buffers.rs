@@ -2,6 +2,7 @@
 
 use super::document::{self, Node, Table, Value};
 use super::model::{AddressMode, Buffer, Sampling, Texture, Values, WrittenType};
+use crate::array::Element;
 use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{self, Expr, Form};
 
@@ -44,7 +45,7 @@ pub fn typed(node: &Node) -> Result<(WrittenType, Option<Expr>), Mistake> {
         return Err(Mistake::new(&ty.span, "expected a type and a shape").help("write f32[n] or u8[h, w]"));
     };
     if parameter.is_none() {
-        document::choose::<crate::array::Element>(&element, "element type")?;
+        document::choose::<Element>(&element, "element type")?;
     }
     Ok((WrittenType { element, shape }, fill))
 }

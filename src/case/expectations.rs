@@ -1,5 +1,7 @@
 //! `expect` and `tolerance`, and the findings that a variant declares.
 
+use warpcheck_diagnostics::words;
+
 use super::document::{self, Node, Table, Value};
 use super::model::{Declared, Expectation, Oracle, Tolerance, Values, Waiver};
 use super::{buffers, variant};
@@ -79,7 +81,7 @@ fn oracle(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistak
             Some(Oracle::Values(Values::Command(words, node.span.clone())))
         }
         _ => {
-            let keys = warpcheck_diagnostics::words::joined(sources.iter().map(|key| format!("`{key}`")));
+            let keys = words::joined(sources.iter().map(|key| format!("`{key}`")));
             let mistake = Mistake::new(&node.span, format!("this table must have exactly one of {keys}"));
             mistakes.push(if name.is_some() { mistake.help("`name` chooses an array in a `file`") } else { mistake });
             None

@@ -19,14 +19,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use choices::{Choices, Denial, EngineChoice, Load, LoadChoice, Requirement, SanitizeChoice, ToolkitChoice};
-pub use discover::discover;
-pub use model::*;
-pub use settings::Settings;
-pub use variant::keys;
-pub use version::{Arch, Version};
 use warpcheck_diagnostics::words;
 
+pub use self::choices::{Choices, Denial, EngineChoice, Load, LoadChoice, Requirement, SanitizeChoice, ToolkitChoice};
+pub use self::discover::discover;
+pub use self::model::*;
+pub use self::settings::Settings;
+pub use self::variant::keys;
+pub use self::version::{Arch, Version};
+use crate::array::Element;
 use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr::Params;
 use crate::output::words::short_digest;
@@ -67,7 +68,7 @@ impl Trial {
         Ok(format!("{base}{}", filled.collect::<String>()))
     }
 
-    pub fn element(&self, ty: &WrittenType) -> Result<crate::array::Element, Mistake> {
+    pub fn element(&self, ty: &WrittenType) -> Result<Element, Mistake> {
         document::choose(&self.substitute(&ty.element)?, "element type")
     }
 

@@ -1,5 +1,7 @@
 //! `params`: the combinations that multiply a variant into trials, and `{name}` in strings.
 
+use warpcheck_diagnostics::words;
+
 use super::document::{Node, Table, Value};
 use crate::array::Number;
 use crate::error::{Mistake, Mistakes, Text};
@@ -108,9 +110,7 @@ pub fn substitute(text: &Text, params: &Params) -> Result<Text, Mistake> {
     let mut value = String::new();
     let mut copied = 0;
     for (open, _) in text.value.match_indices('{') {
-        let Some((name, _)) =
-            text.value[open + 1..].split_once('}').filter(|(name, _)| warpcheck_diagnostics::words::is_name(name))
-        else {
+        let Some((name, _)) = text.value[open + 1..].split_once('}').filter(|(name, _)| words::is_name(name)) else {
             continue;
         };
         let end = open + name.len() + 2;

@@ -1,5 +1,7 @@
 //! `run`: launches in CUDA's syntax, calls of host functions, and copies.
 
+use warpcheck_diagnostics::words;
+
 use super::model::{Call, Launch, Statement};
 use crate::error::{Mistake, Text};
 use crate::expr::{self, Expr, Form};
@@ -51,9 +53,7 @@ fn call(text: &Text) -> Result<Statement, Mistake> {
     let open = open.filter(|_| text.value.ends_with(')')).ok_or_else(malformed)?;
     let function = text.part(0..text.value[..open].trim_end().len());
     let base = function.value.split('<').next().unwrap_or_default().replace(['{', '}'], "");
-    if !base.trim_start_matches("::").split("::").all(warpcheck_diagnostics::words::is_name)
-        || function.value.contains(['\n', ';'])
-    {
+    if !base.trim_start_matches("::").split("::").all(words::is_name) || function.value.contains(['\n', ';']) {
         return Err(malformed());
     }
     let arguments = expr::parse_list(&text.part(open + 1..text.value.len() - 1))?;

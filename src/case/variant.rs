@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use warpcheck_diagnostics::words;
+
 use super::document::{Node, Table};
 use super::model::*;
 use super::params::Sweep;
@@ -121,7 +123,7 @@ fn build_keys(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> BuildK
     let sources = case.read_each(if is_program { "program" } else { "source" }, mistakes, Node::text);
     let mut defines = Vec::new();
     for (name, value) in case.entries("defines", mistakes) {
-        if !warpcheck_diagnostics::words::is_name(name.value.split('(').next().unwrap_or_default()) {
+        if !words::is_name(name.value.split('(').next().unwrap_or_default()) {
             mistakes.push(Mistake::new(&name.span, format!("`{}` cannot be the name of a macro", name.value)));
         }
         defines.extend(mistakes.keep(value.spelled()).map(|value| (name.value.clone(), value)));
@@ -189,7 +191,7 @@ fn check_names(variant: &Variant, mistakes: &mut Mistakes) {
     }
     let mut seen = std::collections::HashSet::new();
     for Text { value: name, span } in names {
-        if !warpcheck_diagnostics::words::is_name(name) {
+        if !words::is_name(name) {
             mistakes.push(Mistake::new(span, format!("`{name}` cannot be a name")).help("use letters, digits and `_`"));
         } else if !seen.insert(name) {
             mistakes.push(Mistake::new(span, format!("`{name}` already names something else in this case")));

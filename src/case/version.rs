@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// One to three numbers. A shorter version stands for every version that starts with it.
+/// A toolkit's version, of one to three numbers. A shorter version stands for every version that starts with it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Version(Vec<u32>);
 

@@ -12,7 +12,8 @@ use crate::error::{Error, Result};
 use crate::judge::Verdict;
 use crate::machine::Machine;
 use crate::output::console::plain;
-use crate::process::Progress;
+use crate::process::{Progress, interrupt};
+use crate::report::TrialReport;
 use crate::report::terminal::{self, Detail};
 use crate::suite::Suite;
 use crate::{prepare, runner};
@@ -21,7 +22,7 @@ pub fn run(paths: &[PathBuf]) -> ExitCode {
     let arguments = Arguments::from_args();
     let tests = tests(paths, &arguments).unwrap_or_else(|error| vec![failing("setup", error.message)]);
     let conclusion = libtest_mimic::run(&arguments, tests);
-    crate::process::interrupt::reraise();
+    interrupt::reraise();
     conclusion.exit_code()
 }
 
@@ -68,7 +69,7 @@ fn tests(paths: &[PathBuf], arguments: &Arguments) -> Result<Vec<Test>> {
 /// For each trial, what went wrong, if anything.
 fn failures(suite: &Suite, machine: &mut Machine) -> HashMap<String, Option<String>> {
     let (report, mistakes) = runner::run(suite, machine, &Progress { is_visible: false });
-    let failure = |trial: &crate::report::TrialReport| match trial.verdict {
+    let failure = |trial: &TrialReport| match trial.verdict {
         Verdict::Passed | Verdict::Reproduced => None,
         Verdict::Error => Some(plain(&format!("{}\n{mistakes}", terminal::detail(trial, Detail::Problems)))),
         Verdict::Failed | Verdict::Skipped => Some(plain(&terminal::detail(trial, Detail::Problems))),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::Result;
+use crate::output::console;
 use crate::{report, upgrade};
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub fn run(args: Args) -> Result<u8> {
     let comparison = upgrade::compare(&args.old, &args.new, args.deny.is_some())?;
     super::print(comparison.render(args.verbose));
     args.json.map_or(Ok(()), |path| report::save_json(&comparison, &path))?;
-    if crate::output::console::is_github() {
+    if console::is_github() {
         report::github::add_summary(&comparison.markdown());
     }
     args.report.map_or(Ok(()), |folder| comparison.save_views(&folder))?;

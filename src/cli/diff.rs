@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use warpcheck_diagnostics::{Witness, relative_path};
+use warpcheck_diagnostics::{Witness, relative_path, words};
 
 use crate::array::file::{self, Format, Hints};
 use crate::array::{Array, Element};
@@ -51,9 +51,7 @@ pub struct Files {
 }
 
 fn element(text: &str) -> std::result::Result<Element, String> {
-    text.parse().map_err(|_| {
-        format!("expected one of {}", warpcheck_diagnostics::words::joined(<Element as strum::VariantArray>::VARIANTS))
-    })
+    text.parse().map_err(|_| format!("expected one of {}", words::joined(<Element as strum::VariantArray>::VARIANTS)))
 }
 
 fn amount(text: &str) -> std::result::Result<f64, &'static str> {

@@ -8,7 +8,7 @@ use crate::error::{Error, Exit, Result, nearest_name};
 
 const MANUAL: &str = include_str!("../../docs/findings.md");
 
-/// From below the kind's heading to the next heading. A `#` in an example starts no heading.
+/// A kind's section of the manual, without its heading. A `#` in an example starts no heading.
 fn section(kind: Kind) -> String {
     let (heading, mut is_in_example) = (format!("### `{kind}`"), false);
     let lines = MANUAL.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| {

@@ -21,8 +21,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::Error;
-use crate::output::console;
-use crate::output::console::{print, print_to_stderr};
+use crate::output::console::{self, print, print_to_stderr};
+use crate::process::interrupt;
+use crate::{BundledSuite, case};
 
 /// Checks CUDA code: is it right, and if not, what exactly is wrong?
 #[derive(Parser)]
@@ -100,12 +101,12 @@ enum Command {
     Doctor,
 }
 
-pub fn main(bundled: &crate::BundledSuite) -> ExitCode {
+pub fn main(bundled: &BundledSuite) -> ExitCode {
     let result = match Cli::parse().command {
         Command::Test(args) => test::run(bundled, args),
         Command::New(draft) => new::run(&draft),
         Command::Schema => {
-            print(crate::case::SCHEMA.trim_end());
+            print(case::SCHEMA.trim_end());
             Ok(0)
         }
         Command::Diagnose(args) => diagnose::run(args),
@@ -134,7 +135,7 @@ pub fn main(bundled: &crate::BundledSuite) -> ExitCode {
         print_to_stderr(format!("error: {error}"));
         error.exit.code()
     });
-    crate::process::interrupt::reraise();
+    interrupt::reraise();
     ExitCode::from(code)
 }
 

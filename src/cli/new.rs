@@ -6,15 +6,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use warpcheck_diagnostics::relative_path;
-use warpcheck_diagnostics::words::joined;
+use warpcheck_diagnostics::words::{is_name_character, joined};
 
 use crate::array::Element;
 use crate::case::{self, SCHEMA};
 use crate::error::{Error, Exit, Result};
 use crate::output::paths;
 use crate::plan;
-use crate::toolkit::declarations;
-use crate::toolkit::declarations::{Declaration, Parameter, words};
+use crate::toolkit::declarations::{self, Declaration, Parameter, words};
 
 const SCHEMA_FILE: &str = "case.schema.json";
 /// The sizes to try: one element, either side of a block's size, and several blocks with a tail.
@@ -205,9 +204,7 @@ fn body(function: &Declaration) -> String {
 /// What follows each `name[...]` in code without spaces.
 fn after_elements<'a>(name: &str, code: &'a str) -> Vec<&'a str> {
     let opening = format!("{name}[");
-    let starts = code
-        .match_indices(&opening)
-        .filter(|(at, _)| !code[..*at].ends_with(warpcheck_diagnostics::words::is_name_character));
+    let starts = code.match_indices(&opening).filter(|(at, _)| !code[..*at].ends_with(is_name_character));
     starts.map(|(at, _)| declarations::bracketed(&code[at + name.len()..], ['[', ']']).1).collect()
 }
 

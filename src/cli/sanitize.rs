@@ -12,15 +12,16 @@ use crate::case::{Choices, EngineChoice, Requirement};
 use crate::engine::Engine;
 use crate::engine::gpu::Probe;
 use crate::error::{Doing, Error, Result};
+use crate::execute::{observation, program, sanitize};
 use crate::judge::{self, Absence, Evidence, Judgement};
 use crate::machine::Machine;
 use crate::output::paths;
-use crate::process;
 use crate::process::{Finished, ReplayableStdin};
 use crate::report::{Report, TrialReport, terminal};
 use crate::sanitizer::{Application, Sanitizer};
 use crate::suite::Options;
 use crate::toolkit::{self, Launches};
+use crate::{process, runner};
 
 /// A test suite takes far longer than a trial.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -57,7 +58,7 @@ pub struct Gate {
 }
 
 fn name_part(text: &str) -> std::result::Result<String, &'static str> {
-    let is_plain = !text.is_empty() && text.chars().all(warpcheck_diagnostics::words::is_name_character);
+    let is_plain = !text.is_empty() && text.chars().all(words::is_name_character);
     is_plain
         .then(|| text.to_owned())
         .ok_or("a mangled name has only letters, digits and `_`; give one word of the kernel's name")
@@ -103,7 +104,7 @@ impl Runs<'_> {
             command.args(parts.iter().flat_map(|part| [flag.to_owned(), format!("kns={part}")]));
         }
         command.args(&self.gate.command);
-        let finished = self.run(command, crate::execute::sanitize::SLOWDOWN * self.limit).map_err(not_started)?;
+        let finished = self.run(command, sanitize::SLOWDOWN * self.limit).map_err(not_started)?;
         evidence.add(watch.findings(finished.ending, &(finished.stdout + &finished.stderr), &[])?);
         Ok(finished.ending)
     }
@@ -160,7 +161,7 @@ impl Gate {
         evidence.coverage.watched([Witness::Process]);
         match plain.ending {
             Ending::KILLED => evidence.harness_errors.push(format!("the command {}", plain.ending)),
-            _ => evidence.add(crate::execute::program::bad_ending(&plain, limit)),
+            _ => evidence.add(program::bad_ending(&plain, limit)),
         }
         evidence.harness_errors.extend(self.why_nothing_is_checked(&launches));
         let is_worth_running =
@@ -196,8 +197,8 @@ impl Gate {
             not_checked,
             partly_checked,
             witnesses: evidence.coverage.witnesses(),
-            stdout: crate::execute::observation::clipped_output(&paths::relative_in(&plain.stdout)),
-            stderr: crate::execute::observation::clipped_output(&paths::relative_in(&plain.stderr)),
+            stdout: observation::clipped_output(&paths::relative_in(&plain.stdout)),
+            stderr: observation::clipped_output(&paths::relative_in(&plain.stderr)),
             verdict,
             reason,
             absent: evidence.absent,
@@ -205,6 +206,6 @@ impl Gate {
             ..TrialReport::default()
         };
         let (trials, environment) = (vec![trial], machine.environment(Some(&sanitizer)));
-        Ok(Report::new(environment, crate::runner::exit(&trials, &options).code(), trials))
+        Ok(Report::new(environment, runner::exit(&trials, &options).code(), trials))
     }
 }

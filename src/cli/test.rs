@@ -9,8 +9,8 @@ use crate::process::Progress;
 use crate::report::JSON_FILE;
 use crate::report::shards::Part;
 use crate::report::terminal::{self, Detail};
-use crate::runner;
 use crate::suite::Suite;
+use crate::{BundledSuite, runner};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,7 +72,7 @@ impl Selection {
     }
 }
 
-pub fn run(bundled: &crate::BundledSuite, mut args: Args) -> Result<u8> {
+pub fn run(bundled: &BundledSuite, mut args: Args) -> Result<u8> {
     for path in [&mut args.views.json, &mut args.views.report, &mut args.save_arrays]
         .into_iter()
         .flatten()

@@ -1,5 +1,7 @@
 //! `warpcheck toolkit install` and `warpcheck toolkit list`
 
+use warpcheck_diagnostics::words;
+
 use crate::case::Version;
 use crate::error::{Exit, Result};
 use crate::report::terminal;
@@ -47,5 +49,5 @@ pub fn run(command: Command) -> Result<u8> {
 
 pub fn parts(toolkit: &Toolkit) -> String {
     let parts = [("nvcc", &toolkit.nvcc), ("NVRTC", &toolkit.nvrtc), ("compute-sanitizer", &toolkit.sanitizer)];
-    warpcheck_diagnostics::words::joined(parts.iter().filter(|(_, file)| file.is_some()).map(|(name, _)| name))
+    words::joined(parts.iter().filter(|(_, file)| file.is_some()).map(|(name, _)| name))
 }

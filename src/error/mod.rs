@@ -1,4 +1,4 @@
-//! Exit codes, and the errors that end a command early.
+//! What can go wrong besides the code under test: exit codes, errors that end a command, and mistakes in case files.
 
 mod mistake;
 
@@ -37,7 +37,7 @@ impl Exit {
     }
 }
 
-/// A reason to stop that has no place in a file.
+/// An error that ends a command. Unlike a `Mistake`, it points at no place in a file.
 #[derive(Clone, Debug)]
 pub struct Error {
     pub exit: Exit,
@@ -62,7 +62,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// Names the action that the machine refused.
+/// Turns any error into "cannot ACTION: cause", with the exit code for "could not check".
 pub trait Doing<T> {
     fn doing(self, action: impl fmt::Display) -> Result<T>;
 }

@@ -13,7 +13,6 @@ use crate::array::{Array, npy};
 use crate::case::{Requirement, Trial};
 use crate::engine::{self, Budget, Engine};
 use crate::error::Mistake;
-use crate::judge;
 use crate::output::words::with_last_lines;
 use crate::plan::{Buffer, Call, Check, Data, Launch, Plan, Step};
 use crate::report::KernelReport;
@@ -21,6 +20,7 @@ use crate::suite::Options;
 use crate::values::BufferChecker;
 use crate::worker::session::RunResult;
 use crate::worker::{Lease, Outcome, RunRequest, WorkerLost, WorkerPool, session};
+use crate::{judge, machine};
 
 /// Beside a GPU, the CPU engine runs only the trials that fit these budgets. They count work and not time, so that the
 /// same trials are checked on every machine.
@@ -197,8 +197,9 @@ impl KernelRun<'_> {
         });
 
         observation.evidence.ran_no_kernel |= ran_no_kernel && self.gives_values && !self.may_launch_unseen;
-        // A failed host assertion ends in an abort. The assertion has been reported, so the crash is not.
-        findings.retain(|finding| finding.kind != Kind::Crash || program::failed_assertion(stderr).is_none());
+        if program::failed_assertion(stderr).is_some() {
+            judge::drop_abort_of_assertion(&mut findings);
+        }
         let coverage = &mut observation.evidence.coverage;
         let counts = |witness: &Witness| {
             !matches!(witness, Witness::Values | Witness::Repeat)
@@ -209,7 +210,7 @@ impl KernelRun<'_> {
             Some(reason) => observation.record_absence(Witness::Cpu, &reason),
             None => {
                 observation.evidence.engines.push(self.engine);
-                for witness in crate::machine::witnesses_of(self.engine, self.trial).iter().copied().filter(counts) {
+                for witness in machine::witnesses_of(self.engine, self.trial).iter().copied().filter(counts) {
                     match outcome {
                         Ok(Outcome::Completed) => coverage.watched([witness]),
                         _ if witness == Witness::Process => coverage.watched([witness]),

@@ -29,8 +29,7 @@ pub fn observe(
     host_memory_limit: usize,
 ) -> Observation {
     let options = &slot.options;
-    let mut observation = Observation::default();
-    observation.card_number = options.card;
+    let mut observation = Observation { card_number: options.card, ..Observation::default() };
     match &prepared[0] {
         Err(NotReady::Refused(refusal)) => observation.record_refusal(refusal),
         Err(NotReady::Mistaken(mistakes)) => observation.record_mistakes(mistakes),

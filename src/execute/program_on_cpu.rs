@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use warpcheck_cuda::{Conclusion, Job, Transcript};
-use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
+use warpcheck_diagnostics::{Ending, Finding, Witness};
 
 use super::kernels::GRACE;
 use super::observation::Observation;
@@ -14,7 +14,7 @@ use crate::case::Requirement;
 use crate::engine::{Budget, Engine};
 use crate::judge;
 use crate::output::words::last_lines;
-use crate::process::Finished;
+use crate::process::{Finished, Role};
 use crate::toolkit::Optimization;
 
 /// Budgets count instructions of a whole warp. `--require cpu` lifts both.
@@ -50,7 +50,7 @@ impl ProgramRun<'_> {
         };
         let job_file = run_folder.scratch.path().join("job.json");
         job.write(&job_file)?;
-        let mut command = crate::process::Role::Runtime.command()?;
+        let mut command = Role::Runtime.command()?;
         command.arg(&job_file);
         let finished = run_folder.run(command, time + GRACE)?;
         let Transcript { findings, has_launched, conclusion } = Transcript::read(&job_file);
@@ -68,11 +68,8 @@ impl ProgramRun<'_> {
         let unoptimized = self
             .run_on_cpu(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
         let mut run = self.run_on_cpu(Optimization::Full, limit)?;
-        // Beside a GPU, only the GPU's run says whether the program finishes in time.
-        let is_out_of_time = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _))
-            || run.findings.iter().any(|finding| finding.kind == Kind::Timeout);
-        if is_out_of_time && !self.gives_values {
-            run.findings.retain(|finding| finding.kind != Kind::Timeout);
+        let has_timed_out = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _));
+        if !self.gives_values && (judge::drop_timeouts_beside_a_gpu(&mut run.findings) || has_timed_out) {
             run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
         }
         if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {

@@ -16,7 +16,7 @@ use crate::engine::{Budget, Engine};
 use crate::machine::GpuPool;
 use crate::prepare::{Ready, Work};
 use crate::process::{Progress, Quota, interrupt};
-use crate::sanitizer::{Application, Sanitizer};
+use crate::sanitizer::{Application, PlacedBuffer, Sanitizer};
 use crate::suite::{Mode, Options};
 use crate::worker::session::RunResult;
 use crate::worker::{Outcome, RunRequest, Worker, WorkerLost, session, with_one_stream};
@@ -48,10 +48,10 @@ type Attempt = Result<ToolOutcome, String>;
 pub fn sanitize(
     sanitizer: Result<&Sanitizer, &String>,
     candidates: &mut [Candidate<'_>],
-    cards: &GpuPool,
+    gpus: &GpuPool,
     progress: &Progress,
 ) {
-    let options = cards.first();
+    let options = gpus.first();
     let mut attempts = Vec::new();
     let mut batches: Vec<(Witness, Vec<usize>)> = Vec::new();
     for &tool in &options.tools {
@@ -75,11 +75,11 @@ pub fn sanitize(
         let jobs = if matches!(options.mode, Mode::Diagnose { .. }) { 1 } else { options.jobs.min(MOST_AT_ONCE) };
         let turns = Quota::new(jobs);
         let results = progress.map("sanitizing", jobs, &batches, |slot, (tool, batch)| {
-            let slot = cards.slot(slot);
+            let slot = gpus.slot(slot);
             let attempts = attribute(batch, &|batch| {
                 let members: Vec<_> = batch.iter().map(|&index| &shared[index]).collect();
                 let largest = members.iter().map(|member| member.ready.allocated_bytes()).max();
-                let (_turn, _room) = (turns.take(1), cards.reserve(slot, largest.unwrap_or(0)));
+                let (_turn, _room) = (turns.take(1), gpus.reserve(slot, largest.unwrap_or(0)));
                 watch(sanitizer, *tool, &members, &slot.options)
             });
             if interrupt::is_requested() { vec![Err(interrupt::REASON.into()); batch.len()] } else { attempts }
@@ -215,7 +215,7 @@ fn run_kernels(
     worker: &mut Worker,
     candidate: &Candidate<'_>,
     limit: Duration,
-) -> Result<(RunResult, Vec<crate::sanitizer::PlacedBuffer>), String> {
+) -> Result<(RunResult, Vec<PlacedBuffer>), String> {
     let Work::Kernels(data, plans) = &candidate.ready.work else { return Err("a program cannot share a batch".into()) };
     // The GPU's plan comes first.
     let plan = &plans[0];

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Context;
 use crate::array::{Array, Number};
 use crate::error::{Mistake, Span};
+use crate::process::interrupt;
 
 /// The slot of the flat position. Named indices and loop variables follow it.
 pub const FLAT: usize = 0;
@@ -75,7 +76,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn may_continue(&mut self, span: &Span) -> bool {
         self.terms += 1;
-        let is_over = |deadline| Instant::now() > deadline || crate::process::interrupt::is_requested();
+        let is_over = |deadline| Instant::now() > deadline || interrupt::is_requested();
         if self.terms.is_multiple_of(1 << 16) && self.deadline.is_some_and(is_over) {
             self.fail(span, || "this formula ran past the time limit; use a smaller size or raise `timeout`".into());
         }

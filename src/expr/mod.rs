@@ -14,11 +14,11 @@ mod tests;
 
 use std::fmt;
 
-pub use formula::{Context, Formula, Leeway};
 use indexmap::IndexMap;
-pub use parser::{parse, parse_assignment, parse_list, parse_target};
-pub use syntax::{Binary, Definition, Expr, Form, IndexedName};
 
+pub use self::formula::{Context, Formula, Leeway};
+pub use self::parser::{parse, parse_assignment, parse_list, parse_target};
+pub use self::syntax::{Binary, Definition, Expr, Form, IndexedName};
 use crate::array::{ArrayType, Number};
 use crate::error::{Mistake, Span};
 

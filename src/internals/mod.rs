@@ -7,8 +7,7 @@ mod tests;
 use std::io;
 use std::path::Path;
 
-pub use parsers::Parser;
-
+pub use self::parsers::Parser;
 use crate::array::{Array, ArrayType, Element, Number, npy};
 use crate::values;
 

@@ -17,7 +17,10 @@ mod waivers;
 pub use self::command::{ended_the_context, judge_command, stale_waivers};
 pub use self::evidence::{Absence, Evidence};
 pub use self::finding::JudgedFinding;
-pub use self::runs::{merge_unoptimized, new_in_second_run, take_finding_left_to_the_gpu};
+pub use self::runs::{
+    drop_abort_of_assertion, drop_timeouts_beside_a_gpu, merge_unoptimized, new_in_second_run,
+    take_finding_left_to_the_gpu,
+};
 pub use self::trial::{Policy, judge_trial, raise_weak_checks};
 pub use self::verdict::{Judgement, Verdict, judge_comparison};
 pub use self::waivers::first_unwaived_error;

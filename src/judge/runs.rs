@@ -1,4 +1,4 @@
-//! Which findings count when a trial runs more than once: on both engines, with `-G`, or under a second poison.
+//! Which of one run's findings count. A trial may run on both engines, with `-G`, and under a second poison.
 
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Severity, Witness};
 
@@ -12,6 +12,16 @@ const ONLY_UNOPTIMIZED: &str =
 pub fn take_finding_left_to_the_gpu(findings: &mut Vec<Finding>) -> Option<Finding> {
     let position = findings.iter().position(|finding| matches!(finding.kind, Kind::Timeout | Kind::CompileError))?;
     Some(findings.remove(position))
+}
+
+/// Beside a GPU, only the GPU says whether a program finishes in time. Returns whether there was a timeout to drop.
+pub fn drop_timeouts_beside_a_gpu(findings: &mut Vec<Finding>) -> bool {
+    findings.extract_if(.., |finding| finding.kind == Kind::Timeout).count() > 0
+}
+
+/// A failed assertion in host code ends in an abort, which is no second fault.
+pub fn drop_abort_of_assertion(findings: &mut Vec<Finding>) {
+    findings.retain(|finding| finding.kind != Kind::Crash);
 }
 
 /// The findings of a GPU's second run that the first run has not reported already.

@@ -27,7 +27,7 @@ fn escape_github_commands(text: String) -> String {
     }
 }
 
-/// A reader that has gone, such as `head`, is no loss.
+/// Prints a line to standard output. A reader that has gone, such as `head`, is no error.
 pub fn print(text: impl Display) {
     match writeln!(anstream::stdout(), "{}", escape_github_commands(text.to_string())) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => drop(WRITE_ERROR.set(cause)),
@@ -40,12 +40,11 @@ pub fn write_error() -> Option<&'static io::Error> {
     WRITE_ERROR.get()
 }
 
-/// To standard error.
 pub fn print_to_stderr(text: impl Display) {
     print_unescaped(&escape_github_commands(text.to_string()));
 }
 
-/// To standard error, as it is.
+/// Prints to standard error, and leaves commands for GitHub's runner intact.
 pub fn print_unescaped(line: &str) {
     let _there_is_nowhere_to_say_so = writeln!(anstream::stderr(), "{line}");
 }

@@ -25,12 +25,12 @@ pub fn common_root<'a>(paths: impl Iterator<Item = &'a PathBuf> + Clone) -> &'a 
     paths.clone().next().and_then(|first| first.ancestors().find(holds_all)).unwrap_or(Path::new("/"))
 }
 
-/// A reader finds the old file or the new one, never half of it.
+/// Writes a file so that a reader finds the old one or the new one, never half of it.
 pub fn write_whole(path: &Path, contents: &[u8]) -> io::Result<()> {
     write_together(&[(path.to_owned(), contents)])
 }
 
-/// None is replaced until all have been written, so a full disk leaves no mix of old and new.
+/// No file is replaced until all have been written, so a full disk leaves no mix of old and new.
 pub fn write_together(files: &[(PathBuf, impl AsRef<[u8]>)]) -> io::Result<()> {
     let mut partials = Vec::new();
     for (path, contents) in files {

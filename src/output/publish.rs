@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::error::{Error, Result};
+use crate::process::interrupt;
 
 const STAGING: &str = ".partial";
 
@@ -30,7 +31,7 @@ pub fn publish<T>(out: &Path, marker: &str, stale: &[&str], fill: impl FnOnce(&P
     fs::create_dir_all(out).map_err(cannot)?;
     let staging = tempfile::TempDir::with_prefix_in(STAGING, out).map_err(cannot)?;
     let value = fill(staging.path())?;
-    crate::process::interrupt::check()?;
+    interrupt::check()?;
     // The marker goes first and comes back last, so a folder that is half replaced does not look whole.
     for path in [marker].iter().chain(stale).map(|name| out.join(name)) {
         let _usually_absent = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));

@@ -9,7 +9,7 @@ pub fn last_lines(text: &str, most: usize) -> String {
     kept.map(|line| clipped(line, 400)).collect::<Vec<_>>().join("\n")
 }
 
-/// Adds the end of a process's output, if it has any.
+/// Adds the end of what a process printed, if anything, to a sentence about it.
 pub fn with_last_lines(sentence: String, printed: &str) -> String {
     match last_lines(printed, 3) {
         lines if lines.is_empty() => sentence,
@@ -17,7 +17,7 @@ pub fn with_last_lines(sentence: String, printed: &str) -> String {
     }
 }
 
-/// Short enough to read, and long enough that two never meet by chance.
+/// A hash in hex that is short enough to read, and long enough that two never collide by chance.
 pub fn short_digest(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..16].to_owned()
 }

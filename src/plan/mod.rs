@@ -13,13 +13,13 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use data::{Check, Data};
-pub use program::{FileCheck, Invocation, Printed};
 use serde::{Deserialize, Serialize};
-pub use signature::{Interface, scalar};
-use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
 use warpcheck_sim::LaunchConfig;
 
+pub use self::data::{Check, Data};
+pub use self::program::{FileCheck, Invocation, Printed};
+pub use self::signature::{Interface, scalar};
 use crate::array::{ArrayType, Element};
 use crate::case::{Memory, Sampling};
 
@@ -82,10 +82,7 @@ impl Buffer {
         let (name, ty, size) = (&self.name, &self.ty, self.ty.element.size());
         let Ok(offset) = usize::try_from(offset) else {
             let distance = offset.unsigned_abs().div_ceil(size as u64) as usize;
-            return format!(
-                "{} before the start of `{name}`, which is {ty}",
-                warpcheck_diagnostics::words::count(distance, "element")
-            );
+            return format!("{} before the start of `{name}`, which is {ty}", words::count(distance, "element"));
         };
         let (row, within) = (offset / self.pitch, offset % self.pitch);
         if offset >= self.allocated_bytes() && self.pitch == self.row_bytes() {
@@ -95,10 +92,7 @@ impl Buffer {
         } else if within >= self.row_bytes() {
             format!("the padding after row {row} of `{name}`")
         } else {
-            format!(
-                "`{name}[{}]`",
-                warpcheck_diagnostics::words::joined(ty.coordinates(row * ty.columns() + within / size))
-            )
+            format!("`{name}[{}]`", words::joined(ty.coordinates(row * ty.columns() + within / size)))
         }
     }
 }

@@ -7,9 +7,10 @@ use warpcheck_diagnostics::Location;
 
 use super::source::{Source, StoredArray};
 use crate::array::{Array, ArrayType, Element};
-use crate::case::{Expectation, Oracle, Program, Tolerance, Trial, Values, WrittenType};
+use crate::case::{self, Expectation, Oracle, Program, Tolerance, Trial, Values, WrittenType};
 use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Context, IndexedName, Leeway, Purpose, Scope};
+use crate::output::paths;
 
 pub struct Invocation<'a> {
     /// The program's `argv[0]`, which keeps the build cache's path out of what it prints.
@@ -78,7 +79,7 @@ fn input(text: &Text) -> Result<(String, PathBuf), Mistake> {
     fs::File::open(&path)
         .and_then(|mut file| std::io::Read::read(&mut file, &mut [0]))
         .map_err(|cause| Mistake::new(&text.span, format!("cannot read `{}`: {cause}", text.value)))?;
-    let name = if crate::output::paths::stays_inside(text.value.as_ref()) {
+    let name = if paths::stays_inside(text.value.as_ref()) {
         text.value.clone()
     } else {
         path.file_name().unwrap_or_default().display().to_string()
@@ -100,8 +101,8 @@ impl<'a> FileCheck<'a> {
         tolerance: Option<Tolerance>,
     ) -> Result<Self, Mistake> {
         let name = trial.substitute(&target.name)?.value;
-        if !(crate::output::paths::stays_inside(name.as_ref()) && name.ends_with(".npy")) {
-            return Err(crate::case::stray(&target.name, "output", ["stdout"])
+        if !(paths::stays_inside(name.as_ref()) && name.ends_with(".npy")) {
+            return Err(case::stray(&target.name, "output", ["stdout"])
                 .help("expect `stdout`, or an .npy file in the program's own folder"));
         }
         let mut check = FileCheck { name, tolerance, trial, target, values, stored: None };

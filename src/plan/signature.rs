@@ -6,8 +6,7 @@ use warpcheck_diagnostics::words;
 use warpcheck_ptx::{self as ptx, Operand, Space, Type, readable_name};
 
 use crate::array::Element;
-use crate::toolkit;
-use crate::toolkit::declarations;
+use crate::toolkit::{self, declarations};
 
 #[derive(Debug)]
 pub struct Interface {

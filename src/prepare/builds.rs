@@ -9,7 +9,7 @@ use warpcheck_ptx as ptx;
 use warpcheck_ptx::binary::{self, FatBinary};
 
 use super::{BuildRequest, NotReady};
-use crate::case::{Load, Trial};
+use crate::case::{Call, Load, Trial};
 use crate::engine::gpu::Card;
 use crate::error::{Doing, Error, Mistake, Mistakes, Refusal};
 use crate::plan::{Code, Interface};
@@ -69,7 +69,7 @@ fn miscalled(trial: &Trial, recipe: &Recipe, number: usize, reason: &str) -> Mis
     let first = &recipe.units[0].source;
     let files = toolkit::users_files(recipe).into_iter().map(|file| fs::read(file).unwrap_or_default());
     let declared: Vec<_> = files.flat_map(|bytes| declarations::read(&String::from_utf8_lossy(&bytes))).collect();
-    let mistake = |call: &crate::case::Call| {
+    let mistake = |call: &Call| {
         let name = trial.kernel_name(&call.function).unwrap_or_default();
         let named: Vec<_> = declared.iter().filter(|each| each.is_named(&name)).collect();
         let mistake = Mistake::new(&call.span, format!("this call does not compile: {reason}"));

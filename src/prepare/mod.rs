@@ -13,6 +13,7 @@ use crate::case::{Load, Subject, Trial};
 use crate::engine::{Engine, cpu};
 use crate::error::{Mistakes, Refusal};
 use crate::machine::Machine;
+use crate::output::paths;
 use crate::output::words::short_digest;
 use crate::plan::{Data, Invocation, Plan};
 use crate::process::Progress;
@@ -69,7 +70,7 @@ impl Ready<'_> {
                 let bytes = fs::read(file)?;
                 let name = format!("{}.{ending}", short_digest(&bytes));
                 if !folder.join(&name).exists() {
-                    crate::output::paths::write_whole(&folder.join(&name), &bytes)?;
+                    paths::write_whole(&folder.join(&name), &bytes)?;
                 }
                 std::io::Result::Ok(Some(name))
             };

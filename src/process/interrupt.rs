@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::Role;
+use crate::error::Error;
 use crate::process;
 
 pub const REASON: &str = "the run was interrupted";
@@ -30,7 +31,7 @@ pub fn is_requested() -> bool {
 
 /// Fails after an interrupt. This is for work that is of no use unless it finishes.
 pub fn check() -> crate::error::Result<()> {
-    if is_requested() { Err(crate::error::Error::could_not_check(REASON)) } else { Ok(()) }
+    if is_requested() { Err(Error::could_not_check(REASON)) } else { Ok(()) }
 }
 
 /// After an interrupt, ends the process as the signal would have, so that a shell's loop stops too.

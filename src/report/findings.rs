@@ -5,7 +5,7 @@ use warpcheck_diagnostics::{Location, Note, words};
 
 use crate::judge::JudgedFinding;
 
-/// One line: `error[mismatch]: ...`.
+/// A finding in one line: `error[mismatch]: ...`.
 pub fn headline(finding: &JudgedFinding) -> String {
     let place = finding.locations.first().map(|at| format!(" ({}:{})", at.file, at.line)).unwrap_or_default();
     format!("{}[{}]: {}{place}", finding.severity(), finding.kind, finding.message)
@@ -35,7 +35,7 @@ pub fn render_note(note: &Note) -> String {
     Renderer::styled().term_width(200).render(&[group])
 }
 
-/// One line, with the label of each location that is on it.
+/// One source line, with the label of each location that is on it.
 fn source_line(locations: &[Location]) -> Element<'_> {
     let at = &locations[0];
     let Some(text) = &at.text else { return Origin::path(&at.file).line(at.line as usize).into() };

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use super::{Report, problems};
+use crate::output::console;
 
 fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
@@ -39,6 +40,6 @@ pub fn add_summary(markdown: &str) {
     if let Err(cause) =
         fs::File::options().create(true).append(true).open(path).and_then(|mut file| writeln!(file, "{markdown}"))
     {
-        crate::output::console::print_to_stderr(format!("warning: cannot write the job's summary: {cause}"));
+        console::print_to_stderr(format!("warning: cannot write the job's summary: {cause}"));
     }
 }

@@ -1,8 +1,9 @@
-//! One page that needs nothing beside it. Its script builds it from the data, and only ever as text.
+//! The report as one self-contained HTML page. A script builds the page from the data, which it never treats as markup.
 
 use serde_json::{Value, json};
 
 use super::{Report, terminal};
+use crate::output::console;
 
 const PAGE: &str = include_str!("html/page.html");
 const STYLE: &str = include_str!("html/page.css");
@@ -23,9 +24,9 @@ pub fn page(data: &Value) -> String {
 pub fn render(report: &Report) -> String {
     page(&json!({
         "report": report,
-        "summary": crate::output::console::plain(&terminal::summary(report)),
+        "summary": console::plain(&terminal::summary(report)),
         "witnesses": terminal::witnesses(report),
         "coverage": terminal::coverage(report),
-        "shortfalls": terminal::shortfalls(report).iter().map(|line| crate::output::console::plain(line)).collect::<Value>(),
+        "shortfalls": terminal::shortfalls(report).iter().map(|line| console::plain(line)).collect::<Value>(),
     }))
 }

@@ -6,12 +6,13 @@ use quick_xml::escape::escape;
 use super::terminal::{self, Detail};
 use super::{Report, TrialReport};
 use crate::judge::Verdict;
+use crate::output::console;
 
 /// XML has no way to write most control characters.
 fn text(words: &str) -> String {
     let is_illegal =
         |each: char| (each.is_control() && !"\n\t".contains(each)) || matches!(each, '\u{fffe}' | '\u{ffff}');
-    escape(crate::output::console::plain(words).replace(is_illegal, "\u{fffd}")).into_owned()
+    escape(console::plain(words).replace(is_illegal, "\u{fffd}")).into_owned()
 }
 
 fn test_case(case: &str, trial: &TrialReport) -> String {

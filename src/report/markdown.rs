@@ -3,6 +3,7 @@
 use warpcheck_diagnostics::words;
 
 use super::{Report, problems, terminal};
+use crate::output::console;
 
 /// GitHub takes 1 MiB of summary.
 const MOST_ROWS: usize = 50;
@@ -16,7 +17,7 @@ pub fn text(words: &str) -> String {
         _ if each.is_control() => " ".into(),
         _ => each.into(),
     };
-    words::clipped(&crate::output::console::plain(words), 1000).chars().map(escaped).collect()
+    words::clipped(&console::plain(words), 1000).chars().map(escaped).collect()
 }
 
 pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {

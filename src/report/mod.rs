@@ -16,13 +16,14 @@ use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use warpcheck_diagnostics::{Kind, Location, Note, Witness};
+use warpcheck_diagnostics::{Kind, Location, Note, Witness, words};
 
 use crate::case::{Compiler, Load};
 use crate::engine::{Engine, Resources};
-use crate::error::{Doing, Error, Exit, Result};
+use crate::error::{Doing, Error, Exit, Mistake, Result};
 use crate::judge::{Absence, JudgedFinding, Verdict};
 use crate::output::paths;
+use crate::process::interrupt;
 use crate::values::Diff;
 
 pub const SCHEMA: u32 = 1;
@@ -72,7 +73,7 @@ pub struct Setup {
 impl std::fmt::Display for Setup {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = [self.toolkit.clone(), self.load.map(|load| load.to_string()), self.card.clone()];
-        f.write_str(&warpcheck_diagnostics::words::joined(parts.into_iter().flatten()))
+        f.write_str(&words::joined(parts.into_iter().flatten()))
     }
 }
 
@@ -175,7 +176,7 @@ impl Report {
             schema: SCHEMA,
             environment,
             exit,
-            incomplete: crate::process::interrupt::is_requested(),
+            incomplete: interrupt::is_requested(),
             trials,
             mistakes: Vec::new(),
             files: None,
@@ -249,8 +250,8 @@ impl Report {
     }
 }
 
-impl From<&crate::error::Mistake> for MistakeReport {
-    fn from(mistake: &crate::error::Mistake) -> Self {
+impl From<&Mistake> for MistakeReport {
+    fn from(mistake: &Mistake) -> Self {
         MistakeReport {
             message: mistake.message.clone(),
             location: mistake.span.location(),

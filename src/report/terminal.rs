@@ -56,7 +56,7 @@ fn reads_alike(a: &TrialReport, b: &TrialReport) -> bool {
     !a.findings.is_empty() && a.verdict == b.verdict && a.findings.iter().map(shown).eq(b.findings.iter().map(shown))
 }
 
-/// One program: what it printed, then what is wrong with it.
+/// Renders the report on one program: what it printed, then what is wrong with it.
 pub fn render_diagnosis(report: &Report) -> String {
     let mut parts = vec![witnesses(report)];
     let mut lines = shortfalls(report);
@@ -123,7 +123,7 @@ fn deserves_detail(trial: &TrialReport, detail: Detail) -> bool {
     }
 }
 
-/// One trial in full.
+/// Renders one trial in full.
 pub fn detail(trial: &TrialReport, detail: Detail) -> String {
     let style = style(trial.verdict);
     let reason = trial.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();

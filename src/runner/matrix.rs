@@ -6,6 +6,7 @@ use warpcheck_diagnostics::words;
 use crate::case::{Load, LoadChoice, ToolkitChoice, Trial};
 use crate::error::{Error, Exit, Mistakes, Result};
 use crate::machine::Machine;
+use crate::prepare;
 use crate::process::Progress;
 use crate::report::{Report, Setup};
 use crate::suite::{Options, Suite};
@@ -68,8 +69,7 @@ pub fn run(suite: &Suite, machine: &Machine, progress: &Progress) -> Result<(Rep
     let (mut reports, mut mistakes) = (Vec::new(), Mistakes::default());
     for (options, mut machine) in columns {
         // A trial that pins its toolkit, or is compiled already, runs only under the first toolkit.
-        let is_new =
-            |trial: &&Trial| options.setup.toolkit == first_toolkit || crate::prepare::follows_the_toolkit(trial);
+        let is_new = |trial: &&Trial| options.setup.toolkit == first_toolkit || prepare::follows_the_toolkit(trial);
         let trials = suite.trials.iter().filter(is_new).cloned().collect();
         let (report, more) = super::run(
             &Suite { mistakes: suite.mistakes.clone(), ..Suite::of_trials(trials, options) },

@@ -32,7 +32,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
         machine.install();
     }
     let shares_a_worker = trials.iter().any(|trial| !trial.is_program() && !trial.calls_host_code());
-    let cards = GpuPool::new(machine, options, shares_a_worker.then(|| machine.take_prober(options)).flatten());
+    let gpus = GpuPool::new(machine, options, shares_a_worker.then(|| machine.take_prober(options)).flatten());
     let with_references: Vec<_> = trials.iter().flat_map(Trial::with_references).collect();
     let prepared = prepare::prepare(&with_references, machine, options, progress);
     // In `prepared`, each trial is followed by its references.
@@ -40,10 +40,10 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     let pairs: Vec<_> =
         trials.iter().map(|trial| (trial, rest.split_off(..=trial.references.len()).unwrap_or_default())).collect();
 
-    let jobs = if machine.card().is_some() { options.jobs.min(MOST_GPU_WORKERS * cards.len()) } else { options.jobs };
+    let jobs = if machine.card().is_some() { options.jobs.min(MOST_GPU_WORKERS * gpus.len()) } else { options.jobs };
     let mut observations = progress.map("running", jobs, &pairs, |slot, &(trial, prepared)| {
-        let slot = cards.slot(slot);
-        let _room = cards.reserve(slot, prepared.iter().flatten().map(Ready::allocated_bytes).sum());
+        let slot = gpus.slot(slot);
+        let _room = gpus.reserve(slot, prepared.iter().flatten().map(Ready::allocated_bytes).sum());
         // What a trial shows while its processes are being killed is no result.
         let observed = (!interrupt::is_requested()).then(|| observe(trial, prepared, slot, machine.host_memory_limit));
         observed.filter(|_| !interrupt::is_requested()).unwrap_or_else(|| {
@@ -53,7 +53,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
         })
     });
 
-    cards.shut_down_workers();
+    gpus.shut_down_workers();
     judge::raise_weak_checks(trials.iter().zip(observations.iter_mut().map(|seen| &mut seen.evidence)));
     let ran_on_gpu = pairs
         .iter()
@@ -65,7 +65,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     let mut candidates: Vec<_> = candidates.collect();
     let sanitizer = (!candidates.is_empty() && !options.tools.is_empty()).then(|| machine.sanitizer());
     if let Some(sanitizer) = &sanitizer {
-        sanitize::sanitize(sanitizer.as_ref(), &mut candidates, &cards, progress);
+        sanitize::sanitize(sanitizer.as_ref(), &mut candidates, &gpus, progress);
     }
 
     let gpu = machine.card().filter(|_| options.setup.card.is_some()).map(|card| &card.name);

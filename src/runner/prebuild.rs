@@ -13,8 +13,7 @@ use crate::engine::gpu::{Card, Probe};
 use crate::error::{Doing, Error, Exit, Mistakes, Refusal, Result};
 use crate::machine::Machine;
 use crate::output::publish;
-use crate::prepare;
-use crate::prepare::NotReady;
+use crate::prepare::{self, NotReady};
 use crate::process::Progress;
 use crate::suite::archive::{
     BuildOutcome, Entry, FORMAT, MANIFEST, Manifest, PROJECT, StoredBuild, digest_of_files, digest_of_sources,

@@ -11,9 +11,9 @@ use std::time::Duration;
 use std::{fs, io};
 
 use tempfile::TempDir;
-pub use translate::PlacedBuffer;
 use warpcheck_diagnostics::{Ending, Finding, Witness, words};
 
+pub use self::translate::PlacedBuffer;
 use crate::output::paths;
 use crate::output::words::last_lines;
 use crate::process;

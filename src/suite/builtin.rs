@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use include_dir::Dir;
 
 use crate::error::{Doing, Error, Result};
+use crate::output::paths;
 use crate::output::words::short_digest;
 use crate::toolkit;
 
@@ -33,7 +34,7 @@ fn write(folder: &Path, files: &[(PathBuf, &[u8])]) -> std::io::Result<()> {
     for (name, contents) in
         files.iter().filter(|(name, contents)| !fs::read(folder.join(name)).is_ok_and(|present| present == *contents))
     {
-        crate::output::paths::write_whole(&folder.join(name), contents)?;
+        paths::write_whole(&folder.join(name), contents)?;
     }
     Ok(())
 }

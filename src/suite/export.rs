@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use crate::case::{Oracle, Subject, Trial, Values};
 use crate::error::Text;
+use crate::output::paths;
 use crate::toolkit::{self, Recipe};
 
 fn files_of(trial: &Trial) -> Vec<PathBuf> {
@@ -46,7 +47,7 @@ pub fn copy<'a>(
 ) -> io::Result<PathBuf> {
     let trials = trials.flat_map(Trial::with_references);
     let files: BTreeSet<_> = trials.flat_map(files_of).chain(settings.map(Path::to_owned)).collect();
-    let root = crate::output::paths::common_root(files.iter());
+    let root = paths::common_root(files.iter());
     for file in &files {
         let copy = folder.join(file.strip_prefix(root).unwrap_or(file));
         if file.is_dir() {

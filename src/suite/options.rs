@@ -11,12 +11,13 @@ use crate::case::{
     Arch, Choices, Denial, EngineChoice, Load, LoadChoice, Requirement, SanitizeChoice, Settings, ToolkitChoice, Trial,
     Version,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Mistakes, Result};
 use crate::judge::Policy;
 use crate::process::ReplayableStdin;
 use crate::report::Setup;
 use crate::sanitizer;
 use crate::toolkit::Alteration;
+use crate::worker::Variables;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -70,7 +71,7 @@ impl Options {
 
     pub(super) fn with_settings(
         choices: Choices,
-        settings: std::result::Result<Settings, crate::error::Mistakes>,
+        settings: std::result::Result<Settings, Mistakes>,
     ) -> Result<(Options, Settings)> {
         let settings =
             settings.map_err(|mistakes| Error::bad_input(format!("the settings have mistakes\n{mistakes}")))?;
@@ -126,7 +127,7 @@ impl Options {
     }
 
     /// The environment variables for every process that uses the GPU.
-    pub fn gpu_environment(&self) -> crate::worker::Variables {
+    pub fn gpu_environment(&self) -> Variables {
         const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
         let listed = |card: usize| Some(std::env::var(VISIBLE).ok()?.split(',').nth(card)?.to_owned());
         let card = self.card.map(|card| (VISIBLE, listed(card).unwrap_or(card.to_string())));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
-use warpcheck_diagnostics::{relative_path, words};
+use warpcheck_diagnostics::{frames, relative_path, words};
 
 use super::includes::included_names;
 use super::recipe::{RELOCATABLE, Unit};
@@ -131,8 +131,7 @@ impl Entry {
                 // The toolkit in use supplies its own headers.
                 let folder = self.directory.join(folder).canonicalize().ok();
                 unit.include.extend(folder.filter(|folder| {
-                    folder != Path::new("/usr/include")
-                        && !folder.ancestors().any(warpcheck_diagnostics::frames::holds_cudas_headers)
+                    folder != Path::new("/usr/include") && !folder.ancestors().any(frames::holds_cudas_headers)
                 }));
             } else if let Some(define) = value_of(&word, &["-D", "--define-macro"], &mut words) {
                 let (name, value) = define.split_once('=').unwrap_or((&define, "1"));

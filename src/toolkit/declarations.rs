@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use warpcheck_diagnostics::words::is_name_character;
+use warpcheck_diagnostics::words::{self, is_name_character};
 
 /// Words that take parentheses and stand before a function's name.
 const DECORATIONS: &[&str] =
@@ -142,12 +142,7 @@ impl Declaration {
 impl fmt::Display for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let spell = |each: &Parameter| tidy(&format!("{} {}", each.ty, each.name.as_deref().unwrap_or_default()));
-        write!(
-            f,
-            "{}({})",
-            self.name,
-            warpcheck_diagnostics::words::joined(self.parameters.iter().map(spell)).replace(" * ", " *")
-        )
+        write!(f, "{}({})", self.name, words::joined(self.parameters.iter().map(spell)).replace(" * ", " *"))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Installs a toolkit from NVIDIA's wheels, by way of pip, or from conda-forge.
 
-use std::fs;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;

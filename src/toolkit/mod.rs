@@ -22,17 +22,16 @@ mod shim;
 use std::env;
 use std::path::PathBuf;
 
-pub use build::{Build, BuildFailure, Provenance, build};
-pub use cache::{MANIFEST as CACHE_MANIFEST, check_cache};
-pub use includes::users_files;
-pub use install::{Extras, install, pip_version};
-pub use launch_log::{Launches, preload as log_launches};
-pub use locate::search;
-pub use nvcc::host_compiler;
-pub use prebuilt::Prebuilt;
-pub use program::{LAUNCH_MARK_VARIABLE, Optimization, Program};
-pub use recipe::{Alteration, CompileTarget, Recipe, instance_variable};
-
+pub use self::build::{Build, BuildFailure, Provenance, build};
+pub use self::cache::{MANIFEST as CACHE_MANIFEST, check_cache};
+pub use self::includes::users_files;
+pub use self::install::{Extras, install, pip_version};
+pub use self::launch_log::{Launches, preload as log_launches};
+pub use self::locate::search;
+pub use self::nvcc::host_compiler;
+pub use self::prebuilt::Prebuilt;
+pub use self::program::{LAUNCH_MARK_VARIABLE, Optimization, Program};
+pub use self::recipe::{Alteration, CompileTarget, Recipe, instance_variable};
 use crate::case::Version;
 use crate::error::{Error, Result};
 

@@ -14,8 +14,7 @@ use super::cache::WRITING;
 use crate::case::Arch;
 use crate::error::{Doing, Error, Result};
 use crate::output::words::last_lines;
-use crate::process;
-use crate::process::Role;
+use crate::process::{self, Role};
 
 const INVALID_OPTION: c_int = 5;
 const COMPILATION_FAILED: c_int = 6;
@@ -67,7 +66,7 @@ pub(super) fn compile(library: &Path, compilation: Compilation<'_>) -> Result<Co
         names_its_arch: unit.names_its_arch(),
         products: products.to_owned(),
     };
-    let request_file = scratch.join("job.json");
+    let request_file = scratch.join("request.json");
     fs::write(&request_file, serde_json::to_vec(&request).doing("describe the build")?).doing(WRITING)?;
 
     // NVRTC looks for its builtins library on this path.
@@ -98,7 +97,7 @@ type Fallible<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// The main function of the child process that loads NVRTC.
 pub fn serve() -> Fallible<()> {
-    let request_file = PathBuf::from(env::args_os().nth(2).ok_or("no job was named")?);
+    let request_file = PathBuf::from(env::args_os().nth(2).ok_or("no request was named")?);
     let request: CompileRequest = serde_json::from_slice(&fs::read(&request_file)?)?;
     // SAFETY: this is the toolkit's NVRTC, whose initialisers ask nothing of their caller.
     let nvrtc = Nvrtc(unsafe { Library::new(&request.library)? });

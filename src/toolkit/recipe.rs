@@ -8,6 +8,7 @@ use super::launchers::Caller;
 use crate::case::{Arch, Compiler, Kernels, Statement, Subject, Trial};
 use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Expr, Form};
+use crate::output::paths;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum CompileTarget {
@@ -222,7 +223,7 @@ impl Unit {
     /// The flags and the macros, as a report shows them.
     pub fn shown_flags(&self) -> Vec<String> {
         let defines = self.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
-        self.common_flags().into_iter().chain(defines).map(|flag| crate::output::paths::relative_in(&flag)).collect()
+        self.common_flags().into_iter().chain(defines).map(|flag| paths::relative_in(&flag)).collect()
     }
 
     pub(super) fn has_flag(&self, prefixes: &[&str]) -> bool {

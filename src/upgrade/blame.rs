@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::Serialize;
-use warpcheck_diagnostics::Kind;
+use warpcheck_diagnostics::{Kind, words};
 
 use super::bug_report;
 use super::stage::{self, Experiment, FailingTrial, Outcome, Stage};
@@ -13,10 +13,11 @@ use crate::error::{Error, Exit, Result};
 use crate::judge::{JudgedFinding, Verdict};
 use crate::machine::Machine;
 use crate::output::publish;
-use crate::process::Progress;
+use crate::process::{Progress, interrupt};
 use crate::report::{self, Environment, TrialReport, terminal};
 use crate::suite::{Options, Suite};
 use crate::toolkit::Alteration;
+use crate::values::Diff;
 use crate::{prepare, runner};
 
 const PROGRESS: Progress = Progress { is_visible: true };
@@ -85,7 +86,7 @@ fn step(tried: impl ToString, trial: &TrialReport) -> Step {
             }
             (None, _) => {
                 let checkers = trial.witnesses.iter().filter(|witness| witness.is_checker());
-                (Outcome::Right, format!("no error from {}", warpcheck_diagnostics::words::joined(checkers)))
+                (Outcome::Right, format!("no error from {}", words::joined(checkers)))
             }
         };
     Step { tried: tried.to_string(), outcome, evidence }
@@ -145,7 +146,7 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
         if !mistakes.is_empty() {
             return Err(Error::bad_input(format!("the case has mistakes\n{mistakes}")));
         }
-        crate::process::interrupt::check()?;
+        interrupt::check()?;
         reports.push(report);
     }
     let first_bad = |trial: usize| reports.iter().position(|report| errors(&report.trials[trial]).next().is_some());
@@ -189,7 +190,7 @@ pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
             ((0..column).rfind(is_good).and_then(name), (column..reports.len()).find(is_good).and_then(name));
         blame.first_bad = name(column);
     }
-    let is_float = |name: &crate::values::Diff| name.mismatches == 0 || name.ty.element.is_float();
+    let is_float = |diff: &Diff| diff.mismatches == 0 || diff.ty.element.is_float();
     let suspect = FailingTrial {
         could_be_rounding: errors(failure)
             .all(|finding| is_about_values(finding) && finding.kind != Kind::UnwrittenOutput)
@@ -232,13 +233,11 @@ impl Blame {
         let Some(trial) = &self.trial else { return format!("{}, so there is nothing to blame", self.reason) };
         let table = |heading: &str, steps: &[Step]| {
             let mut table = terminal::table([heading, "outcome", "evidence"]);
-            table.add_rows(steps.iter().map(|step| {
-                [
-                    step.tried.clone(),
-                    step.outcome.to_string(),
-                    warpcheck_diagnostics::words::clipped(&step.evidence, 110),
-                ]
-            }));
+            table.add_rows(
+                steps
+                    .iter()
+                    .map(|step| [step.tried.clone(), step.outcome.to_string(), words::clipped(&step.evidence, 110)]),
+            );
             (!steps.is_empty()).then(|| table.to_string())
         };
         let versions =
@@ -247,14 +246,10 @@ impl Blame {
         let parts = [
             Some(self.findings.clone()),
             table("toolkit", &self.toolkits),
-            self.first_bad.as_ref().map(|_| warpcheck_diagnostics::words::joined(versions)),
+            self.first_bad.as_ref().map(|_| words::joined(versions)),
             table("tried", &self.steps),
-            (self.others > 0).then(|| {
-                format!(
-                    "also failing: {}; --filter chooses one",
-                    warpcheck_diagnostics::words::count(self.others, "other trial")
-                )
-            }),
+            (self.others > 0)
+                .then(|| format!("also failing: {}; --filter chooses one", words::count(self.others, "other trial"))),
             Some(format!("{trial}\nstage: {}\n{}", self.stage, self.reason)),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::blame::{Blame, Reproducer};
 use super::code;
 use crate::error::{Doing, Result};
-use crate::output::publish;
 use crate::output::words::flag_words;
+use crate::output::{console, publish};
+use crate::report;
 use crate::suite::{Options, export};
 use crate::toolkit::{self, Alteration};
 
@@ -70,7 +71,7 @@ pub(super) fn write(blame: &Blame, reproducer: &Reproducer<'_>, settings: Option
             ("warpcheck", &Some(environment.warpcheck.clone())),
         ]
         .map(|(what, value)| format!("- {what}: {}\n", value.as_deref().unwrap_or("none")));
-        let evidence = crate::output::console::plain(&blame.render()).replace('\n', "\n    ");
+        let evidence = console::plain(&blame.render()).replace('\n', "\n    ");
         let text = format!(
             "# A failing CUDA kernel: {}\n\n{}\nTo reproduce it, in this folder:\n\n    {command}\n\n\
              `source/` has the case and its files, and `arrays/` its inputs and its expected and actual values.\n\n    {evidence}\n",
@@ -79,6 +80,6 @@ pub(super) fn write(blame: &Blame, reproducer: &Reproducer<'_>, settings: Option
         );
         fs::write(folder.join("README.md"), text).doing(WRITING)?;
         fs::write(folder.join(MARKER), "").doing(WRITING)?;
-        crate::report::save_json(blame, &folder.join("blame.json"))
+        report::save_json(blame, &folder.join("blame.json"))
     })
 }

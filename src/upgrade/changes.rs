@@ -12,8 +12,7 @@ use super::compare::{Change, Side, Topic};
 use crate::array::npy;
 use crate::judge::Verdict;
 use crate::report::{self, BuildReport, MistakeReport, TrialReport};
-use crate::values;
-use crate::values::Diff;
+use crate::values::{self, Diff};
 
 #[derive(Default)]
 pub struct Comparer {

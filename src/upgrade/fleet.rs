@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
+use warpcheck_diagnostics::words;
+
 use super::compare::{Change, Side, Topic};
 use crate::judge::Verdict;
 use crate::report::TrialReport;
@@ -19,9 +21,8 @@ pub fn outliers(nodes: &BTreeMap<String, Side>) -> Vec<Change> {
     let mut runs: BTreeMap<_, Vec<(String, Option<&str>, &TrialReport)>> = BTreeMap::new();
     for (label, Side { report, .. }) in nodes {
         for trial in &report.trials {
-            let place = warpcheck_diagnostics::words::joined(
-                Some(label).filter(|label| !label.is_empty()).into_iter().chain(&trial.setup.card),
-            );
+            let place =
+                words::joined(Some(label).filter(|label| !label.is_empty()).into_iter().chain(&trial.setup.card));
             let model = trial.gpu.as_deref().or(report.environment.gpu.as_deref());
             runs.entry((&trial.name, &trial.setup.toolkit, trial.setup.load)).or_default().push((place, model, trial));
         }

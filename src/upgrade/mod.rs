@@ -9,5 +9,5 @@ mod fleet;
 mod stage;
 mod views;
 
-pub use blame::blame;
-pub use compare::compare;
+pub use self::blame::blame;
+pub use self::compare::compare;

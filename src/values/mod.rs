@@ -15,6 +15,6 @@ mod tally;
 mod tests;
 mod tolerance;
 
-pub use buffers::{BufferChecker, Strength, compare_arrays, compare_file};
-pub use diff::Diff;
-pub use printed::compare_printed;
+pub use self::buffers::{BufferChecker, Strength, compare_arrays, compare_file};
+pub use self::diff::Diff;
+pub use self::printed::compare_printed;

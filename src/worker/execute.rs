@@ -51,7 +51,7 @@ pub fn execute(device: &mut dyn Device, request: &RunRequest, channel: &mut Chan
     }
     for (buffer, &address) in plan.buffers.iter().zip(&trial.addresses).filter(|_| is_guarded) {
         if let Some(finding) = guards::inspect(trial.device, buffer, address, request.poison)? {
-            channel.send(&Event::Found(finding.into()))?;
+            channel.send(&Event::Found(finding))?;
         }
     }
     if !trial.has_launched {

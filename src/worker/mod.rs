@@ -8,7 +8,7 @@ mod protocol;
 mod serve;
 pub mod session;
 
-pub use client::{START_LIMIT, Worker, WorkerLost};
-pub use pool::{Lease, Variables, WorkerPool, with_one_stream};
-pub use protocol::{Event, Outcome, Request, RunRequest};
-pub use serve::serve;
+pub use self::client::{START_LIMIT, Worker, WorkerLost};
+pub use self::pool::{Lease, Variables, WorkerPool, with_one_stream};
+pub use self::protocol::{Event, Outcome, Request, RunRequest};
+pub use self::serve::serve;

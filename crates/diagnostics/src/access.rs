@@ -27,7 +27,7 @@ impl AccessKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Access {
     pub kind: AccessKind,
-    /// Its place, as an index into the finding's `locations`.
+    /// The access's source line, as an index into the finding's `locations`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -17,12 +17,13 @@ pub fn holds_cudas_headers(folder: &Path) -> bool {
         || (folder != Path::new("/usr/include") && folder.join("cuda_runtime.h").exists())
 }
 
-/// Of a call stack, innermost first, the frames outside a launch's stubs. The one around them claims the kernel's line.
+/// The frames of a call stack, innermost first, that lie outside a launch's stubs. The frame that calls the stubs is
+/// left out too, since it has the kernel's line and not the launch's.
 pub fn beyond_stubs<T>(stack: &[T], is_stub: impl Fn(&T) -> bool) -> Option<&[T]> {
     stack.get(stack.iter().rposition(is_stub).map_or(0, |stub| stub + 2)..)
 }
 
-/// Of a call stack, innermost first, the frame that the user wrote.
+/// The innermost frame of a call stack that the user wrote.
 pub fn user_frame<T>(stack: &[T], file_of: impl Fn(&T) -> &Path) -> Option<&T> {
     let mut candidates = stack.iter().filter(|frame| !is_library(file_of(frame)));
     candidates.clone().find(|frame| file_of(frame).exists()).or_else(|| candidates.next())

@@ -8,6 +8,7 @@ use warpcheck_diagnostics::words::is_name;
 
 use crate::case::{self, Choices, Trial};
 use crate::error::{Error, Mistakes, Result};
+use crate::prepare;
 use crate::process::ReplayableStdin;
 use crate::suite::{Mode, Options, Suite};
 
@@ -57,7 +58,7 @@ impl ProgramArgs {
         case.insert("bridge".into(), true.into());
         let defines = self.defines.iter().map(|define| define.split_once('=').unwrap_or((define, "1")));
         let defines: Table = defines.map(|(name, value)| (name.into(), value.into())).collect();
-        // In a case, `{name}` is a parameter. One whose value is itself keeps the user's braces as they are.
+        // In a case, `{name}` is a parameter. A parameter whose value is `{name}` keeps the user's braces.
         let texts = lists.into_iter().flat_map(|(_, list)| list).chain(&self.defines).chain(&self.expect);
         let braced = texts.flat_map(|text| text.split('{').skip(1)).filter_map(|rest| Some(rest.split_once('}')?.0));
         let params: Table =
@@ -84,9 +85,7 @@ impl ProgramArgs {
         let place = std::path::absolute("command line").map_err(|cause| Error::bad_input(cause.to_string()))?;
         let trials = case::from_text(&self.name(), &place, self.case().to_string(), &settings).map_err(refusal)?;
         trials.iter().try_for_each(|trial: &Trial| {
-            Some(crate::prepare::mistakes_of(trial))
-                .filter(|all| !all.is_empty())
-                .map_or(Ok(()), |all| Err(refusal(all)))
+            Some(prepare::mistakes_of(trial)).filter(|all| !all.is_empty()).map_or(Ok(()), |all| Err(refusal(all)))
         })?;
         Ok(Suite::of_trials(trials, options))
     }

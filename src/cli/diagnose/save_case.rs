@@ -10,11 +10,13 @@ use warpcheck_diagnostics::Kind;
 use super::program::ProgramArgs;
 use crate::case::Choices;
 use crate::error::{Error, Result};
+use crate::execute::observation;
 use crate::judge::{JudgedFinding, Verdict};
 use crate::machine::Machine;
 use crate::output::paths;
 use crate::process::Progress;
 use crate::report::TrialReport;
+use crate::runner;
 use crate::suite::Suite;
 use crate::toolkit::{self, Recipe};
 
@@ -124,7 +126,7 @@ impl<'a> CaseSaver<'a> {
         {
             case.insert(key.into(), kinds.iter().map(Kind::to_string).collect::<Vec<_>>().into());
         }
-        let is_clipped = trial.stdout.chars().count() > crate::execute::observation::KEPT_CHARACTERS;
+        let is_clipped = trial.stdout.chars().count() > observation::KEPT_CHARACTERS;
         let expected = match &self.program.expect {
             Some(file) => Some(self.copy(&beside("stdout"), Path::new(file))?),
             None if is_clean && !is_clipped && !trial.stdout.trim().is_empty() => {
@@ -139,7 +141,7 @@ impl<'a> CaseSaver<'a> {
         let mut write_and_run = |case: &Table| {
             paths::write_whole(&file, format!("{PREAMBLE}{case}{}", if is_clean { "" } else { ADVICE }).as_bytes())
                 .map_err(cannot(&file))?;
-            let (report, _) = crate::runner::run(
+            let (report, _) = runner::run(
                 &Suite::load(std::slice::from_ref(&file), choices.clone())?,
                 machine,
                 &Progress { is_visible: true },

@@ -9,12 +9,12 @@ use std::{fs, ptr};
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction, CUfunction_attribute, CUresult};
-pub use probe::{Card, Probe, probe};
 use warpcheck_diagnostics::{Finding, Kind, Witness};
 use warpcheck_sim::DeviceProfile;
 
 use self::driver::Place;
 use self::library::{Called, Library};
+pub use self::probe::{Card, Probe, probe};
 use self::textures::GpuTexture;
 use super::{Budget, Device, Resources, Rows, Stop};
 use crate::case::Memory;
