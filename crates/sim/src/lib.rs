@@ -38,3 +38,10 @@ pub use memory::{AllocationId, ElementNamer};
 pub use module::{ModuleId, PtxSource};
 pub use profile::DeviceProfile;
 pub use simulator::{Budget, Simulator, Stop};
+
+/// Makes a property test try the same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -59,7 +60,7 @@ pub struct Simulator {
     /// By module and by the kernel's symbol.
     pub(crate) kernels: HashMap<(ModuleId, String), Rc<Kernel>>,
     pub(crate) memory: Memory,
-    pub(crate) heap: Heap,
+    pub(crate) heap: Arc<Heap>,
     /// By handle. One that has been destroyed leaves a hole.
     pub(crate) samplers: Vec<Option<Sampler>>,
     pub(crate) repeats: Repeats,
@@ -78,7 +79,7 @@ impl Simulator {
             modules: Vec::new(),
             kernels: HashMap::new(),
             memory: Memory::default(),
-            heap: Heap::default(),
+            heap: Arc::default(),
             samplers: Vec::new(),
             repeats: Repeats::default(),
             origins: Origins::default(),
@@ -104,7 +105,7 @@ impl Simulator {
     /// It has no effect once a kernel that uses the heap has run.
     pub fn set_heap_limit(&mut self, bytes: u64) {
         if self.memory.heap.is_none() {
-            self.heap = Heap::with_limit(bytes);
+            self.heap = Heap::with_limit(bytes).into();
         }
     }
 
@@ -146,12 +147,12 @@ impl Simulator {
     }
 
     pub fn load(&self, id: AllocationId, offsets: Range<u64>) -> Contents {
-        self.memory[id].contents(offsets)
+        self.memory[id].pages.contents(offsets.start as usize..offsets.end as usize)
     }
 
     /// Like [`Self::load`], without the tags.
     pub fn read(&self, id: AllocationId, offset: u64, values: &mut [u8]) {
-        self.memory[id].read(offset, values);
+        self.memory[id].pages.read(offset as usize, values);
     }
 
     /// `tags` may be empty, for bytes that have none.
@@ -176,12 +177,12 @@ impl Simulator {
 
     /// Whether any byte is unwritten or tainted.
     pub fn has_tags(&self, id: AllocationId) -> bool {
-        self.memory[id].has_tags()
+        self.memory[id].pages.has_tags()
     }
 
     /// The offset and the tag of each byte that a kernel has stored a tainted value in.
     pub fn tainted_bytes(&self, id: AllocationId) -> impl Iterator<Item = (u64, Tag)> {
-        self.memory[id].tainted_bytes()
+        self.memory[id].pages.tainted_bytes()
     }
 
     /// Says what a kernel did to give `element` of a result this tag. Nothing if no kernel is behind the tag.

@@ -160,6 +160,10 @@ impl Page {
 pub struct Shadow {
     pages: FxHashMap<u64, Page>,
     unpacked: Vec<u64>,
+    /// How many of those had been packed before.
+    returned: usize,
+    /// How often the limit on unpacked pages has been doubled.
+    doublings: u32,
 }
 
 impl Shadow {
@@ -167,7 +171,12 @@ impl Shadow {
 
     /// The page of an address, with cells no wider than `bytes`.
     pub fn page(&mut self, address: u64, bytes: u32) -> &mut Page {
-        if self.unpacked.len() >= Self::MOST_UNPACKED {
+        let is_full = |shadow: &Shadow| shadow.unpacked.len() >= Self::MOST_UNPACKED << shadow.doublings;
+        // Scattered accesses would unpack and pack a whole page for each byte, so their pages stay unpacked.
+        if is_full(self) && 2 * std::mem::take(&mut self.returned) > self.unpacked.len() {
+            self.doublings += 1;
+        }
+        if is_full(self) {
             for number in self.unpacked.drain(..) {
                 self.pages.entry(number).and_modify(Page::pack);
             }
@@ -176,6 +185,7 @@ impl Shadow {
         let must_split = bytes.ilog2() < page.cell_shift;
         if must_split || !page.packed.is_empty() {
             self.unpacked.push(address / PAGE_BYTES);
+            self.returned += usize::from(!page.packed.is_empty());
             page.unpack();
             page.split(bytes.ilog2().min(page.cell_shift));
         }

@@ -3,21 +3,22 @@
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode, Use, Violation, uninitialized};
 use crate::isa::lanes::{self, ALL, Lanes};
-use crate::isa::program::{Address, Scope, Strength};
+use crate::isa::program::{Address, Scope, Source, Strength};
 use crate::launch::context::Interrupt;
-use crate::memory::Label;
 use crate::memory::address::{self, NOWHERE, Window};
 use crate::memory::bytes::Bytes;
 use crate::memory::footprint::Touch;
 use crate::memory::owners::Intent;
+use crate::memory::shared::MIXED_PROVENANCE;
 use crate::memory::taint::{Cause, Taint};
+use crate::memory::{AllocationId, Label};
 use warpcheck_ptx::Space;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Region {
-    /// An allocation that this launch only reads, and that has no tags.
-    Unwatched(usize),
-    Global(usize),
+    /// An allocation that this launch only reads.
+    Unwatched(AllocationId),
+    Global(AllocationId),
     Shared(usize),
     Local,
 }
@@ -27,6 +28,8 @@ pub enum Region {
 pub struct Span {
     pub region: Region,
     pub mask: u32,
+    /// If not, a load can skip the tags.
+    pub may_have_tags: bool,
     /// Subtracted from a generic address, it gives an offset into the region's bytes.
     origin: u64,
 }
@@ -61,9 +64,18 @@ impl Interpreter<'_> {
         let (mut addresses, offset) = (*self.value(address.base), address.offset as u64);
         match address.space {
             None | Some(Space::Global) => addresses.iter_mut().for_each(|each| *each = each.wrapping_add(offset)),
-            Some(Space::Shared) => addresses
-                .iter_mut()
-                .for_each(|each| *each = address::generic(Some(Space::Shared), each.wrapping_add(offset))),
+            Some(Space::Shared) => match address.provenance {
+                Source::Constant(_) if self.value(address.provenance)[0] > MIXED_PROVENANCE => {
+                    let origin = self.value(address.provenance)[0].wrapping_add(offset);
+                    addresses.iter_mut().for_each(|each| *each = address::generic_in_shared(origin, *each));
+                }
+                _ => {
+                    let (layout, provenances) = (&self.launch.program.shared_layout, self.value(address.provenance));
+                    for lane in lanes::each(mask) {
+                        addresses[lane] = layout.generic(addresses[lane].wrapping_add(offset), provenances[lane]);
+                    }
+                }
+            },
             space => addresses.iter_mut().for_each(|each| *each = address::generic(space, each.wrapping_add(offset))),
         }
         addresses
@@ -72,7 +84,7 @@ impl Interpreter<'_> {
     #[inline(always)]
     pub(super) fn bytes(&self, region: Region, lane: usize) -> &Bytes {
         match region {
-            Region::Unwatched(index) | Region::Global(index) => &self.launch.memory.allocations[index].bytes,
+            Region::Unwatched(id) | Region::Global(id) => &self.launch.memory[id].pages.bytes,
             Region::Shared(slot) => &self.block.shared[slot],
             Region::Local => &self.warp.stacks[lane],
         }
@@ -100,9 +112,9 @@ impl Interpreter<'_> {
                     } else {
                         remaining & lanes::such_that(|lane| strays(addresses[lane]) >> 63 == 0)
                     };
-                    let target = Span { region, mask, origin };
-                    self.claim(&target, access)?;
-                    spans.push(target);
+                    let mut span = Span { region, mask, origin, may_have_tags: true };
+                    self.claim(&mut span, access)?;
+                    spans.push(span);
                     remaining &= !mask;
                 }
                 Err(violation) => {
@@ -125,7 +137,7 @@ impl Interpreter<'_> {
             Window::Global => self.global_object(address, access.mode)?,
             _ if matches!(space, Some(Space::Global | Space::Const)) => return Err(Violation::Outside),
             Window::Shared(slot) if slot < self.block.shared.len() => {
-                let start = address::SHARED + address::slot_start(slot);
+                let start = self.launch.shared_start(slot);
                 Object { region: Region::Shared(slot), start, length: self.launch.shared_bytes(slot), origin: start }
             }
             Window::Local(depth) if depth <= self.frame.depth => {
@@ -150,10 +162,9 @@ impl Interpreter<'_> {
 
     #[inline(always)]
     fn global_object(&self, address: u64, mode: Mode) -> Result<Object, Violation> {
-        let index = self.launch.memory.near(address).ok_or(Violation::Outside)?.index();
-        let allocation = &self.launch.memory.allocations[index];
-        let region =
-            if self.launch.watched[index].is_some() { Region::Global(index) } else { Region::Unwatched(index) };
+        let id = self.launch.memory.near(address).ok_or(Violation::Outside)?;
+        let allocation = &self.launch.memory[id];
+        let region = if self.launch.watches(allocation) { Region::Global(id) } else { Region::Unwatched(id) };
         let (offset, length) = match allocation.label {
             _ if allocation.is_freed => return Err(Violation::Freed),
             _ if allocation.is_read_only && mode != Mode::Read => return Err(Violation::ReadOnly),
@@ -168,26 +179,33 @@ impl Interpreter<'_> {
         Ok(Object { region, start: allocation.start + offset, length, origin: allocation.start })
     }
 
-    #[inline]
-    fn claim(&self, target: &Span, access: &Access<'_>) -> Interruptible {
+    /// Readies the pages of a span in global memory, and claims its words for this block.
+    #[inline(always)]
+    fn claim(&self, span: &mut Span, access: &Access<'_>) -> Interruptible {
+        let (transaction, writes, whole) = (&self.launch.transaction, access.mode != Mode::Read, *span);
+        let offsets = lanes::each(span.mask).map(|lane| whole.offset(access.addresses[lane]));
+        let id = match span.region {
+            Region::Unwatched(id) if writes => return Err(Interrupt::Watch(id)),
+            Region::Unwatched(id) => {
+                span.may_have_tags = transaction.prepare(id, offsets, false);
+                return Ok(());
+            }
+            Region::Global(id) => id,
+            Region::Shared(_) | Region::Local => return Ok(()),
+        };
+        transaction.prepare(id, offsets.clone(), writes);
+        if !self.launch.is_parallel {
+            return Ok(());
+        }
         let intent = match access.mode {
             Mode::Read => Intent::Read,
             Mode::Update { commutes: true, .. } => Intent::Add,
             _ => Intent::Write,
         };
-        let owners = match target.region {
-            Region::Unwatched(index) if intent != Intent::Read || self.launch.must_prepare(index) => {
-                return Err(Interrupt::Watch(index));
-            }
-            Region::Global(index) if self.launch.is_parallel => self.launch.watched[index].as_ref(),
-            _ => None,
-        };
-        let is_free = owners.is_none_or(|owners| {
-            lanes::each(target.mask).all(|lane| {
-                let first = target.offset(access.addresses[lane]) / 4;
-                (first..first + access.bytes.div_ceil(4) as usize)
-                    .all(|word| owners.claim(word, self.block.order.index, intent))
-            })
+        let owners = transaction.owners(id).ok_or(Interrupt::Serialize)?;
+        let is_free = offsets.map(|offset| offset / 4).all(|first| {
+            (first..first + access.bytes.div_ceil(4) as usize)
+                .all(|word| owners.claim(word, self.block.order.index, intent))
         });
         if is_free { Ok(()) } else { Err(Interrupt::Serialize) }
     }
@@ -195,10 +213,10 @@ impl Interpreter<'_> {
     /// Tells the checkers of an access that has been made, and lets a strong one synchronise.
     #[inline(always)]
     pub(super) fn accessed(&mut self, mut spans: Vec<Span>, access: &Access<'_>, strength: Strength) {
-        for target in &spans {
-            self.record(target, access, strength);
-            if matches!(target.region, Region::Global(_) | Region::Shared(_)) {
-                self.observe(&Access { mask: target.mask, scope: target.scope(strength), ..*access });
+        for span in &spans {
+            self.record(span, access, strength);
+            if matches!(span.region, Region::Global(_) | Region::Shared(_)) {
+                self.observe(&Access { mask: span.mask, scope: span.scope(strength), ..*access });
             }
         }
         spans.clear();
@@ -224,9 +242,10 @@ impl Interpreter<'_> {
     }
 
     #[inline]
-    fn record(&self, target: &Span, access: &Access<'_>, strength: Strength) {
-        if let (Some(recorder), Region::Global(index) | Region::Unwatched(index)) =
-            (&self.launch.recorder, target.region)
+    fn record(&mut self, span: &Span, access: &Access<'_>, strength: Strength) {
+        if self.launch.records_footprints
+            && let Region::Global(id) | Region::Unwatched(id) = span.region
+            && !matches!(self.launch.memory[id].label, Label::Parameters)
         {
             let touch = match (access.mode, strength) {
                 (Mode::Read, Strength::Weak) => Touch::Read,
@@ -234,12 +253,9 @@ impl Interpreter<'_> {
                 (_, Strength::Weak) => Touch::Write,
                 _ => Touch::StrongWrite,
             };
-            let starts = lanes::each(target.mask).map(|lane| target.offset(access.addresses[lane]));
-            recorder.mark(
-                (index, self.launch.memory.allocations[index].length),
-                (touch, self.line, access.element_bytes),
-                starts.map(|start| start..start + access.bytes as usize),
-            );
+            let starts = lanes::each(span.mask).map(|lane| span.offset(access.addresses[lane]));
+            let pieces = starts.map(|start| start..start + access.bytes as usize);
+            self.worker.recorder.mark(id, touch, self.line, access.element_bytes, pieces);
         }
     }
 

@@ -21,18 +21,16 @@ impl Interpreter<'_> {
 
         let (mut olds, mut tainted) = ([0; WARP], Vec::new());
         let mut others = Vec::new();
-        for target in &spans {
-            if !(commutes && self.add_untainted(target, &addresses, atomic.operands[0])?) {
-                others.push(target);
+        for span in &spans {
+            if !(commutes && self.add_untainted(span, &addresses, atomic.operands[0])?) {
+                others.push(span);
             }
         }
-        for (target, lane) in
-            others.into_iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane)))
-        {
-            let (address, offset) = (addresses[lane], target.offset(addresses[lane]));
-            let old = self.bytes(target.region, lane).load(offset, width);
+        for (span, lane) in others.into_iter().flat_map(|span| lanes::each(span.mask).map(move |lane| (span, lane))) {
+            let (address, offset) = (addresses[lane], span.offset(addresses[lane]));
+            let old = self.bytes(span.region, lane).load(offset, width);
             let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
-            let value = (atomic.combine)(old.value, first, second, matches!(target.region, Region::Shared(_)))
+            let value = (atomic.combine)(old.value, first, second, matches!(span.region, Region::Shared(_)))
                 & low_bits(8 * width);
 
             let mut taint = self.taint(atomic.operands[0], lane).or(self.taint(atomic.operands[1], lane));
@@ -42,7 +40,7 @@ impl Interpreter<'_> {
                 taint = if atomic.is_exchange { Taint::default() } else { old_taint }.or(taint);
             }
             let tags = if taint.is_none() { 0 } else { taint.spread(8 * width).to_bytes(width, false) };
-            self.bytes(target.region, lane).store(offset, width, Tagged { value, tags });
+            self.bytes(span.region, lane).store(offset, width, Tagged { value, tags });
             self.worker.changes += u64::from(value != old.value);
             olds[lane] = old.value;
 
@@ -64,18 +62,18 @@ impl Interpreter<'_> {
     }
 
     /// Says whether it could. Blocks on other threads may be adding to the same words, which a taint cannot follow.
-    fn add_untainted(&mut self, target: &Span, addresses: &Lanes, terms: Source) -> Interruptible<bool> {
-        let is_contended = self.launch.is_parallel && matches!(target.region, Region::Global(_));
-        let (bytes, values) = (self.bytes(target.region, lanes::first(target.mask)), self.value(terms));
-        let offset = |lane: usize| target.offset(addresses[lane]);
-        if target.region == Region::Local
-            || target.mask & self.tainted(terms) != 0
-            || lanes::each(target.mask).any(|lane| bytes.load(offset(lane), 4).tags != 0)
+    fn add_untainted(&mut self, span: &Span, addresses: &Lanes, terms: Source) -> Interruptible<bool> {
+        let is_contended = self.launch.is_parallel && matches!(span.region, Region::Global(_));
+        let (bytes, values) = (self.bytes(span.region, lanes::first(span.mask)), self.value(terms));
+        let offset = |lane: usize| span.offset(addresses[lane]);
+        if span.region == Region::Local
+            || span.mask & self.tainted(terms) != 0
+            || lanes::each(span.mask).any(|lane| bytes.load(offset(lane), 4).tags != 0)
         {
             return if is_contended { Err(Interrupt::Serialize) } else { Ok(false) };
         }
         let mut changes = 0;
-        for lane in lanes::each(target.mask) {
+        for lane in lanes::each(span.mask) {
             bytes.add(offset(lane), values[lane] as u32, is_contended);
             changes += u64::from(values[lane] as u32 != 0);
         }

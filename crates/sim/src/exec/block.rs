@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::Tag;
 use crate::check::{BarrierEvent, EventContext};
 use crate::exec::warp::{Frame, Group, State, Warp};
 use crate::exec::{self, Interpreter, Interruptible, Worker};
@@ -83,7 +84,8 @@ impl Block {
             let (length, is_reserved) = (launch.shared_bytes(slot) as usize, launch.program.shared[slot].is_reserved);
             let bytes = Bytes::unwritten(length);
             if is_reserved {
-                bytes.write(0, &vec![0; length]);
+                bytes.fill_values(0..length, 0);
+                bytes.fill_tags(0..length, Tag::NONE);
             }
             bytes
         };

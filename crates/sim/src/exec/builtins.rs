@@ -1,5 +1,7 @@
 //! The functions that the driver provides: `printf`, `assert`, `malloc` and `free`.
 
+use std::sync::Arc;
+
 use super::printf::{self, Arguments};
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode, Use, Violation};
@@ -25,7 +27,7 @@ impl Interpreter<'_> {
                 }
                 // Blocks share the heap, so the addresses that they get depend on their order.
                 Builtin::Malloc | Builtin::Free if self.launch.is_parallel => return Err(Interrupt::Serialize),
-                Builtin::Malloc => match self.worker.heap.allocate(first) {
+                Builtin::Malloc => match Arc::make_mut(&mut self.worker.heap).allocate(first) {
 Ok(offset) => self.heap_start() + offset,
 Err(Full::OverLimit) => 0,
 Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
@@ -56,7 +58,8 @@ Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
     }
 
     fn free(&mut self, lane: usize, pointer: u64) -> u64 {
-        if pointer != 0 && !self.worker.heap.free(pointer.wrapping_sub(self.heap_start())) {
+        let offset = pointer.wrapping_sub(self.heap_start());
+        if pointer != 0 && !Arc::make_mut(&mut self.worker.heap).free(offset) {
             let addresses = [pointer; WARP];
             let access = Access {
                 addresses: &addresses,
@@ -87,7 +90,7 @@ Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
         let spans = self.spans(&access, None)?;
         let loaded = spans
             .first()
-            .map(|target| self.bytes(target.region, lane).load(target.offset(address), bytes))
+            .map(|span| self.bytes(span.region, lane).load(span.offset(address), bytes))
             .unwrap_or_default();
         self.accessed(spans, &access, Strength::Weak);
         let taint = self.taint_of(loaded.tags, lane, address, bytes);

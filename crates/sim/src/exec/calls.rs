@@ -22,7 +22,8 @@ impl Warp {
             self.stacks.resize_with(WARP, Bytes::default);
             for lane in lanes::each(mask) {
                 self.stacks[lane].grow(frame.storage + function.frame_bytes.next_multiple_of(4) as usize);
-                self.stacks[lane].forget(frame.storage, function.frame_bytes.next_multiple_of(4) as usize, None);
+                self.stacks[lane]
+                    .forget(frame.storage..frame.storage + function.frame_bytes.next_multiple_of(4) as usize);
             }
         }
     }

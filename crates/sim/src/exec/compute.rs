@@ -71,6 +71,7 @@ impl Interpreter<'_> {
                 || self.launch.origins.with(joined.tag, |origin| origin.is_deliberate).unwrap_or_default();
 
             taints[lane] = match (compute.flow, &compute.floats) {
+                (Flow::Nothing, _) => Taint::default(),
                 (Flow::Select, _) if joined.is_undefined() && !given[2].is_undefined() => joined,
                 (Flow::All | Flow::Select, _) if joined.is_undefined() => joined.spread(compute.result_bits),
                 (Flow::Upward, _) if joined.is_undefined() => {

@@ -42,8 +42,9 @@ impl Interpreter<'_> {
         let access = access(&destinations, mask, bytes, Mode::Write);
         let spans = self.spans(&access, to.space)?;
         self.warp.copies.resize_with(WARP, || [Vec::new()].into());
-        for (target, lane) in spans.iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane))) {
-            self.bytes(target.region, lane).forget(target.offset(destinations[lane]), bytes as usize, None);
+        for (span, lane) in spans.iter().flat_map(|span| lanes::each(span.mask).map(move |lane| (span, lane))) {
+            let offset = span.offset(destinations[lane]);
+            self.bytes(span.region, lane).forget(offset..offset + bytes as usize);
             let copy = PendingCopy { to: destinations[lane], words: words[lane], bytes, line: self.line };
             self.warp.copies[lane].back_mut().into_iter().for_each(|open| open.push(copy));
         }
@@ -62,10 +63,10 @@ impl Interpreter<'_> {
     ) -> Interruptible {
         let (access, width) = (access(addresses, mask, bytes, Mode::Read), bytes.min(4));
         let spans = self.spans(&access, Some(Space::Global))?;
-        for (target, lane) in spans.iter().flat_map(|target| lanes::each(target.mask).map(move |lane| (target, lane))) {
+        for (span, lane) in spans.iter().flat_map(|span| lanes::each(span.mask).map(move |lane| (span, lane))) {
             for step in (0..bytes as usize).step_by(4) {
                 let Tagged { value, tags } =
-                    self.bytes(target.region, lane).load(target.offset(addresses[lane]) + step, width);
+                    self.bytes(span.region, lane).load(span.offset(addresses[lane]) + step, width);
                 let tags = if tags == 0 {
                     0
                 } else {
@@ -93,10 +94,11 @@ impl Interpreter<'_> {
                 let access = access(&addresses, 1 << lane, copy.bytes, Mode::Write);
                 self.line = copy.line;
                 let spans = self.spans(&access, Some(Space::Shared))?;
-                for (target, (word, step)) in spans.iter().flat_map(|target| {
-                    copy.words.iter().zip((0..copy.bytes).step_by(4)).map(move |piece| (target, piece))
-                }) {
-                    self.bytes(target.region, lane).store(target.offset(copy.to) + step as usize, 4, *word);
+                for (span, (word, step)) in spans
+                    .iter()
+                    .flat_map(|span| copy.words.iter().zip((0..copy.bytes).step_by(4)).map(move |piece| (span, piece)))
+                {
+                    self.bytes(span.region, lane).store(span.offset(copy.to) + step as usize, 4, *word);
                 }
                 self.worker.changes += 1;
                 self.accessed(spans, &access, Strength::Weak);

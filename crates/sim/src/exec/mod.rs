@@ -15,6 +15,7 @@ mod transfers;
 pub mod warp;
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -27,6 +28,7 @@ use crate::exec::warp::{Frame, Group, Polling, State, Warp};
 use crate::isa::lanes::{self, Lanes};
 use crate::isa::program::{Action, Line, Op, Register, Source};
 use crate::launch::context::{Interrupt, LaunchContext};
+use crate::memory::footprint::Recorder;
 use crate::memory::heap::Heap;
 use crate::memory::taint::{Cause, Origin, Tag, Taint};
 use crate::memory::texture::Reach;
@@ -45,7 +47,7 @@ type Reaches = FxHashMap<(u64, Line), Reach>;
 #[derive(Default)]
 pub struct Worker {
     pub checkers: Checkers,
-    pub heap: Heap,
+    pub heap: Arc<Heap>,
     /// What each block printed.
     printed: Vec<(u32, String)>,
     printed_bytes: usize,
@@ -59,19 +61,21 @@ pub struct Worker {
     steps_unreported: u64,
     spans: Vec<access::Span>,
     reaches: Reaches,
+    recorder: Recorder,
 }
 
 /// What is kept of a `Worker`.
 pub struct WorkerOutput {
     pub log: Log,
-    pub heap: Heap,
+    pub heap: Arc<Heap>,
     pub printed: Vec<(u32, String)>,
     pub reaches: Reaches,
+    pub recorder: Recorder,
     pub last_block_at: Option<Instant>,
 }
 
 impl Worker {
-    pub fn with_heap(heap: Heap) -> Worker {
+    pub fn with_heap(heap: Arc<Heap>) -> Worker {
         Worker { heap, ..Worker::default() }
     }
 
@@ -81,6 +85,7 @@ impl Worker {
             heap: self.heap,
             printed: self.printed,
             reaches: self.reaches,
+            recorder: self.recorder,
             last_block_at: self.last_block_at,
         }
     }
@@ -205,9 +210,9 @@ impl<'a> Interpreter<'a> {
         }
         match action {
             Action::Branch(target) => self.branch(*target, group),
-            Action::Switch(index, spans) => {
+            Action::Switch(index, targets) => {
                 for (index, part) in self.split_by(*index, u32::MAX.into(), Use::Branch, group) {
-                    let pc = *spans
+                    let pc = *targets
                         .get(index as usize)
                         .ok_or_else(|| self.fault(Kind::Crash, "jumps outside a switch's table", part.mask))?;
                     self.put_back(Group { pc, ..part });

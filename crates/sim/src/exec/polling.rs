@@ -19,13 +19,13 @@ const PATIENCE: u32 = 1024;
 
 impl Interpreter<'_> {
     pub(super) fn polled(&mut self, spans: &[Span], values: &Lanes, mask: u32) {
-        if spans.iter().any(|target| target.region != Region::Local) {
+        if spans.iter().any(|span| span.region != Region::Local) {
             let mut hasher = FxBuildHasher.build_hasher();
             hasher.write_u64(self.polling.seen);
             lanes::each(mask).for_each(|lane| hasher.write_u64(values[lane]));
             self.polling.seen = hasher.finish() | 1;
             self.polling.reads_global |=
-                spans.iter().any(|target| matches!(target.region, Region::Global(_) | Region::Unwatched(_)));
+                spans.iter().any(|span| matches!(span.region, Region::Global(_) | Region::Unwatched(_)));
         }
     }
 

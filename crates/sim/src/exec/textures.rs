@@ -5,7 +5,6 @@ use crate::Filter;
 use crate::check::{Access, Mode, Use, Violation};
 use crate::isa::lanes::{self, WARP};
 use crate::isa::program::{Fetch, Outside, Place, Texel};
-use crate::launch::context::Interrupt;
 use crate::memory::address::NOWHERE;
 use crate::memory::footprint::Touch;
 use crate::memory::taint::Taint;
@@ -65,7 +64,7 @@ impl<'a> Interpreter<'a> {
     }
 
     fn note_reach(&mut self, fetch: &Fetch, lane: usize, position: [f64; 3]) {
-        if self.launch.recorder.is_some() && !fetch.place.is_cube {
+        if self.launch.records_footprints && !fetch.place.is_cube {
             let reach = Reach {
                 low: position,
                 high: position,
@@ -86,13 +85,8 @@ impl<'a> Interpreter<'a> {
         is_filtered: bool,
         lane: usize,
     ) -> Interruptible<([u64; 4], Taint)> {
-        let Some(index) = self.launch.memory.near(sampler.address).map(|id| id.index()) else {
-            return Ok(Default::default());
-        };
-        let allocation = &self.launch.memory.allocations[index];
-        if self.launch.must_prepare(index) {
-            return Err(Interrupt::Watch(index));
-        }
+        let Some(id) = self.launch.memory.near(sampler.address) else { return Ok(Default::default()) };
+        let allocation = &self.launch.memory[id];
         let (bytes, element_bytes) = (sampler.texel_bytes(), sampler.element.size() as u32);
         let mut taint = Taint::default();
         for address in taps.iter().filter_map(|(address, _)| *address) {
@@ -112,16 +106,17 @@ impl<'a> Interpreter<'a> {
                 self.announce(|observer, context, log| observer.violated(context, log, &access, violation));
                 return Ok(Default::default());
             }
-            if let Some(recorder) = &self.launch.recorder {
-                let texel = std::iter::once(offset..offset + bytes as usize);
-                recorder.mark((index, allocation.length), (Touch::Read, self.line, element_bytes), texel);
+            let texel = offset..offset + bytes as usize;
+            self.launch.transaction.prepare(id, [texel.start, texel.end - 1].into_iter(), false);
+            if self.launch.records_footprints {
+                self.worker.recorder.mark(id, Touch::Read, self.line, element_bytes, std::iter::once(texel));
             }
-            let tags = allocation.bytes.load(offset, element_bytes).tags;
+            let tags = allocation.pages.bytes.load(offset, element_bytes).tags;
             if tags != 0 {
                 taint = taint.or(self.taint_of(tags, lane, address, element_bytes));
             }
         }
-        let load = |address: u64| allocation.bytes.value((address - allocation.start) as usize, element_bytes);
+        let load = |address: u64| allocation.pages.bytes.value((address - allocation.start) as usize, element_bytes);
         Ok((sampler.blend(taps, is_filtered, load), taint))
     }
 

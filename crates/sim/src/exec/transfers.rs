@@ -21,13 +21,13 @@ impl Interpreter<'_> {
 
         for (&destination, step) in destinations.iter().zip((0..).step_by(width as usize)) {
             let (mut values, mut tagged) = ([0; WARP], Vec::new());
-            for target in &spans {
-                let offset = |lane: usize| target.offset(addresses[lane]) + step;
-                if self.load_untagged(target, &addresses, (step, width), &mut values) {
+            for span in &spans {
+                let offset = |lane: usize| span.offset(addresses[lane]) + step;
+                if self.load_untagged(span, &addresses, (step, width), &mut values) {
                     continue;
                 }
-                for lane in lanes::each(target.mask) {
-                    let Tagged { value, tags } = self.bytes(target.region, lane).load(offset(lane), width);
+                for lane in lanes::each(span.mask) {
+                    let Tagged { value, tags } = self.bytes(span.region, lane).load(offset(lane), width);
                     values[lane] = value;
                     if tags != 0 {
                         tagged.push((lane, tags));
@@ -55,18 +55,18 @@ impl Interpreter<'_> {
 
     /// The quick way for the commonest loads: every lane from one place, or each of a word. Says whether it served.
     #[inline(always)]
-    fn load_untagged(&self, target: &Span, addresses: &Lanes, (step, width): (usize, u32), values: &mut Lanes) -> bool {
-        if target.mask != ALL || target.region == Region::Local {
+    fn load_untagged(&self, span: &Span, addresses: &Lanes, (step, width): (usize, u32), values: &mut Lanes) -> bool {
+        if span.mask != ALL || span.region == Region::Local {
             return false;
         }
-        let (bytes, offset) = (self.bytes(target.region, 0), |lane: usize| target.offset(addresses[lane]) + step);
+        let (bytes, offset) = (self.bytes(span.region, 0), |lane: usize| span.offset(addresses[lane]) + step);
         let mut tags = 0;
         if addresses.iter().fold(0, |any, address| any | address ^ addresses[0]) == 0 {
             let only = bytes.load(offset(0), width);
             (*values, tags) = ([only.value; WARP], only.tags);
         } else if width != 4 {
             return false;
-        } else if matches!(target.region, Region::Unwatched(_)) {
+        } else if !span.may_have_tags {
             for (lane, value) in values.iter_mut().enumerate() {
                 *value = bytes.value(offset(lane), 4);
             }
@@ -88,31 +88,31 @@ impl Interpreter<'_> {
         let mut changed = 0;
         for (&source, step) in sources.iter().zip((0..).step_by(width as usize)) {
             let (values, tainted) = (self.value(source), self.tainted(source));
-            for target in &spans {
-                if (target.mask, width, tainted) == (ALL, 4, 0) && target.region != Region::Local {
-                    let bytes = self.bytes(target.region, 0);
+            for span in &spans {
+                if (span.mask, width, tainted) == (ALL, 4, 0) && span.region != Region::Local {
+                    let bytes = self.bytes(span.region, 0);
                     for lane in 0..WARP {
                         let (new, offset) =
-                            (Tagged::plain(values[lane] & low_bits(32)), target.offset(addresses[lane]) + step);
+                            (Tagged::plain(values[lane] & low_bits(32)), span.offset(addresses[lane]) + step);
                         changed |= u32::from(bytes.load(offset, 4) != new) << lane;
                         bytes.store(offset, 4, new);
                     }
                     continue;
                 }
-                for lane in lanes::each(target.mask) {
+                for lane in lanes::each(span.mask) {
                     let tags = if lanes::has(tainted, lane) {
-                        self.taint(source, lane).to_bytes(width, target.region == Region::Local)
+                        self.taint(source, lane).to_bytes(width, span.region == Region::Local)
                     } else {
                         0
                     };
                     let new = Tagged { value: values[lane] & low_bits(8 * width), tags };
-                    let (bytes, offset) = (self.bytes(target.region, lane), target.offset(addresses[lane]) + step);
+                    let (bytes, offset) = (self.bytes(span.region, lane), span.offset(addresses[lane]) + step);
                     changed |= u32::from(bytes.load(offset, width) != new) << lane;
                     bytes.store(offset, width, new);
                 }
             }
         }
-        let is_visible = spans.iter().any(|target| target.region != Region::Local && target.mask & changed != 0);
+        let is_visible = spans.iter().any(|span| span.region != Region::Local && span.mask & changed != 0);
         self.worker.changes += u64::from(is_visible);
         self.accessed(spans, &Access { unchanged: !changed, ..access }, transfer.strength);
         Ok(())

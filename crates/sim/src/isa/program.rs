@@ -6,6 +6,7 @@ use multiversion::multiversion;
 
 use crate::isa::float::Format;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
+use crate::memory::shared::SharedLayout;
 use warpcheck_ptx::Space;
 
 pub struct Program {
@@ -18,14 +19,19 @@ pub struct Program {
     pub kernel: usize,
     /// By slot. The dynamic shared memory is in the first.
     pub shared: Vec<SharedVariable>,
+    pub shared_layout: SharedLayout,
     pub lines: Vec<(PathBuf, u32)>,
     pub uses_heap: bool,
     /// It has a volatile store to global memory, or an instruction of system scope.
     pub speaks_to_host: bool,
 }
 
+#[derive(Default)]
 pub struct SharedVariable {
     pub name: String,
+    /// In the shared space.
+    pub address: u64,
+    pub align: u64,
     pub bytes: u64,
     /// The runtime's own. Cooperative groups set it up bit by bit, with every lane writing the same value.
     pub is_reserved: bool,
@@ -45,6 +51,13 @@ pub struct Function {
     pub frame_bytes: u32,
 }
 
+impl Function {
+    pub fn new_register(&mut self) -> Register {
+        self.registers += 1;
+        Register(self.registers - 1)
+    }
+}
+
 /// A place in a frame.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
@@ -60,7 +73,7 @@ pub struct Line(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Register(Register),
     Constant(u32),
@@ -108,6 +121,35 @@ pub enum Action {
     Trap,
     /// Something that libraries mention on paths that they seldom take, so it is refused only when reached.
     Unavailable(String),
+}
+
+impl Action {
+    /// The registers that it writes.
+    pub fn destinations(&self) -> Vec<Register> {
+        match self {
+            Action::Compute(Compute { destination, .. })
+            | Action::Special(destination, _)
+            | Action::Unset(destination) => vec![*destination],
+            Action::Load(_, destinations) => destinations.clone(),
+            Action::Atomic(atomic) => atomic.destination.into_iter().collect(),
+            Action::Fetch(fetch) => fetch.destinations.clone(),
+            Action::LocateTexel(texel) => vec![texel.destination],
+            Action::Collective(collective) => collective.destinations.into_iter().flatten().collect(),
+            Action::Barrier(barrier) => barrier.reduction.map(|(.., result)| result).into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Its address in the shared space, if it has one.
+    pub fn shared_address(&mut self) -> Option<&mut Address> {
+        let address = match self {
+            Action::Load(transfer, _) | Action::Store(transfer, _) => &mut transfer.address,
+            Action::Atomic(atomic) => &mut atomic.address,
+            Action::AsyncCopy { to, .. } => to,
+            _ => return None,
+        };
+        (address.space == Some(Space::Shared)).then_some(address)
+    }
 }
 
 /// Computes the lanes in a mask from up to four operands.
@@ -160,6 +202,8 @@ pub enum Flow {
     Select,
     /// All of its own 16-bit half.
     Halves,
+    /// None, because the result is the simulator's own.
+    Nothing,
 }
 
 #[derive(Clone, Copy)]
@@ -200,6 +244,8 @@ pub struct Address {
     pub space: Option<Space>,
     pub base: Source,
     pub offset: i64,
+    /// For an address in the shared space, the variable that it was derived from. See `memory::shared`.
+    pub provenance: Source,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]

@@ -6,12 +6,11 @@ use std::time::Instant;
 use crate::isa::lanes::WARP;
 use crate::isa::program::{Line, Program};
 use crate::memory::address::{self, Window};
-use crate::memory::footprint::Recorder;
 use crate::memory::heap::Heap;
-use crate::memory::owners::Owners;
 use crate::memory::taint::Origins;
 use crate::memory::texture::Sampler;
-use crate::memory::{Label, Memory};
+use crate::memory::transaction::Transaction;
+use crate::memory::{Allocation, AllocationId, Label, Memory};
 use crate::{DeviceProfile, LaunchConfig};
 use warpcheck_diagnostics::words;
 use warpcheck_diagnostics::{Access, AccessKind, Finding, Location};
@@ -26,9 +25,10 @@ pub struct LaunchContext<'a> {
     pub origins: &'a Origins,
     /// How many launches came before it in the trial.
     pub number: u64,
-    /// For each allocation. Those that the launch has not been seen to write have none, and need no watching.
-    pub watched: Vec<Option<Owners>>,
-    pub recorder: Option<Recorder>,
+    pub transaction: Transaction<'a>,
+    /// Every allocation is watched, because the launch has surprised us too often.
+    pub watches_all: bool,
+    pub records_footprints: bool,
     /// The address of a cooperative launch's barrier, or 0.
     pub grid_barrier: u64,
     /// Blocks run side by side, on the assumption that they share nothing that they write.
@@ -39,10 +39,10 @@ pub struct LaunchContext<'a> {
     pub is_abandoned: AtomicBool,
 }
 
-/// Why a run of the launch stops before its end.
+/// Why an attempt stops before its end.
 pub enum Interrupt {
-    /// An allocation is written, or has tags, and was not being watched; or it must be fetched from the host.
-    Watch(usize),
+    /// A kernel is about to write an allocation that is not being watched.
+    Watch(AllocationId),
     /// Blocks have met, so they must run in one fixed order.
     Serialize,
     Fault(Box<Finding>),
@@ -58,11 +58,14 @@ pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
 }
 
 impl LaunchContext<'_> {
-    /// Whether even a read of the allocation has to start the launch again.
-    #[inline]
-    pub fn must_prepare(&self, index: usize) -> bool {
-        let allocation = &self.memory.allocations[index];
-        self.watched[index].is_none() && (allocation.is_stale || allocation.has_tags())
+    /// Whether the checkers see the accesses to an allocation. One that is only read cannot race, so it is left out
+    /// until a write proves that wrong.
+    #[inline(always)]
+    pub fn watches(&self, allocation: &Allocation) -> bool {
+        // Up to this size, watching in vain costs less than another attempt.
+        const SMALL_BYTES: u64 = 64 << 10;
+        let is_likely = || allocation.length <= SMALL_BYTES && (allocation.was_written || allocation.pages.has_tags());
+        !allocation.is_read_only && (self.watches_all || allocation.is_expected_written.unwrap_or_else(is_likely))
     }
 
     pub fn threads_per_block(&self) -> u32 {
@@ -71,6 +74,12 @@ impl LaunchContext<'_> {
 
     pub fn padded_threads_per_block(&self) -> u32 {
         self.threads_per_block().next_multiple_of(WARP as u32)
+    }
+
+    /// The generic address of a shared variable.
+    #[inline(always)]
+    pub fn shared_start(&self, slot: usize) -> u64 {
+        address::SHARED + address::slot_start(slot) + self.program.shared[slot].address
     }
 
     pub fn shared_bytes(&self, slot: usize) -> u64 {
@@ -126,7 +135,7 @@ impl LaunchContext<'_> {
         };
         match (address::window(address), self.memory.near(address).map(|id| &self.memory[id])) {
             (Window::Shared(slot), _) if slot < self.program.shared.len() => {
-                within(address::SHARED + address::slot_start(slot), self.shared_bytes(slot))
+                within(self.shared_start(slot), self.shared_bytes(slot))
             }
             (Window::Local(slot), _) => {
                 format!("byte {} of {object}", address.wrapping_sub(address::LOCAL + address::slot_start(slot)) as i64)

@@ -1,5 +1,6 @@
 //! A launch: what is asked for, and what comes of it.
 
+mod attempts;
 pub mod context;
 mod repeats;
 mod run;
@@ -8,6 +9,7 @@ mod schedule;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
 
 use warpcheck_diagnostics::Finding;
 
@@ -31,6 +33,14 @@ pub struct LaunchRequest<'a> {
     pub is_cooperative: bool,
     /// The program that makes the launch. Without one, the trace records no footprints.
     pub host: Option<&'a mut dyn Host>,
+}
+
+impl LaunchRequest<'_> {
+    /// The host's `fetch`, for the threads that run blocks to share.
+    fn host(&mut self) -> Option<impl Fn(Range<u64>) -> Option<Vec<u8>> + Sync> {
+        let host = Mutex::new(self.host.as_mut()?);
+        Some(move |addresses| host.lock().unwrap_or_else(PoisonError::into_inner).fetch(addresses))
+    }
 }
 
 /// A program whose memory kernels can touch.

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{LaunchConfig, LaunchRequest, Trace};
-use crate::Kernel;
 use crate::memory::Memory;
+use crate::memory::transaction::Transaction;
+use crate::{Kernel, Touch};
 
 /// How many launches are remembered in case they come again.
 const REMEMBERED: usize = 512;
@@ -46,7 +47,13 @@ impl Repeats {
 
     pub(super) fn recall(&self, request: &mut LaunchRequest<'_>, memory: &mut Memory) -> Option<Rc<Trace>> {
         let known = self.0.get(&Signature::of(request))?;
-        known.trace.footprints.iter().for_each(|&(id, _)| memory.refresh(id, &mut request.host));
+        let host = request.host();
+        let transaction = Transaction::begin(memory, host.as_ref());
+        for (id, footprint) in &known.trace.footprints {
+            let runs = Touch::ALL.into_iter().flat_map(|touch| footprint[touch].runs());
+            runs.for_each(|offsets| transaction.refresh(*id, offsets.clone()));
+        }
+        transaction.end().commit(memory);
         (versions(&known.trace, memory) == known.versions).then(|| known.trace.clone())
     }
 

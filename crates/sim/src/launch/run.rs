@@ -1,4 +1,4 @@
-//! One launch from start to end: trying it until it runs through, and what comes of it.
+//! One launch from start to end: its limits and parameters, its trace and its findings.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,34 +6,19 @@ use std::time::Instant;
 
 use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
 
-use super::context::{Interrupt, LaunchContext};
-use super::schedule::{self, Attempt};
-use super::{LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace, argument_words};
+use super::attempts::FinalAttempt;
+use super::context::Interrupt;
+use super::schedule::Attempt;
+use super::{LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace};
 use crate::check::Log;
 use crate::isa::program::{Line, Program};
 use crate::memory::Label;
-use crate::memory::bytes::Snapshot;
 use crate::memory::footprint::{Footprint, Recorder};
-use crate::memory::owners::Owners;
-use crate::{AllocationId, Simulator, Stop};
-
-/// Up to this size, watching an allocation in vain costs less than starting a launch again for it.
-const SMALL_BYTES: u64 = 64 << 10;
-
-/// The last attempt at a launch.
-struct FinalAttempt {
-    attempt: Attempt,
-    steps: u64,
-    footprints: Vec<(AllocationId, Footprint)>,
-    changed: Vec<usize>,
-}
+use crate::{AllocationId, GARBAGE, Simulator, Stop};
 
 impl Simulator {
     /// Runs a kernel to its end.
     pub fn launch(&mut self, mut request: LaunchRequest<'_>) -> LaunchOutcome {
-        for allocation in &mut self.memory.allocations {
-            allocation.is_stale = allocation.is_shared_with_host && !allocation.is_freed && request.host.is_some();
-        }
         if let Some(trace) = self.repeats.recall(&mut request, &mut self.memory) {
             return LaunchOutcome { trace, findings: Vec::new(), result: Ok(()) };
         }
@@ -53,7 +38,9 @@ impl Simulator {
         let grid_barrier = barrier.map_or(0, |barrier| self.memory[barrier].start);
         // Until now a program may still set the heap's size.
         if kernel.program.uses_heap && self.memory.heap.is_none() {
-            self.memory.heap = Some(self.memory.allocate(self.heap.capacity(), Label::Heap)?);
+            let heap = self.memory.allocate(self.heap.capacity(), Label::Heap)?;
+            self.poison(heap, 0..self.heap.capacity(), GARBAGE);
+            self.memory.heap = Some(heap);
         }
         for (&id, bytes) in kernel.parameters.iter().zip(arguments) {
             let mut padded = bytes.clone();
@@ -61,8 +48,10 @@ impl Simulator {
             self.memory[id].store(0, &padded, &[]);
         }
         let started = Instant::now();
-        let FinalAttempt { attempt, steps, footprints, changed } =
-            self.attempt_until_final(request, grid_barrier, blocks, started);
+        let FinalAttempt { mut attempt, steps, changed } = self.attempt_until_final(request, grid_barrier, blocks);
+        let mut recorder = Recorder::default();
+        attempt.workers.iter_mut().for_each(|worker| recorder.join(std::mem::take(&mut worker.recorder)));
+        let footprints = recorder.footprints(&kernel.program);
         self.launches += 1;
         self.budget.time = self.budget.time.saturating_sub(started.elapsed());
         self.budget.steps = self.budget.steps.saturating_sub(steps);
@@ -78,7 +67,7 @@ impl Simulator {
         };
         let prints = attempt.workers.iter().any(|worker| !worker.printed.is_empty());
         let is_settled =
-            |(index, footprint): &(AllocationId, Footprint)| !(changed.contains(&index.index()) && footprint.reads());
+            |(id, footprint): &(AllocationId, Footprint)| !(changed.binary_search(id).is_ok() && footprint.reads());
         let trace = Trace {
             is_repeatable: request.host.is_some()
                 && !prints
@@ -96,96 +85,6 @@ impl Simulator {
         }
         barrier.into_iter().for_each(|barrier| self.free(barrier));
         Ok(LaunchOutcome { trace, findings, result })
-    }
-
-    fn attempt_until_final(
-        &mut self,
-        request: &mut LaunchRequest<'_>,
-        grid_barrier: u64,
-        blocks: u32,
-        started: Instant,
-    ) -> FinalAttempt {
-        let LaunchRequest { kernel, config, arguments, .. } = *request;
-        let pointed_to: Vec<_> =
-            argument_words(arguments).map(|(_, word)| self.memory.near(word).map(AllocationId::index)).collect();
-        let mut snapshots: Vec<Option<Snapshot>> = Vec::new();
-        for index in 0..self.memory.allocations.len() {
-            let mut through = (0..pointed_to.len()).filter(|&word| pointed_to[word] == Some(index)).peekable();
-            let is_argument = through.peek().is_some();
-            let is_small = self.memory.allocations[index].length <= SMALL_BYTES;
-            if is_argument || is_small {
-                self.memory.refresh(AllocationId::at(index), &mut request.host);
-            }
-            let allocation = &self.memory.allocations[index];
-            let is_expected = match is_argument {
-                true => allocation.has_tags() || through.any(|word| kernel.written_through.borrow().contains(&word)),
-                false => is_small && (allocation.was_written || allocation.has_tags()),
-            };
-            snapshots.push((is_expected && !allocation.is_freed).then(|| allocation.bytes.snapshot()));
-        }
-        let mut is_parallel = blocks > 1;
-        loop {
-            let origins = self.origins.clone();
-            let owners = |length: u64| Owners::new(if is_parallel { length.div_ceil(4) } else { 0 });
-            let watched = snapshots.iter().zip(&self.memory.allocations);
-            let launch = LaunchContext {
-                program: &kernel.program,
-                profile: &self.profile,
-                config,
-                memory: &self.memory,
-                samplers: &self.samplers,
-                origins: &origins,
-                number: self.launches,
-                watched: watched.map(|(kept, each)| kept.as_ref().map(|_| owners(each.length))).collect(),
-                recorder: request.host.is_some().then(|| Recorder::new(&self.memory)),
-                grid_barrier,
-                is_parallel,
-                deadline: started + self.budget.time,
-                budget: self.budget.steps,
-                steps: 0.into(),
-                is_abandoned: false.into(),
-            };
-            let attempt = schedule::attempt(&launch, blocks, &self.heap, self.budget.threads);
-            let LaunchContext { steps, recorder, .. } = launch;
-            if !matches!(attempt.interrupt, Some(Interrupt::Watch(_) | Interrupt::Serialize)) {
-                self.origins = origins;
-                let mut footprints = recorder.map(|recorder| recorder.finish(&kernel.program)).unwrap_or_default();
-                footprints.retain(|(index, _)| !matches!(self.memory[*index].label, Label::Parameters));
-                return FinalAttempt {
-                    attempt,
-                    steps: steps.into_inner(),
-                    footprints,
-                    changed: self.note_changes(&snapshots),
-                };
-            }
-            for (allocation, snapshot) in self.memory.allocations.iter().zip(&snapshots) {
-                snapshot.iter().for_each(|snapshot| allocation.bytes.restore(snapshot));
-            }
-            match attempt.interrupt {
-                Some(Interrupt::Watch(index)) if self.memory.allocations[index].is_stale => {
-                    self.memory.refresh(AllocationId::at(index), &mut request.host)
-                }
-                Some(Interrupt::Watch(index)) => {
-                    let through = (0..pointed_to.len()).filter(|&word| pointed_to[word] == Some(index));
-                    kernel.written_through.borrow_mut().extend(through);
-                    snapshots[index] = Some(self.memory.allocations[index].bytes.snapshot());
-                }
-                _ => is_parallel = false,
-            }
-        }
-    }
-
-    /// Returns the allocations that differ from their snapshots.
-    fn note_changes(&mut self, snapshots: &[Option<Snapshot>]) -> Vec<usize> {
-        let mut changed = Vec::new();
-        for (index, (allocation, snapshot)) in self.memory.allocations.iter_mut().zip(snapshots).enumerate() {
-            if snapshot.as_ref().is_some_and(|snapshot| !allocation.bytes.matches(snapshot)) {
-                allocation.edit();
-                allocation.was_written = true;
-                changed.push(index);
-            }
-        }
-        changed
     }
 
     fn conclude(

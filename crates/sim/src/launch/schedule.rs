@@ -2,9 +2,9 @@
 //!
 //! Blocks first run side by side, each claiming the words that it touches. If no two meet, their order cannot
 //! matter. If any do, memory is restored and the launch runs again in one fixed order, where the checkers can see
-//! across blocks. A buffer that the launch only reads is not watched at all; the first write to one also starts
-//! the launch again.
+//! across blocks.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -24,7 +24,7 @@ pub struct Attempt {
     pub since_last_block: Option<Duration>,
 }
 
-pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Heap, threads: usize) -> Attempt {
+pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, threads: usize) -> Attempt {
     let (next, finished) = (AtomicU32::new(0), AtomicU32::new(0));
     let work = || {
         let mut worker = Worker::with_heap(heap.clone());

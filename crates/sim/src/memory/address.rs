@@ -33,7 +33,7 @@ pub const NULL_REACH: u64 = 1 << 20;
 /// Reads as zero and ignores writes: where a surface access outside the surface goes.
 pub const NOWHERE: u64 = SHARED + 6 * WINDOW;
 
-/// Each shared variable, and each frame of a thread's stack, starts in the middle of a slot of its own.
+/// Each shared variable, and each frame of a thread's stack, lies near the middle of a slot of its own.
 const SLOT: u64 = 1 << 22;
 pub const SLOTS: usize = (WINDOW / SLOT) as usize;
 pub const SLOT_ROOM: u64 = SLOT / 2;
@@ -60,11 +60,21 @@ pub fn window(address: u64) -> Window {
     }
 }
 
-/// An address in `space` as a generic one.
+/// An address in the shared space as a generic one, in the slot that has this start.
+#[inline(always)]
+pub fn generic_in_shared(slot_start: u64, address: u64) -> u64 {
+    SHARED + slot_start.wrapping_add(address) % WINDOW
+}
+
+/// The start of the slot of a generic address in shared memory. Any other gets the first slot's.
+pub fn shared_provenance(address: u64) -> u64 {
+    slot_start(if let Window::Shared(slot) = window(address) { slot } else { 0 })
+}
+
+/// An address in `space`, which is not the shared one, as a generic one.
 #[inline]
 pub fn generic(space: Option<Space>, address: u64) -> u64 {
     match space {
-        Some(Space::Shared) => SHARED + address % WINDOW,
         Some(Space::Local) => LOCAL + address % WINDOW,
         // A device function's parameters are in its frame, and a kernel's are global.
         Some(Space::Param) if address < WINDOW => LOCAL + address,
@@ -72,10 +82,11 @@ pub fn generic(space: Option<Space>, address: u64) -> u64 {
     }
 }
 
-/// The inverse of `generic`. A pointer into another space gives an address that is valid in none.
+/// A generic address as one in `space`. A pointer into another space gives an address that is valid in none.
 pub fn specific(space: Space, address: u64) -> u64 {
     match (space, window(address)) {
-        (Space::Shared, Window::Shared(_)) | (Space::Local, Window::Local(_)) => address % WINDOW,
+        (Space::Shared, Window::Shared(slot)) => (address % WINDOW).wrapping_sub(slot_start(slot)),
+        (Space::Local, Window::Local(_)) => address % WINDOW,
         (Space::Shared | Space::Local, _) => 0,
         _ => address,
     }

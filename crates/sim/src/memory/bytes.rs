@@ -1,12 +1,12 @@
 //! The tagged bytes that all memory is made of.
 
+use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
-
+use super::taint::Tag;
+use super::zeroed::Zeroed;
 use crate::isa::lanes::low_bits;
-use crate::memory::taint::Tag;
 
 /// What shared and local memory hold until they are written. It differs from the harness's poison, so that an output
 /// which is given it does not look unwritten.
@@ -22,24 +22,28 @@ pub struct Bytes {
     tags: Words,
 }
 
-/// Most of a long list's cost is in the faults of its fresh pages, which the cores can share.
-pub fn tabulate<T: Send>(length: usize, entry: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
-    if length < 1 << 18 { (0..length).map(entry).collect() } else { (0..length).into_par_iter().map(entry).collect() }
-}
-
 #[derive(Default)]
-struct Words(Vec<AtomicU32>);
+struct Words(Zeroed);
 
 impl Words {
-    fn read(&self, range: Range<usize>) -> Vec<u8> {
-        let words: Vec<_> = self.0[range.start / 4..range.end.div_ceil(4)]
-            .iter()
-            .map(|word| word.load(Relaxed).to_le_bytes())
-            .collect();
-        let mut bytes = words.into_flattened();
-        bytes.drain(..range.start % 4);
-        bytes.truncate(range.len());
-        bytes
+    fn read(&self, offset: usize, bytes: &mut [u8]) {
+        let (whole, edges) = Self::split(offset..offset + bytes.len());
+        edges.for_each(|at| bytes[at - offset] = self.load(at, 1) as u8);
+        let middle = bytes.get_mut(4 * whole.start - offset..).unwrap_or_default().as_chunks_mut().0;
+        for (bytes, word) in middle.iter_mut().zip(&self.0[whole]) {
+            *bytes = word.load(Relaxed).to_le_bytes();
+        }
+    }
+
+    fn are_all(&self, range: Range<usize>, byte: u8) -> bool {
+        let (whole, mut edges) = Self::split(range);
+        self.0[whole].iter().all(|word| word.load(Relaxed) == u32::from_le_bytes([byte; 4]))
+            && edges.all(|at| self.load(at, 1) == u64::from(byte))
+    }
+
+    /// The words that hold any of a range's bytes.
+    fn covering(&self, range: Range<usize>) -> &[AtomicU32] {
+        &self.0[range.start / 4..range.end.div_ceil(4)]
     }
 
     /// The words that a range of bytes covers whole, and its other bytes.
@@ -73,9 +77,12 @@ impl Words {
     }
 
     fn grow(&mut self, bytes: usize, fill: u8) {
-        let words = bytes.div_ceil(4).max(self.0.len());
-        let word = || AtomicU32::new(u32::from_le_bytes([fill; 4]));
-        if self.0.is_empty() { self.0 = tabulate(words, |_| word()) } else { self.0.resize_with(words, word) }
+        let before = self.0.len();
+        if bytes > 4 * before {
+            let old = std::mem::replace(&mut self.0, Zeroed::small(bytes.div_ceil(4).max(2 * before)));
+            self.0.iter().zip(&*old).for_each(|(word, old)| word.store(old.load(Relaxed), Relaxed));
+            self.fill(4 * before..4 * self.0.len(), fill);
+        }
     }
 
     /// `offset` is a multiple of `bytes`, which is 1, 2, 4 or 8.
@@ -140,22 +147,27 @@ impl Contents {
     }
 }
 
-/// The values and tags of some `Bytes`, of which the tags are left out when all are the same.
-pub struct Snapshot(Vec<u32>, Result<u32, Vec<u32>>);
+/// A copy of some bytes, as whole words. It has no tags where all were `Tag::NONE`.
+pub struct Snapshot {
+    values: Box<[u32]>,
+    tags: Box<[u32]>,
+}
 
 impl Bytes {
+    /// Zeros with no tags, which cost nothing until they are touched.
+    pub fn sparse(bytes: usize) -> io::Result<Bytes> {
+        Ok(Bytes { values: Words(Zeroed::new(bytes.div_ceil(4))?), tags: Words(Zeroed::new(bytes.div_ceil(4))?) })
+    }
+
     pub fn unwritten(bytes: usize) -> Bytes {
         let mut memory = Bytes::default();
         memory.grow(bytes);
         memory
     }
 
+    /// The new bytes are unwritten.
     pub fn grow(&mut self, bytes: usize) {
-        self.grow_with(bytes, GARBAGE);
-    }
-
-    pub(super) fn grow_with(&mut self, bytes: usize, fill: u8) {
-        self.values.grow(bytes, fill);
+        self.values.grow(bytes, GARBAGE);
         self.tags.grow(bytes, Tag::UNWRITTEN.0);
     }
 
@@ -186,81 +198,63 @@ impl Bytes {
         }
     }
 
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
-        self.write_tagged(offset, bytes, &[]);
+    /// Says whether anything changed.
+    pub fn write_values(&self, offset: usize, values: &[u8]) -> bool {
+        self.values.write(offset..offset + values.len(), values)
     }
 
-    /// Says whether anything changed. `tags` may be empty.
-    pub fn write_tagged(&self, offset: usize, values: &[u8], tags: &[u8]) -> bool {
-        let range = offset..offset + values.len();
-        self.values.write(range.clone(), values) | self.tags.write(range, tags)
+    /// Says whether anything changed. `tags` is empty for `Tag::NONE`.
+    pub fn write_tags(&self, range: Range<usize>, tags: &[u8]) -> bool {
+        self.tags.write(range, tags)
     }
 
-    /// Like `write`, but a word that keeps its value keeps its tags. A lone one among many changed words has been
-    /// written with the value that it happened to hold.
-    pub fn absorb(&self, offset: usize, values: &[u8]) -> bool {
-        const MANY: usize = 1024;
-        let Contents { values: before, mut tags } = self.contents(offset..offset + values.len());
-        if before == values {
-            return false;
-        }
-        let changed: Vec<_> =
-            tags.chunks(4).zip(before.chunks(4).zip(values.chunks(4))).map(|(_, (a, b))| a != b).collect();
-        let is_among_many =
-            changed.iter().filter(|&&has| has).count() >= MANY * changed.iter().filter(|&&has| !has).count();
-        for (word, tags) in tags.chunks_mut(4).enumerate() {
-            let is_lone = [word.wrapping_sub(1), word + 1].iter().all(|&next| changed.get(next) == Some(&true));
-            if changed[word] || (is_among_many && is_lone) {
-                tags.fill(Tag::NONE.0);
-            }
-        }
-        self.write_tagged(offset, values, &tags)
+    pub fn read_values(&self, offset: usize, values: &mut [u8]) {
+        self.values.read(offset, values);
     }
 
-    pub fn read(&self, offset: usize, bytes: &mut [u8]) {
-        const PIECE: usize = 1 << 16;
-        for (piece, start) in bytes.chunks_mut(PIECE).zip((offset..).step_by(PIECE)) {
-            piece.copy_from_slice(&self.values.read(start..start + piece.len()));
-        }
+    pub fn read_tags(&self, offset: usize, tags: &mut [u8]) {
+        self.tags.read(offset, tags);
     }
 
-    pub fn contents(&self, range: Range<usize>) -> Contents {
-        let may_have_tags =
-            self.tags.0[range.start / 4..range.end.div_ceil(4)].iter().any(|word| word.load(Relaxed) != 0);
-        let tags = may_have_tags.then(|| self.tags.read(range.clone())).filter(|tags| tags.iter().any(|&tag| tag != 0));
-        Contents { values: self.values.read(range), tags: tags.unwrap_or_default() }
+    pub fn fill_values(&self, range: Range<usize>, byte: u8) {
+        self.values.fill(range, byte);
     }
 
-    /// Makes a range unwritten, holding `byte`.
-    pub fn forget(&self, offset: usize, length: usize, byte: Option<u8>) {
-        self.values.fill(offset..offset + length, byte.unwrap_or(GARBAGE));
-        self.tags.fill(offset..offset + length, Tag::UNWRITTEN.0);
+    pub fn fill_tags(&self, range: Range<usize>, tag: Tag) {
+        self.tags.fill(range, tag.0);
     }
 
-    /// Each tagged byte's offset, with its tag.
-    pub fn tagged(&self) -> impl Iterator<Item = (usize, Tag)> {
-        let words = self.tags.0.iter().map(|word| word.load(Relaxed)).enumerate().filter(|&(_, word)| word != 0);
-        let bytes = words.flat_map(|(index, word)| (4 * index..).zip(word.to_le_bytes().map(Tag)));
-        bytes.filter(|&(_, tag)| tag != Tag::NONE)
+    pub fn are_all_values(&self, range: Range<usize>, byte: u8) -> bool {
+        self.values.are_all(range, byte)
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        let plain = |words: &Words| tabulate(words.0.len(), |index| words.0[index].load(Relaxed));
-        let first = self.tags.0.first().map_or(0, |word| word.load(Relaxed));
-        let is_uniform = self.tags.0.iter().all(|word| word.load(Relaxed) == first);
-        Snapshot(plain(&self.values), if is_uniform { Ok(first) } else { Err(plain(&self.tags)) })
+    pub fn are_all_tags(&self, range: Range<usize>, tag: Tag) -> bool {
+        self.tags.are_all(range, tag.0)
     }
 
-    pub fn matches(&self, Snapshot(values, tags): &Snapshot) -> bool {
-        let tag = |index: usize| tags.as_ref().map_or_else(|tags| tags[index], |&uniform| uniform);
-        let mut words = self.values.0.iter().zip(&self.tags.0).enumerate();
-        words.all(|(index, (value, tags))| value.load(Relaxed) == values[index] && tags.load(Relaxed) == tag(index))
+    /// Makes a range unwritten.
+    pub fn forget(&self, range: Range<usize>) {
+        self.fill_values(range.clone(), GARBAGE);
+        self.fill_tags(range, Tag::UNWRITTEN);
     }
 
-    pub fn restore(&self, Snapshot(values, tags): &Snapshot) {
-        for (index, (value, tag)) in self.values.0.iter().zip(&self.tags.0).enumerate() {
-            value.store(values[index], Relaxed);
-            tag.store(tags.as_ref().map_or_else(|tags| tags[index], |&uniform| uniform), Relaxed);
-        }
+    pub fn snapshot(&self, range: Range<usize>, has_tags: bool) -> Snapshot {
+        let copy = |words: &Words| words.covering(range.clone()).iter().map(|word| word.load(Relaxed)).collect();
+        Snapshot { values: copy(&self.values), tags: if has_tags { copy(&self.tags) } else { Box::default() } }
+    }
+
+    /// Each word of values and of tags in a range, with what a snapshot of that range has for it.
+    fn beside<'a>(&'a self, range: Range<usize>, snapshot: &'a Snapshot) -> impl Iterator<Item = (&'a AtomicU32, u32)> {
+        let tags = snapshot.tags.iter().copied().chain(std::iter::repeat(0));
+        let values = self.values.covering(range.clone()).iter().zip(snapshot.values.iter().copied());
+        values.chain(self.tags.covering(range).iter().zip(tags))
+    }
+
+    pub fn matches(&self, range: Range<usize>, snapshot: &Snapshot) -> bool {
+        self.beside(range, snapshot).all(|(word, saved)| word.load(Relaxed) == saved)
+    }
+
+    pub fn restore(&self, range: Range<usize>, snapshot: &Snapshot) {
+        self.beside(range, snapshot).for_each(|(word, saved)| word.store(saved, Relaxed));
     }
 }

@@ -1,16 +1,18 @@
 //! Which bytes of global memory a launch touches. The rules for a program's host code are built on it.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-
-use crate::isa::program::{Line, Program};
-use crate::memory::Memory;
-use crate::memory::ranges::Ranges;
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
+
+use super::AllocationId;
+use super::pages::{PAGE_BYTES, Pages};
+use super::ranges::Ranges;
+use crate::isa::program::{Line, Program};
+
 /// A strong access is an atomic or a volatile one.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Touch {
     Read,
     Write,
@@ -85,65 +87,69 @@ impl Footprint {
     }
 }
 
-/// A bit for each byte.
+/// A bit for each byte of a page.
+type PageBits = [u64; PAGE_BYTES / 64];
+
+/// The bytes of one allocation that have been touched in one way.
 struct Marks {
-    bits: Vec<AtomicU64>,
-    line: AtomicU32,
-    element_bytes: AtomicU32,
+    pages: FxHashMap<usize, Box<PageBits>>,
+    /// The least of each, so that neither depends on the order of the blocks.
+    line: Line,
+    element_bytes: u32,
 }
 
 impl Marks {
     #[inline]
-    fn set(&self, bytes: Range<usize>) {
-        for word in bytes.start / 64..bytes.end.div_ceil(64) {
-            let (low, high) = (bytes.start.max(64 * word) - 64 * word, bytes.end.min(64 * word + 64) - 64 * word);
-            let wanted = (u64::MAX >> (64 - (high - low))) << low;
-            if self.bits[word].load(Relaxed) & wanted != wanted {
-                self.bits[word].fetch_or(wanted, Relaxed);
+    fn set(&mut self, bytes: Range<usize>) {
+        for (page, piece) in Pages::pieces(bytes) {
+            let bits = self.pages.entry(page).or_insert_with(|| [0; _].into());
+            for word in piece.start / 64..piece.end.div_ceil(64) {
+                let (low, high) = (piece.start.max(64 * word) - 64 * word, piece.end.min(64 * word + 64) - 64 * word);
+                bits[word % (PAGE_BYTES / 64)] |= (u64::MAX >> (64 - (high - low))) << low;
             }
+        }
+    }
+
+    fn join(&mut self, other: Marks) {
+        (self.line, self.element_bytes) = (self.line.min(other.line), self.element_bytes.min(other.element_bytes));
+        for (page, theirs) in other.pages {
+            let bits = self.pages.entry(page).or_insert_with(|| [0; _].into());
+            bits.iter_mut().zip(*theirs).for_each(|(own, theirs)| *own |= theirs);
         }
     }
 
     fn ranges(&self) -> Ranges {
-        let runs_of = |(word, bits): (usize, &AtomicU64)| {
-            let mut bits = bits.load(Relaxed);
+        let runs_of = |(start, mut bits): (u64, u64)| {
             std::iter::from_fn(move || {
                 let low = Some(bits.trailing_zeros()).filter(|_| bits != 0)?;
                 let high = low + (bits >> low).trailing_ones();
                 bits = bits.checked_shr(high).map_or(0, |rest| rest << high);
-                Some(64 * word as u64 + u64::from(low)..64 * word as u64 + u64::from(high))
+                Some(start + u64::from(low)..start + u64::from(high))
             })
         };
-        self.bits.iter().enumerate().flat_map(runs_of).collect()
+        let pages: BTreeMap<_, _> = self.pages.iter().collect();
+        let words = pages.into_iter().flat_map(|(page, bits)| (((page * PAGE_BYTES) as u64)..).step_by(64).zip(**bits));
+        words.flat_map(runs_of).collect()
     }
 }
 
-/// The footprints of a launch that is running, by allocation.
-pub struct Recorder(Vec<OnceLock<Box<[OnceLock<Marks>; 4]>>>);
+/// What the blocks of one host thread have touched.
+#[derive(Default)]
+pub struct Recorder(FxHashMap<(AllocationId, Touch), Marks>);
 
 impl Recorder {
-    pub fn new(memory: &Memory) -> Recorder {
-        Recorder(memory.allocations.iter().map(|_| OnceLock::new()).collect())
-    }
-
-    /// `length` is the allocation's.
     #[inline]
     pub fn mark(
-        &self,
-        (allocation, length): (usize, u64),
-        (touch, line, element_bytes): (Touch, Line, u32),
+        &mut self,
+        id: AllocationId,
+        touch: Touch,
+        line: Line,
+        element_bytes: u32,
         pieces: impl Iterator<Item = Range<usize>>,
     ) {
-        let marks = self.0[allocation].get_or_init(Box::default)[touch as usize].get_or_init(|| Marks {
-            bits: (0..length.div_ceil(64)).map(|_| AtomicU64::new(0)).collect(),
-            line: u32::MAX.into(),
-            element_bytes: u32::MAX.into(),
-        });
-        for (least, value) in [(&marks.line, line.0), (&marks.element_bytes, element_bytes)] {
-            if value < least.load(Relaxed) {
-                least.fetch_min(value, Relaxed);
-            }
-        }
+        let marks =
+            self.0.entry((id, touch)).or_insert_with(|| Marks { pages: Default::default(), line, element_bytes });
+        (marks.line, marks.element_bytes) = (marks.line.min(line), marks.element_bytes.min(element_bytes));
         // Neighbouring lanes mostly touch neighbouring bytes, or the same ones.
         let last = pieces.reduce(|run, piece| {
             if (run.start..=run.end).contains(&piece.start) {
@@ -155,20 +161,25 @@ impl Recorder {
         last.into_iter().for_each(|run| marks.set(run));
     }
 
-    pub fn finish(self, program: &Program) -> Vec<(crate::AllocationId, Footprint)> {
-        let footprint = |all: Box<[OnceLock<Marks>; 4]>| {
-            let all = all.each_ref().map(OnceLock::get);
-            Footprint {
-                sets: all.map(|marks| marks.map(Marks::ranges).unwrap_or_default()),
-                lines: all.map(|marks| program.lines.get(marks?.line.load(Relaxed) as usize).cloned()),
-                speaks_to_host: program.speaks_to_host,
-                element_bytes: all.iter().flatten().map(|marks| marks.element_bytes.load(Relaxed)).min(),
+    pub fn join(&mut self, other: Recorder) {
+        for (key, marks) in other.0 {
+            match self.0.get_mut(&key) {
+                Some(own) => own.join(marks),
+                None => drop(self.0.insert(key, marks)),
             }
-        };
-        self.0
-            .into_iter()
-            .enumerate()
-            .filter_map(|(index, all)| Some((crate::AllocationId::at(index), footprint(all.into_inner()?))))
-            .collect()
+        }
+    }
+
+    /// In the order of the allocations.
+    pub fn footprints(self, program: &Program) -> Vec<(AllocationId, Footprint)> {
+        let mut footprints = BTreeMap::<_, Footprint>::new();
+        for ((id, touch), marks) in self.0 {
+            let footprint = footprints.entry(id).or_default();
+            footprint[touch] = marks.ranges();
+            footprint.lines[touch as usize] = program.lines.get(marks.line.0 as usize).cloned();
+            footprint.element_bytes = footprint.element_bytes.into_iter().chain([marks.element_bytes]).min();
+            footprint.speaks_to_host = program.speaks_to_host;
+        }
+        footprints.into_iter().collect()
     }
 }

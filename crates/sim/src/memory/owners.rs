@@ -1,8 +1,9 @@
 //! Which block has touched each word of an allocation, while blocks run side by side.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::memory::bytes::tabulate;
+use super::zeroed::Zeroed;
 
 /// What a block is about to do to a word. Any number of blocks may read one, or else add to it.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,7 +13,7 @@ pub enum Intent {
     Write,
 }
 
-pub struct Owners(Vec<AtomicU32>);
+pub struct Owners(Zeroed);
 
 impl Owners {
     const NOBODY: u32 = 0;
@@ -20,8 +21,8 @@ impl Owners {
     const MANY_READERS: u32 = u32::MAX - 1;
     const ADDERS: u32 = u32::MAX;
 
-    pub fn new(words: u64) -> Owners {
-        Owners(tabulate(words as usize, |_| AtomicU32::new(Self::NOBODY)))
+    pub fn new(words: usize) -> io::Result<Owners> {
+        Zeroed::new(words).map(Owners)
     }
 
     /// Says whether the block can touch the word without meeting another.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::linker::{Linker, named_function};
+use super::provenance::{self, Rule};
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, Refused, malformed, moves, wrong_count};
 use crate::isa::float::Format;
@@ -50,7 +51,10 @@ pub struct Builder<'l, 'm> {
     read: HashSet<Register>,
     temporaries: Vec<Register>,
     temporaries_in_use: usize,
+    /// The position of each, counted from the function's entry.
     labels: Vec<u32>,
+    /// By the position of their operations, likewise.
+    provenance_rules: HashMap<usize, Rule>,
     guard: Option<(Register, bool)>,
     /// The current instruction's line, and whether it is a library's.
     line: (Line, bool),
@@ -75,6 +79,7 @@ impl<'l, 'm> Builder<'l, 'm> {
             temporaries: Vec::new(),
             temporaries_in_use: 0,
             labels: Vec::new(),
+            provenance_rules: HashMap::new(),
             guard: None,
             line: Default::default(),
             user_line: None,
@@ -187,7 +192,7 @@ impl<'l, 'm> Builder<'l, 'm> {
                 Statement::Open => (scopes_seen, self.scope) = (scopes_seen + 1, scopes_seen + 1),
                 Statement::Close => self.scope = self.scopes[self.scope].parent.unwrap_or_default(),
                 Statement::Label(_) => {
-                    self.labels[labels_seen] = self.linker.ops.len() as u32;
+                    self.labels[labels_seen] = self.linker.ops.len() as u32 - self.function.entry;
                     labels_seen += 1;
                 }
                 Statement::Instruction(instruction) => self.instruction(instruction).map_err(|refusal| {
@@ -220,13 +225,29 @@ impl<'l, 'm> Builder<'l, 'm> {
             }
             self.guard = Some((predicate, value));
         }
-        super::instruction(self, &mut Spelling::new(&instruction.spelling), &instruction.operands)
+        let before = self.linker.ops.len();
+        super::instruction(self, &mut Spelling::new(&instruction.spelling), &instruction.operands)?;
+        if let [.., Op { action: Action::Compute(compute), .. }] = &self.linker.ops[before..]
+            && !matches!(instruction.operands.first(), Some(Operand::Vector(_)))
+        {
+            self.set_provenance_rule(Rule::of(&instruction.spelling, compute, self.linker));
+        }
+        Ok(())
+    }
+
+    /// For the latest operation.
+    fn set_provenance_rule(&mut self, rule: Rule) {
+        self.provenance_rules.insert(self.linker.ops.len() - 1 - self.function.entry as usize, rule);
     }
 
     fn finish(mut self) -> Function {
         self.guard = None;
         self.emit(Action::Return);
-        for op in &mut self.linker.ops[self.function.entry as usize..] {
+        let mut ops = self.linker.ops.split_off(self.function.entry as usize);
+        let moved =
+            provenance::track(&mut ops, &self.provenance_rules, &self.temporaries, &mut self.function, self.linker);
+        self.labels.iter_mut().for_each(|label| *label = self.function.entry + moved[*label as usize]);
+        for op in &mut ops {
             match &mut op.action {
                 Action::Branch(target) => *target = self.labels[*target as usize],
                 Action::Switch(_, targets) => {
@@ -238,6 +259,7 @@ impl<'l, 'm> Builder<'l, 'm> {
                 _ => {}
             }
         }
+        self.linker.ops.extend(ops);
         self.function
     }
 
@@ -245,15 +267,10 @@ impl<'l, 'm> Builder<'l, 'm> {
         self.linker.ops.push(Op { guard: self.guard, line: self.line.0, is_library: self.line.1, action });
     }
 
-    fn new_register(&mut self) -> Register {
-        self.function.registers += 1;
-        Register(self.function.registers - 1)
-    }
-
     /// Lives until the end of this instruction.
     pub fn temporary(&mut self) -> Register {
         if self.temporaries_in_use == self.temporaries.len() {
-            let register = self.new_register();
+            let register = self.function.new_register();
             self.temporaries.push(register);
         }
         self.temporaries_in_use += 1;
@@ -280,7 +297,7 @@ impl<'l, 'm> Builder<'l, 'm> {
 
     fn register(&mut self, scope: usize, name: &str) -> Register {
         let key = (scope, name.to_owned());
-        let register = self.registers.get(&key).copied().unwrap_or_else(|| self.new_register());
+        let register = self.registers.get(&key).copied().unwrap_or_else(|| self.function.new_register());
         *self.registers.entry(key).or_insert(register)
     }
 
@@ -320,8 +337,7 @@ impl<'l, 'm> Builder<'l, 'm> {
                 Ok(Place::Symbol(self.special(Special::Frame(slot.offset)), Space::Local))
             }
             Some((_, Named::Shared(variable))) => {
-                let address = self.linker.shared_variable(variable)?;
-                Ok(Place::Symbol(self.linker.constant(address), Space::Shared))
+                Ok(Place::Symbol(self.linker.shared_variable(variable)?, Space::Shared))
             }
             Some((_, Named::At(address))) => {
                 self.linker.pointed_to.extend(named_function(loaded, &Operand::Name(name.into(), 0)));
@@ -344,16 +360,17 @@ impl<'l, 'm> Builder<'l, 'm> {
             Operand::Name(name, offset) => {
                 let (Place::Value(base) | Place::Symbol(base, _)) = self.place(name)?;
                 let offset = *offset;
-                Ok(if offset == 0 {
-                    base
-                } else {
-                    self.derive(
-                        &[base],
-                        64,
-                        Flow::Upward,
-                        lanewise(move |base, _, _, _| base.wrapping_add_signed(offset)),
-                    )
-                })
+                if offset == 0 {
+                    return Ok(base);
+                }
+                let moved = self.derive(
+                    &[base],
+                    64,
+                    Flow::Upward,
+                    lanewise(move |base, _, _, _| base.wrapping_add_signed(offset)),
+                );
+                self.set_provenance_rule(Rule::Copy(0));
+                Ok(moved)
             }
             Operand::Not(predicate) => {
                 let predicate = self.source(predicate, Type::Pred)?;
@@ -374,10 +391,12 @@ impl<'l, 'm> Builder<'l, 'm> {
 
     pub fn address(&mut self, operand: &Operand, space: Option<Space>) -> Decoded<Address> {
         match if let Operand::Address(parts) = operand { &parts[..] } else { &[] } {
-            [Operand::Int(absolute)] => Ok(Address { space, base: ZERO, offset: *absolute }),
+            [Operand::Int(absolute)] => Ok(Address { space, base: ZERO, offset: *absolute, provenance: ZERO }),
             [Operand::Name(name, offset)] => Ok(match self.place(name)? {
-                Place::Value(base) => Address { space, base, offset: *offset },
-                Place::Symbol(base, home) => Address { space: space.or(Some(home)), base, offset: *offset },
+                Place::Value(base) => Address { space, base, offset: *offset, provenance: ZERO },
+                Place::Symbol(base, home) => {
+                    Address { space: space.or(Some(home)), base, offset: *offset, provenance: ZERO }
+                }
             }),
             _ => Err(malformed("an address is needed")),
         }
@@ -465,7 +484,7 @@ impl<'l, 'm> Builder<'l, 'm> {
     }
 
     fn has_non_finite_constant(&self, format: Format) -> bool {
-        let is_special = |source: &Source| matches!(*source, Source::Constant(index) if !format.is_finite(self.linker.constants[index as usize]));
+        let is_special = |source: &Source| self.linker.bits(*source).is_some_and(|bits| !format.is_finite(bits));
         matches!(self.linker.ops.last(), Some(Op { action: Action::Compute(compute), .. }) if compute.sources.iter().any(is_special))
     }
 }

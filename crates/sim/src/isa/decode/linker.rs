@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
 
@@ -11,6 +12,7 @@ use crate::DeviceProfile;
 use crate::isa::lanes::WARP;
 use crate::isa::program::{Line, Op, Program, SharedVariable, Source};
 use crate::memory::address::{self, CODE};
+use crate::memory::shared::SharedLayout;
 use crate::module::LoadedModule;
 use warpcheck_diagnostics::Location;
 use warpcheck_diagnostics::frames;
@@ -18,13 +20,24 @@ use warpcheck_ptx::readable_name;
 use warpcheck_ptx::variable_name;
 use warpcheck_ptx::{self as ptx, Operand, SourceLine, Space};
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Constant {
+    Bits(u64),
+    /// A shared variable's address, which depends on the variables that are yet to be found.
+    SharedAddress {
+        slot: usize,
+    },
+}
+
 pub struct Linker<'a> {
     pub loaded: &'a LoadedModule,
     pub profile: &'a DeviceProfile,
     /// The address of each kernel parameter.
     pub parameters: &'a [u64],
     pub ops: Vec<Op>,
-    pub constants: IndexSet<u64>,
+    pub constants: IndexSet<Constant>,
+    /// It is set once all the variables are known.
+    pub shared_layout: Arc<OnceLock<SharedLayout>>,
     pub uses_heap: bool,
     pub calls_through_pointers: bool,
     /// The functions that are called, and those whose addresses are taken.
@@ -49,7 +62,8 @@ pub fn decode(
         profile,
         parameters,
         ops: Vec::new(),
-        constants: IndexSet::from([0]),
+        constants: IndexSet::from([Constant::Bits(0)]),
+        shared_layout: Arc::default(),
         uses_heap: false,
         calls_through_pointers: false,
         called: IndexSet::from([kernel]),
@@ -60,12 +74,7 @@ pub fn decode(
             .flat_map(|variable| &variable.initial)
             .filter_map(|value| named_function(loaded, value))
             .collect(),
-        shared: vec![SharedVariable {
-            name: "the dynamic shared memory".into(),
-            bytes: 0,
-            is_reserved: false,
-            is_aliased: false,
-        }],
+        shared: vec![SharedVariable { name: "the dynamic shared memory".into(), ..SharedVariable::default() }],
         shared_slots: HashMap::new(),
         lines: IndexSet::new(),
         resolved: HashMap::new(),
@@ -82,10 +91,16 @@ pub fn decode(
             linker.called.extend(linker.pointed_to.iter().copied().filter(is_callable));
         }
     }
+    let shared_layout = linker.shared_layout.get_or_init(|| SharedLayout::arrange(&mut linker.shared, profile)).clone();
+    let value = |constant| match constant {
+        Constant::Bits(bits) => bits,
+        Constant::SharedAddress { slot } => linker.shared[slot].address,
+    };
     Ok(Program {
+        shared_layout,
         name: brief(readable_name(&loaded.module.functions[kernel].name)),
         ops: linker.ops,
-        constants: linker.constants.into_iter().map(|value| [value; WARP]).collect(),
+        constants: linker.constants.into_iter().map(|constant| [value(constant); WARP]).collect(),
         functions,
         kernel,
         shared: linker.shared,
@@ -128,36 +143,56 @@ pub fn named_function(loaded: &LoadedModule, operand: &Operand) -> Option<usize>
 
 impl Linker<'_> {
     pub fn constant(&mut self, value: u64) -> Source {
-        Source::Constant(self.constants.insert_full(value).0 as u32)
+        self.intern(Constant::Bits(value))
+    }
+
+    fn intern(&mut self, constant: Constant) -> Source {
+        Source::Constant(self.constants.insert_full(constant).0 as u32)
+    }
+
+    /// The value of an operand that is a literal.
+    pub fn bits(&self, source: Source) -> Option<u64> {
+        let Source::Constant(index) = source else { return None };
+        if let Constant::Bits(bits) = self.constants[index as usize] { Some(bits) } else { None }
     }
 
     /// The variable's address in the shared space.
-    pub fn shared_variable(&mut self, variable: &ptx::Variable) -> Decoded<u64> {
+    pub fn shared_variable(&mut self, variable: &ptx::Variable) -> Decoded<Source> {
         debug_assert_eq!(variable.space, Space::Shared);
         let name = format!("`{}`", variable_name(&variable.name));
         if variable.is_extern {
             let dynamic = &mut self.shared[0];
             dynamic.is_aliased |= dynamic.name.starts_with('`') && dynamic.name != name;
             dynamic.name = name;
-            return Ok(address::slot_start(0));
+            dynamic.align = dynamic.align.max(variable.align.into());
+            return Ok(self.intern(Constant::SharedAddress { slot: 0 }));
         }
-        self.shared_object((variable.name.clone(), variable.line), name, variable.bytes())
+        self.shared_object((variable.name.clone(), variable.line), name, variable.bytes(), variable.align.into())
     }
 
-    pub fn reserved_shared_memory(&mut self) -> Decoded<u64> {
-        self.shared_object(Default::default(), "the reserved shared memory".into(), self.profile.reserved_shared_bytes)
+    pub fn reserved_shared_memory(&mut self) -> Decoded<Source> {
+        self.shared_object(
+            Default::default(),
+            "the reserved shared memory".into(),
+            self.profile.reserved_shared_bytes,
+            16,
+        )
     }
 
-    fn shared_object(&mut self, key: (String, u32), name: String, bytes: u64) -> Decoded<u64> {
+    fn shared_object(&mut self, key: (String, u32), name: String, bytes: u64, align: u64) -> Decoded<Source> {
         if bytes > address::SLOT_ROOM {
             return Err(malformed(format!("{name} is larger than any GPU's shared memory")));
         }
         let is_reserved = key == Default::default();
         let slot = *self.shared_slots.entry(key).or_insert(self.shared.len());
         if slot == self.shared.len() {
-            self.shared.push(SharedVariable { name, bytes, is_reserved, is_aliased: false });
+            self.shared.push(SharedVariable { name, bytes, align, is_reserved, ..SharedVariable::default() });
         }
-        if slot < address::SLOTS { Ok(address::slot_start(slot)) } else { Err(Refusal::Unsupported) }
+        if slot < address::SLOTS {
+            Ok(self.intern(Constant::SharedAddress { slot }))
+        } else {
+            Err(Refusal::Unsupported)
+        }
     }
 
     /// The user's own line for an instruction, and whether there is only a library's or the PTX's.

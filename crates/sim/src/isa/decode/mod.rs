@@ -10,6 +10,7 @@ mod integer;
 mod linker;
 mod memory;
 mod moves;
+mod provenance;
 mod spelling;
 mod sync;
 mod texture;

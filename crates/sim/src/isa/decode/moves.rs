@@ -42,6 +42,10 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             let (space, ty) = (spelling.space().ok_or(Refusal::Unsupported)?, spelling.ty_of(&[Type::U64])?);
             let evaluate = match spelling.take("to") {
                 true => lanewise(move |pointer, _, _, _| address::specific(space, pointer)),
+                false if space == Space::Shared => {
+                    let layout = builder.linker.shared_layout.clone();
+                    lanewise(move |pointer, provenance, _, _| layout.wait().generic(pointer, provenance))
+                }
                 false => lanewise(move |pointer, _, _, _| address::generic(Some(space), pointer)),
             };
             builder.apply(operands, &[ty], 64, Flow::All, evaluate)
@@ -118,7 +122,7 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
             return Ok(builder.linker.constant(builder.linker.profile.warps_per_multiprocessor.into()));
         }
         ("%reserved_smem_offset_1", None) => {
-            return builder.linker.reserved_shared_memory().map(|address| builder.linker.constant(address));
+            return builder.linker.reserved_shared_memory();
         }
         ("%envreg1", None) => Special::GridBarrier { shift: 32 },
         ("%envreg2", None) => Special::GridBarrier { shift: 0 },

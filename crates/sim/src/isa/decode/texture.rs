@@ -65,7 +65,8 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         .unwrap_or(Outside::Trap);
     let (place, destination) = (self::place(builder, place, geometry, Type::S32)?, builder.temporary());
     builder.emit(Action::LocateTexel(Texel { place, bytes: ty.bytes() * length as u32, outside, destination }.into()));
-    let address = Address { space: None, base: Source::Register(destination), offset: 0 };
+    let address =
+        Address { space: None, base: Source::Register(destination), offset: 0, provenance: crate::isa::program::ZERO };
     memory::transfer(builder, address, values, ty, Strength::Weak, spelling.opcode == "sust")
 }
 
