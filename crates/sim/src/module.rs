@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use warpcheck_diagnostics::Location;
-
-use crate::isa::speculation;
-use crate::{AllocationId, Simulator, Stop};
+use warpcheck_ptx::{self as ptx, Operand, Space, Statement, Type, Variable, variable_name};
 
 use crate::isa::float::{Format, Round};
+use crate::isa::speculation;
 use crate::memory::address::CODE;
 use crate::memory::{Label, Memory};
-use warpcheck_ptx::variable_name;
-use warpcheck_ptx::{self as ptx, Operand, Space, Statement, Type, Variable};
+use crate::{AllocationId, Simulator, Stop};
 
 /// The most that a module's variables may hold.
 const VARIABLE_LIMIT: u64 = 1 << 30;

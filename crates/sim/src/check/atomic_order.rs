@@ -1,13 +1,13 @@
 //! Float atomics whose order matters: three or more terms, from unordered threads, in a sum that rounds.
 
 use rustc_hash::FxHashMap;
+use warpcheck_diagnostics::Kind;
 
 use super::shadow::PAGE_BYTES;
 use super::{EventContext, FloatSum, Log, Observer};
 use crate::isa::float::{self, Round};
 use crate::memory::address::{self, Window};
 use crate::sync::Epoch;
-use warpcheck_diagnostics::Kind;
 
 #[derive(Default)]
 pub struct AtomicOrder {

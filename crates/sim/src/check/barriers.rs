@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Witness, words};
+
 use super::{EventContext, Log, Observer};
 use crate::isa::program::Line;
 use crate::launch::context::LaunchContext;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Confidence, Finding, Kind};
 
 #[derive(Clone, Copy)]
 pub enum BarrierEvent {

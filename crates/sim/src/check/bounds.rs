@@ -1,11 +1,11 @@
 //! Accesses outside any object, misaligned ones, and those to freed or constant memory.
 
+use warpcheck_diagnostics::{AccessKind, Kind, words};
+
 use super::{Access, EventContext, Log, Mode, Observer, Violation};
 use crate::isa::lanes;
 use crate::memory::address::{self, Window};
 use crate::memory::texture::Sampler;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{AccessKind, Kind};
 
 #[derive(Default)]
 pub struct Bounds;

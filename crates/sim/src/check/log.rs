@@ -1,10 +1,10 @@
 //! Findings with their repeats counted, in an order that does not depend on which thread ran which block.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warpcheck_diagnostics::{Finding, Kind};
 
 use super::EventContext;
 use crate::isa::program::Line;
-use warpcheck_diagnostics::{Finding, Kind};
 
 /// A kind, its lines, and a number by which a checker tells its faults on those lines apart.
 type Key = (Kind, [Line; 2], u64);

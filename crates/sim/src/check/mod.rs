@@ -21,8 +21,7 @@ use crate::memory::heap::Heap;
 use crate::memory::taint::{Origin, Taint};
 use crate::memory::texture::Sampler;
 use crate::sync::{BlockClocks, WarpClocks};
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind};
+use warpcheck_diagnostics::{Finding, Kind, Witness};
 
 /// Where and when an event happens.
 pub struct EventContext<'a> {

@@ -1,12 +1,11 @@
 //! The instruction that first makes a NaN or an infinity that reaches or feeds an output.
 
+use warpcheck_diagnostics::{Confidence, Finding, Kind, Witness};
+
 use super::EventContext;
 use crate::isa::lanes::{self, Lanes};
 use crate::isa::program::{Compute, Floats, Source};
 use crate::memory::taint::Origin;
-use warpcheck_diagnostics::Confidence;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind};
 
 /// The lanes whose result is, or holds, a NaN or an infinity.
 #[inline(always)]

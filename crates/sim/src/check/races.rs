@@ -13,14 +13,13 @@
 //! such an atomic on the same cell, which may be after the race was seen, so the log decides at the end.
 
 use rustc_hash::FxHashMap;
+use warpcheck_diagnostics::{AccessKind, Finding, Kind, Witness};
 
 use super::shadow::{PAGE_BYTES, Page, Record, Shadow};
 use super::{Access, EventContext, Log, Mode, Observer};
 use crate::isa::lanes::{self, WARP};
 use crate::isa::program::Scope;
 use crate::memory::address::{self, Window};
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{AccessKind, Finding, Kind};
 
 #[derive(Default)]
 pub struct Races {

@@ -1,10 +1,10 @@
 //! Values from unwritten memory that reach a branch, an address or a result. Each is reported at its load.
 
+use warpcheck_diagnostics::{Finding, Kind, Witness};
+
 use super::{EventContext, Log, Observer, Use};
 use crate::isa::program::Line;
 use crate::memory::taint::{Origin, Taint};
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind};
 
 #[derive(Default)]
 pub struct Uninitialized;

@@ -1,5 +1,7 @@
 //! From a warp's addresses to the bytes behind them. Nothing touches memory without passing here.
 
+use warpcheck_ptx::Space;
+
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode, Use, Violation, uninitialized};
 use crate::isa::lanes::{self, ALL, Lanes};
@@ -12,7 +14,6 @@ use crate::memory::owners::Intent;
 use crate::memory::shared::MIXED_PROVENANCE;
 use crate::memory::taint::{Cause, Taint};
 use crate::memory::{AllocationId, Label};
-use warpcheck_ptx::Space;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Region {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use warpcheck_diagnostics::Kind;
+
 use super::printf::{self, Arguments};
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode, Use, Violation};
@@ -11,7 +13,6 @@ use crate::launch::context::Interrupt;
 use crate::memory::bytes::Tagged;
 use crate::memory::heap::Full;
 use crate::simulator::PRINT_LIMIT;
-use warpcheck_diagnostics::Kind;
 
 const LONGEST_STRING: usize = 1 << 16;
 

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use warpcheck_diagnostics::Kind;
+
 use super::{Interpreter, Interruptible};
 use crate::check::Use;
 use crate::exec::warp::{Frame, Group, Warp};
@@ -9,7 +11,6 @@ use crate::isa::lanes::{self, WARP};
 use crate::isa::program::{Action, Call, Callee, Function, Slot};
 use crate::memory::address::{self, CODE};
 use crate::memory::bytes::Bytes;
-use warpcheck_diagnostics::Kind;
 
 /// A GPU gives a thread at most this much local memory.
 const STACK_BYTES: usize = 512 << 10;

@@ -1,5 +1,7 @@
 //! Operations that several threads make together: those of a warp, and arrival at a block's barriers.
 
+use warpcheck_diagnostics::Kind;
+
 use super::{Interpreter, Interruptible};
 use crate::check::{BarrierEvent, Use, uninitialized};
 use crate::exec::block::{Arrival, BARRIERS};
@@ -7,7 +9,6 @@ use crate::exec::warp::{Group, State, Taints};
 use crate::isa::lanes::{self, Lanes, WARP, low_bits};
 use crate::isa::program::{Action, Barrier, Collective, CollectiveKind, Reduction, Source};
 use crate::memory::taint::{Cause, Taint};
-use warpcheck_diagnostics::Kind;
 
 impl<'a> Interpreter<'a> {
     /// The operation that a waiting group has just passed.

@@ -1,13 +1,14 @@
 //! `cp.async`. Its destination counts as unwritten from the copy's start until the wait that covers it,
 //! so a missing wait shows as a read of unwritten memory.
 
+use warpcheck_ptx::Space;
+
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode};
 use crate::exec::warp::PendingCopy;
 use crate::isa::lanes::{self, Lanes, WARP};
 use crate::isa::program::{Address, Source, Strength};
 use crate::memory::bytes::Tagged;
-use warpcheck_ptx::Space;
 
 fn access(addresses: &Lanes, mask: u32, bytes: u32, mode: Mode) -> Access<'_> {
     Access { addresses, mask, bytes, element_bytes: bytes.min(4), mode, scope: None, unchanged: 0 }

@@ -21,6 +21,7 @@ use std::time::Instant;
 
 use multiversion::multiversion;
 use rustc_hash::FxHashMap;
+use warpcheck_diagnostics::Kind;
 
 use crate::check::{Checkers, EventContext, Log, Observer, Use};
 use crate::exec::block::BlockState;
@@ -33,7 +34,6 @@ use crate::memory::heap::Heap;
 use crate::memory::taint::{Cause, Origin, Tag, Taint};
 use crate::memory::texture::Reach;
 use crate::sync::Published;
-use warpcheck_diagnostics::Kind;
 
 /// How many instructions a group runs before others get a turn, and a thread runs before it looks at the limits.
 const SLICE: u64 = 20_000;

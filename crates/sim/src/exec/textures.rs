@@ -1,5 +1,7 @@
 //! Texture fetches, and finding a surface's texels.
 
+use warpcheck_diagnostics::Kind;
+
 use super::{Interpreter, Interruptible};
 use crate::Filter;
 use crate::check::{Access, Mode, Use, Violation};
@@ -9,7 +11,6 @@ use crate::memory::address::NOWHERE;
 use crate::memory::footprint::Touch;
 use crate::memory::taint::Taint;
 use crate::memory::texture::{FIRST_HANDLE, Layout, Reach, Sampler, Tap};
-use warpcheck_diagnostics::Kind;
 
 impl<'a> Interpreter<'a> {
     /// With the coordinates and the layer.

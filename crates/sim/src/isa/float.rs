@@ -6,7 +6,6 @@
 use half::f16;
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
-
 use warpcheck_ptx::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use multiversion::multiversion;
+use warpcheck_ptx::Space;
 
 use crate::isa::float::Format;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
 use crate::memory::shared::SharedLayout;
-use warpcheck_ptx::Space;
 
 pub struct Program {
     /// The kernel's name as its source spells it.

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
+use warpcheck_diagnostics::{Access, AccessKind, Finding, Location, words};
+
 use crate::isa::lanes::WARP;
 use crate::isa::program::{Line, Program};
 use crate::memory::address::{self, Window};
@@ -12,8 +14,6 @@ use crate::memory::texture::Sampler;
 use crate::memory::transaction::Transaction;
 use crate::memory::{Allocation, AllocationId, Label, Memory};
 use crate::{DeviceProfile, LaunchConfig};
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Access, AccessKind, Finding, Location};
 
 pub struct LaunchContext<'a> {
     pub program: &'a Program,

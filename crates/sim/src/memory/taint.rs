@@ -6,8 +6,9 @@
 use std::hash::BuildHasher;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::isa::lanes::low_bits;
 use warpcheck_diagnostics::Location;
+
+use crate::isa::lanes::low_bits;
 
 /// What memory keeps of a taint: one byte for each byte, naming its origin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

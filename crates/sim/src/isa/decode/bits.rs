@@ -1,13 +1,14 @@
 //! Logic, shifts and bit fields.
 
+use warpcheck_ptx::Operand;
+use warpcheck_ptx::Type::*;
+
 use super::builder::Builder;
 use super::integer::Int;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, exactly, malformed};
 use crate::isa::lanes::low_bits;
 use crate::isa::program::{Flow, lanewise};
-use warpcheck_ptx::Operand;
-use warpcheck_ptx::Type::*;
 
 /// A mask of `length` bits, which may be none.
 fn field(length: u64) -> u64 {

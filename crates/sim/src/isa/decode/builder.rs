@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use warpcheck_ptx::{self as ptx, Instruction, Operand, Space, Statement, Type, Variable, readable_name};
+
 use super::linker::{Linker, named_function};
 use super::provenance::{self, Rule};
 use super::spelling::Spelling;
@@ -10,8 +12,6 @@ use crate::isa::float::Format;
 use crate::isa::program::*;
 use crate::memory::address::SLOT_ROOM;
 use crate::module::literal_bits;
-use warpcheck_ptx::readable_name;
-use warpcheck_ptx::{self as ptx, Instruction, Operand, Space, Statement, Type, Variable};
 
 /// The condition code's carry flag.
 pub const CARRY: Register = Register(0);

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use warpcheck_ptx::{Operand, Type};
+
 use super::builder::Builder;
 use super::float::Finish;
 use super::integer::Int;
@@ -10,7 +12,6 @@ use super::{Decoded, Refusal, wrong_count};
 use crate::isa::float::{Format, Round};
 use crate::isa::lanes::low_bits;
 use crate::isa::program::{Evaluate, Flow, lanewise};
-use warpcheck_ptx::{Operand, Type};
 
 const LESS: u8 = 1;
 const EQUAL: u8 = 2;

@@ -1,13 +1,13 @@
 //! Branches, calls and the ways in which a thread ends.
 
+use warpcheck_ptx::{Operand, Type, readable_name};
+
 use super::builder::Builder;
 use super::linker::named_function;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, malformed};
 use crate::isa::program::{Action, Builtin, Call, Callee};
 use crate::memory::address::CODE;
-use warpcheck_ptx::readable_name;
-use warpcheck_ptx::{Operand, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     spelling.take("uni");

@@ -1,5 +1,7 @@
 //! `cvt`
 
+use warpcheck_ptx::{Operand, Type};
+
 use super::builder::Builder;
 use super::float::Finish;
 use super::integer::Int;
@@ -7,7 +9,6 @@ use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal};
 use crate::isa::float::{Format, Round};
 use crate::isa::program::{Floats, Flow, lanewise};
-use warpcheck_ptx::{Operand, Type};
 
 const TO_INTEGER: &[(&str, Round)] =
     &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];

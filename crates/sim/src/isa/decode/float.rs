@@ -1,12 +1,13 @@
 //! Floating-point arithmetic.
 
+use warpcheck_ptx::Operand;
+
 use super::builder::Builder;
 use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal};
 use crate::isa::float::{Format, Round};
 use crate::isa::lanes::low_bits;
 use crate::isa::program::{Evaluate, Floats, Flow, lanewise};
-use warpcheck_ptx::Operand;
 
 /// What `.ftz`, `.sat` and `.relu` do to the values that go in and come out.
 #[derive(Clone, Copy)]

@@ -1,13 +1,14 @@
 //! Integer arithmetic.
 
+use warpcheck_ptx::Operand;
+use warpcheck_ptx::Type::{self, *};
+
 use super::builder::{Builder, CARRY};
 use super::float::halfwise;
 use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, wrong_count};
 use crate::isa::lanes::{low_bits, sign_extend};
 use crate::isa::program::{Flow, Source, ZERO, lanewise};
-use warpcheck_ptx::Operand;
-use warpcheck_ptx::Type::{self, *};
 
 /// An integer type.
 #[derive(Clone, Copy)]

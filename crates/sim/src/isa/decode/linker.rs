@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
+use warpcheck_diagnostics::{Location, frames};
+use warpcheck_ptx::{self as ptx, Operand, SourceLine, Space, readable_name, variable_name};
 
 use super::builder::Builder;
 use super::{Decoded, Refusal, Refused, malformed};
@@ -14,11 +16,6 @@ use crate::isa::program::{Line, Op, Program, SharedVariable, Source};
 use crate::memory::address::{self, CODE};
 use crate::memory::shared::SharedLayout;
 use crate::module::LoadedModule;
-use warpcheck_diagnostics::Location;
-use warpcheck_diagnostics::frames;
-use warpcheck_ptx::readable_name;
-use warpcheck_ptx::variable_name;
-use warpcheck_ptx::{self as ptx, Operand, SourceLine, Space};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Constant {

@@ -1,5 +1,7 @@
 //! Loads, stores, atomics and asynchronous copies.
 
+use warpcheck_ptx::{Operand, Space, Type};
+
 use super::builder::Builder;
 use super::float::Finish;
 use super::integer::Int;
@@ -7,7 +9,6 @@ use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, exactly, malformed, sync, wrong_count};
 use crate::isa::float::{Format, Round};
 use crate::isa::program::{Action, Address, Atomic, Combine, Flow, Scope, Strength, Transfer, ZERO, lanewise};
-use warpcheck_ptx::{Operand, Space, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     // A cache policy is the last operand.

@@ -1,12 +1,13 @@
 //! Moves, address conversions and special registers.
 
+use warpcheck_ptx::{Operand, Space, Type};
+
 use super::builder::Builder;
 use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, exactly, malformed};
 use crate::isa::lanes::low_bits;
 use crate::isa::program::{Action, Flow, Source, Special, lanewise};
 use crate::memory::address::{self, Window};
-use warpcheck_ptx::{Operand, Space, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     match spelling.opcode {

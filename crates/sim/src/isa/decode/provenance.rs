@@ -227,28 +227,22 @@ pub fn track(
     }
 
     let (mut definitions, mut moved) = (graph.definitions.iter().peekable(), Vec::new());
-    for (position, mut op) in std::mem::take(ops).into_iter().enumerate() {
+    for (position, op) in std::mem::take(ops).into_iter().enumerate() {
         moved.push(ops.len() as u32);
-        // A shadow is computed first, while the operands still have their values.
+        let mut after = Vec::new();
         while let Some(&Definition { rule, result, ref inputs, .. }) = definitions.next_if(|next| next.op == position) {
             let Some(destination) = graph.values[result].shadow else { continue };
             let [a, b] = [0, 1].map(|at| inputs.get(at).map_or(ZERO, |&input| graph.provenance(input, linker)));
-            let value = match (&op.action, rule) {
-                (Action::Compute(compute), Rule::FromGeneric) => compute.sources[0],
-                (Action::Compute(compute), Rule::Select) => compute.sources[2],
-                _ => ZERO,
+            // The operation may overwrite a value that its shadow needs, or need the provenance that its shadow replaces.
+            let (value, place) = match (&op.action, rule) {
+                (Action::Compute(compute), Rule::FromGeneric) => (compute.sources[0], &mut *ops),
+                (Action::Compute(compute), Rule::Select) => (compute.sources[2], &mut *ops),
+                _ => (ZERO, &mut after),
             };
-            // An access through the register that it overwrites still needs the old provenance.
-            if let Some(address) =
-                op.action.shared_address().filter(|address| address.provenance == Source::Register(destination))
-            {
-                let kept = function.new_register();
-                let old = std::mem::replace(&mut address.provenance, Source::Register(kept));
-                ops.push(shadow_op(&op, kept, Rule::Copy(0), [old, ZERO, ZERO, ZERO]));
-            }
-            ops.push(shadow_op(&op, destination, rule, [a, b, value, ZERO]));
+            place.push(shadow_op(&op, destination, rule, [a, b, value, ZERO]));
         }
         ops.push(op);
+        ops.append(&mut after);
     }
     moved
 }

@@ -1,9 +1,10 @@
 //! An opcode and the modifiers that have not been accounted for yet.
 
+use warpcheck_ptx::{Space, Type};
+
 use super::{Decoded, Refusal};
 use crate::isa::float::Round;
 use crate::isa::program::Scope;
-use warpcheck_ptx::{Space, Type};
 
 pub struct Spelling<'a> {
     pub opcode: &'a str,

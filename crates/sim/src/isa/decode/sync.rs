@@ -1,10 +1,11 @@
 //! Barriers, fences and the operations of a whole warp.
 
+use warpcheck_ptx::{Operand, Type};
+
 use super::builder::Builder;
 use super::spelling::{self, Spelling};
 use super::{Decoded, Refusal, exactly, malformed, wrong_count};
 use crate::isa::program::*;
-use warpcheck_ptx::{Operand, Type};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     match spelling.opcode {

@@ -1,10 +1,11 @@
 //! Texture fetches, and loads and stores through surfaces.
 
+use warpcheck_ptx::{Operand, Type};
+
 use super::builder::Builder;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, exactly, malformed, memory};
 use crate::isa::program::{Action, Address, Fetch, Outside, Place, Source, Strength, Texel, ZERO};
-use warpcheck_ptx::{Operand, Type};
 
 #[derive(Clone, Copy)]
 struct Geometry {
