@@ -189,7 +189,7 @@ fn key(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Option<blak
             (
                 program::LAUNCH_MARK_SOURCE,
                 launchers::SOURCES,
-                shim::SOURCES,
+                shim::sources(),
                 old_apis::fingerprint(),
                 Program::default(),
             )

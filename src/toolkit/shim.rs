@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-pub(super) use warpcheck_cuda::shim::{SOURCES, stubs};
+pub(super) use warpcheck_cuda::shim::{sources, stubs};
 use warpcheck_diagnostics::Ending;
 
 use super::Toolkit;
@@ -25,14 +25,14 @@ pub(super) fn object(nvcc: &Path, toolkit: &Toolkit) -> Result<PathBuf> {
         return Err(Error::could_not_check("the CPU engine runs whole programs only on x86-64"));
     }
 
-    let key = blake3::hash(format!("{:?}", (SOURCES, toolkit, super::host_compiler())).as_bytes());
+    let key = blake3::hash(format!("{:?}", (sources(), toolkit, super::host_compiler())).as_bytes());
     Cache::file(&key, OBJECT, |scratch, object| compile(nvcc, toolkit, scratch, object))
 }
 
 fn compile(nvcc: &Path, toolkit: &Toolkit, scratch: &Path, object: &Path) -> Result<()> {
     let library = format!("{:?}", toolkit.library("libcudart.so").unwrap_or_default());
-    let entry = format!("#define WARPCHECK_CUDART {library}\n#include \"{}\"\n", SOURCES[0].0);
-    let mut files = SOURCES.into_iter().chain([("entry.cpp", &*entry)]);
+    let entry = format!("#define WARPCHECK_CUDART {library}\n#include \"{}\"\n", sources()[0].0);
+    let mut files = sources().into_iter().chain([("entry.cpp", &*entry)]);
     files.try_for_each(|(name, text)| fs::write(scratch.join(name), text)).doing(WRITING)?;
 
     let mut command = Command::new(nvcc);

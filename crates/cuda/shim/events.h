@@ -1,4 +1,5 @@
 // Tells the runtime what the host code does between its calls: accesses to poisoned memory, crashes, and its exit.
+// It comes after calls.h, which has the `tell_` functions.
 #pragma once
 
 #include <sys/prctl.h>
@@ -22,7 +23,7 @@ inline void accessed(uint64_t address, uint64_t length, bool writes, void *instr
         address + length <= known.end)
         return;
     uint64_t call = calls_made;
-    Answer answer = tell("access", {address, length, writes});
+    Answer answer = tell_access(address, length, writes);
     known = {(uint64_t)instruction, call, answer.first, answer.second};
 }
 
@@ -32,16 +33,16 @@ void reported(const char *)
     void *address = __asan_get_report_address();
     const char *what = __asan_get_report_description();
     if (__asan_get_report_access_size())
-        tell("libraryAccess", {address, __asan_get_report_access_size(), __asan_get_report_access_type()});
+        tell_access((uint64_t)address, __asan_get_report_access_size(), __asan_get_report_access_type());
     else if (strcmp(what, "double-free") == 0 || strcmp(what, "bad-free") == 0)
-        tell("badFree", {address});
+        tell_bad_free(address);
 }
 
 void signalled(int number, siginfo_t *details, void *context)
 {
     char *address = (char *)details->si_addr, *stack = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
     bool is_overflow = stack - PAGE <= address && address < stack_top && stack_top - stack < (1l << 40);
-    tell("signal", {number, address, is_overflow});
+    tell_signal(number, address, is_overflow);
     raise(number);
 }
 
@@ -54,7 +55,7 @@ __attribute__((constructor(101))) void connect()
     fcntl(socket_number, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
-    atexit([] { tell("exit", {}); });
+    atexit([] { tell_exit(); });
     // What it has printed survives a crash, as on a terminal.
     setvbuf(stdout, nullptr, _IOLBF, 0);
 

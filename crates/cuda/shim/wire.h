@@ -1,7 +1,7 @@
-// The program's end of the socket to warpcheck's CUDA runtime. `src/runtime/wire.rs` is the other end.
+// The program's end of the socket to warpcheck's CUDA runtime. `src/program/socket.rs` is the other end.
 //
-// A message is a name, some words and the caller's stack. The runtime answers with commands, of which the last
-// returns. The program is built under AddressSanitizer, and this file is not.
+// A packet is an entry of the table, some words and the caller's stack. The runtime answers with requests, of which
+// the last returns. The program is built under AddressSanitizer, and this file is not.
 #pragma once
 
 #include <cerrno>
@@ -27,9 +27,9 @@ struct Word {
     template <typename T> Word(T value) : bits((uint64_t)value) {}
 };
 
-enum Command : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, POISON, UNPOISON, PRINT };
+enum Request : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, FILL, FILL_MAPPED, POISON, UNPOISON, PRINT };
 
-// A command's three operands are an address, a length and a detail. The first two of RETURN are the results.
+// A request's three operands are an address, a length and a detail. The first two of RETURN are the results.
 struct Answer {
     uint64_t first, second;
 };
@@ -86,15 +86,40 @@ void locate(uint64_t address)
 // A poisoned page follows the memory, and nothing is before it.
 size_t with_guard(size_t length) { return (length + 2 * PAGE - 1) / PAGE * PAGE; }
 
-void map(uint64_t address, uint64_t length, uint32_t fill)
+void map(uint64_t address, uint64_t length)
 {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
     uint64_t is_done = mmap((void *)address, with_guard(length), PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
-    if (is_done) {
-        for (uint64_t word = 0; fill && word < (length + 3) / 4; word++) ((uint32_t *)address)[word] = fill;
-        __asan_poison_memory_region((void *)(address + length), with_guard(length) - length);
-    }
+    if (is_done) __asan_poison_memory_region((void *)(address + length), with_guard(length) - length);
     transfer(SYS_write, &is_done, sizeof is_done);
+}
+
+// The stores are volatile, since a call of memset would be checked.
+void fill(uint64_t start, uint64_t end, uint32_t word)
+{
+    for (uint64_t at = start; at < end;) {
+        if (at % 8 == 0 && end - at >= 8) *(volatile uint64_t *)at = word * 0x100000001, at += 8;
+        else *(volatile uint8_t *)at = word >> at % 4 * 8, at++;
+    }
+}
+
+// In memory that `map` has made, whole tiles become private views of one file that holds the pattern. So they cost
+// nothing until they are touched.
+void fill_mapped(uint64_t start, uint64_t end, uint32_t word)
+{
+    constexpr uint64_t TILE = 4 << 20;
+    uint64_t at = (start + PAGE - 1) / PAGE * PAGE;
+    int file = end >= at + 4 * TILE ? memfd_create("pattern", MFD_CLOEXEC) : -1;
+    if (file < 0) return fill(start, end, word);
+    fill(start, at, word);
+    uint32_t page[PAGE / 4];
+    for (uint32_t &each : page) each = word;
+    uint64_t written = 0;
+    while (written < TILE && syscall(SYS_write, file, page, PAGE) == PAGE) written += PAGE;
+    long flags = MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED, access = PROT_READ | PROT_WRITE;
+    while (written == TILE && end - at >= TILE && syscall(SYS_mmap, at, TILE, access, flags, (long)file, 0l) != -1) at += TILE;
+    close(file);
+    fill(at, end, word);
 }
 
 void print(uint64_t length)
@@ -110,51 +135,50 @@ void print(uint64_t length)
 Answer obey()
 {
     for (;;) {
-        uint64_t command[4];
-        transfer(SYS_read, command, sizeof command);
-        uint64_t address = command[1], length = command[2];
+        uint64_t request[4];
+        transfer(SYS_read, request, sizeof request);
+        uint64_t address = request[1], length = request[2];
         void *bytes = (void *)address;
-        switch (command[0]) {
+        switch (request[0]) {
         case READ: touch(address, length, false), transfer(SYS_write, bytes, length); break;
         case WRITE: touch(address, length, true), transfer(SYS_read, bytes, length); break;
         case LOCATE: locate(address); break;
-        case MAP: map(address, length, command[3]); break;
+        case MAP: map(address, length); break;
+        case FILL: fill(address, address + length, request[3]); break;
+        case FILL_MAPPED: fill_mapped(address, address + length, request[3]); break;
         case UNMAP: __asan_unpoison_memory_region(bytes, with_guard(length)), munmap(bytes, with_guard(length)); break;
         case POISON: __asan_poison_memory_region(bytes, length); break;
         case UNPOISON: __asan_unpoison_memory_region(bytes, length); break;
         case PRINT: print(length); break;
-        default: return {command[1], command[2]};
+        default: return {request[1], request[2]};
         }
     }
 }
 
-struct Message {
-    char name[NAME_BYTES];
-    uint64_t thread, frame_count, words[MOST_WORDS], frames[MOST_FRAMES];
+struct Packet {
+    uint64_t entry, has_stream_per_thread, is_forked, thread, frame_count, words[MOST_WORDS], frames[MOST_FRAMES];
 };
 
 _Unwind_Reason_Code add_frame(_Unwind_Context *context, void *to)
 {
-    Message &message = *(Message *)to;
+    Packet &packet = *(Packet *)to;
     int is_exact = 0;
     uint64_t address = _Unwind_GetIPInfo(context, &is_exact);
-    message.frames[message.frame_count++] = address - !is_exact;
-    return message.frame_count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    packet.frames[packet.frame_count++] = address - !is_exact;
+    return packet.frame_count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-Answer ask(const char *name, std::initializer_list<Word> words)
+Answer ask(uint64_t entry, bool has_stream_per_thread, std::initializer_list<Word> words)
 {
     int saved = errno;
     is_talking = true;
-    Message message = {};
-    strncpy(message.name, is_forked ? "fork" : name, NAME_BYTES - 1);
-    message.thread = (uint64_t)pthread_self();
-    memcpy(message.words, words.begin(), words.size() * sizeof(Word));
-    _Unwind_Backtrace(add_frame, &message);
-    if (is_forked) transfer(SYS_write, &message, sizeof message), _exit(125);
+    Packet packet = {entry, has_stream_per_thread, is_forked, (uint64_t)pthread_self()};
+    memcpy(packet.words, words.begin(), words.size() * sizeof(Word));
+    _Unwind_Backtrace(add_frame, &packet);
+    if (is_forked) transfer(SYS_write, &packet, sizeof packet), _exit(125);
 
     pthread_mutex_lock(&turn);
-    transfer(SYS_write, &message, sizeof message);
+    transfer(SYS_write, &packet, sizeof packet);
     Answer answer = obey();
     pthread_mutex_unlock(&turn);
     is_talking = false;
@@ -163,9 +187,9 @@ Answer ask(const char *name, std::initializer_list<Word> words)
 }
 
 // For what happens to the program, as opposed to what it calls.
-Answer tell(const char *event, std::initializer_list<Word> words)
+Answer tell(uint64_t entry, std::initializer_list<Word> words)
 {
-    return is_talking || is_forked ? Answer{} : ask(event, words);
+    return is_talking || is_forked ? Answer{} : ask(entry, false, words);
 }
 
 }  // namespace

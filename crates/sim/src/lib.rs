@@ -14,6 +14,7 @@
 //!
 //! This crate is a part of warpcheck. Its interface is unstable, and may change in any release.
 
+mod capacity;
 mod check;
 mod exec;
 mod isa;
@@ -25,6 +26,7 @@ mod profile;
 mod simulator;
 mod sync;
 
+pub use capacity::TextureLimits;
 pub use kernel::Kernel;
 pub use launch::{Host, LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace, argument_words};
 pub use memory::address::{NULL_REACH, is_device_address};

@@ -1,89 +1,99 @@
 //! A memset whose value was meant for whole elements, though it sets each byte.
 
-use super::sizes::stated_size;
-use crate::Runtime;
-use crate::sites::Site;
-use warpcheck_diagnostics::Witness;
+use std::collections::BTreeMap;
+
 use warpcheck_diagnostics::{Finding, Kind};
 use warpcheck_sim::AllocationId;
 
+use super::oversized::stated_size;
+use super::{Response, Rule, View};
+use crate::command::Call;
+use crate::host::Gone;
+use crate::model::{AboutAllocation, Allocation, Event};
+
 /// Bytes that are repeated on purpose, for large numbers that can still be added to or compared.
 const IDIOMS: [i32; 4] = [0x3f, 0x7f, 0x80, 0xff];
+/// Its position in `cudaMemset`.
+const SIZE_ARGUMENT: usize = 2;
 
-/// One that is suspect unless the elements turn out to be bytes.
-pub struct Memset {
-    site: Site,
-    name: String,
-    value: i32,
-    spelling: String,
-    /// From a `sizeof` in the call.
-    element_bytes: Option<u64>,
+#[derive(Default)]
+pub struct MemsetValues {
+    /// Each is a finding unless the allocation's elements turn out to be bytes.
+    doubtful: BTreeMap<AllocationId, Vec<Memset>>,
 }
 
-impl Runtime<'_> {
-    pub(crate) fn note_memset(&mut self, id: AllocationId, end: u64, value: i32) {
-        let (site, name) = (self.call.site.clone(), self.call.name.clone());
-        let arguments = self.sites.arguments(&site, &name);
-        let spelling = arguments.get(if name.contains("2D") { 2 } else { 1 }).cloned().unwrap_or_default();
-        let literal = spelling.trim_end_matches(['f', 'F']).parse::<f64>().ok();
-        let is_truncated = literal.is_some_and(|literal| literal.fract() != 0.0);
-        let is_float = literal.is_some() && spelling.contains('.');
-        let is_a_pattern =
-            spelling.to_lowercase().starts_with("0x") && (0..=0xff).contains(&value) || spelling.starts_with('\'');
-        let is_meant = value == 0 || is_a_pattern || !is_float && (value == -1 || IDIOMS.contains(&value));
+struct Memset {
+    call: Call,
+    value: i32,
+    spelling: String,
+}
 
-        let block = self.block(id);
-        let (end, usage) = (end - block.origin, &mut block.usage);
-        (usage.memset_end, usage.filled) = (usage.memset_end.max(end), Some((site.clone(), end)));
-        if (is_truncated || !is_meant) && usage.memsets.iter().all(|known| known.site != site) {
-            usage.memsets.push(Memset {
-                site,
-                name,
-                value,
-                spelling,
-                element_bytes: stated_size(&arguments.join(",")),
-            });
-        }
-    }
-
-    pub(crate) fn note_empty_memset(&mut self, value: i32) {
-        if value > 0 && self.sites.arguments(&self.call.site, &self.call.name).get(2).is_some_and(|size| size == "0") {
-            let finding =
-                self.finding(Kind::MemsetValue, format!("{} sets no bytes, to the value {value}", self.call.name));
-            self.report(finding.help("the value comes before the size"));
-        }
-    }
-
-    pub(super) fn report_memsets(&mut self) {
-        for id in self.blocks.keys().copied().collect::<Vec<_>>() {
-            for Memset { site, name, value, spelling, element_bytes } in
-                std::mem::take(&mut self.block(id).usage.memsets)
-            {
-                let block = &self.blocks[&id];
-                let size = element_bytes.or(block.usage.element_bytes).unwrap_or(1);
-                if size == 1 && (-128..=255).contains(&value) && !spelling.contains('.') {
-                    continue;
+impl Rule for MemsetValues {
+    fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone> {
+        let call = view.call;
+        match *event {
+            Event::Memset { allocation, value, value_argument, .. } => {
+                let spelling = call.site.argument(value_argument).unwrap_or_default();
+                if is_doubtful(value, spelling) {
+                    let known = self.doubtful.entry(allocation.id).or_default();
+                    if known.iter().all(|other| other.call.site != call.site) {
+                        known.push(Memset { call: call.clone(), value, spelling: spelling.to_owned() });
+                    }
                 }
-                let given = match spelling.trim_end_matches(['f', 'F']).parse::<f64>() {
-                    Ok(_) => spelling,
-                    Err(_) if spelling.is_empty() => value.to_string(),
-                    Err(_) => format!("`{spelling}` ({value})"),
-                };
-                let message =
-                    format!("{name} is given {given}, but it sets each byte of {} to {:#04x}", block.name, value as u8);
-                let word = [value as u8; 4];
-                let meaning = format!(
-                    "as an int that is {}, and as a float {:e}",
-                    i32::from_le_bytes(word),
-                    f32::from_le_bytes(word)
-                );
-                let finding =
-                    Finding::new(Witness::Host, Kind::MemsetValue, message).at(self.sites.line_and_caller(&site));
-                let help =
-                    "fill it with a kernel, a copy or thrust::fill; write a byte pattern that is meant in hexadecimal";
-                let finding = finding.at(self.history(id)).note(meaning).help(help);
-                self.log.report(self.sites.key(&site), finding);
             }
+            Event::EmptyMemset { value: value @ 1.. } if call.site.argument(SIZE_ARGUMENT) == Some("0") => {
+                let finding =
+                    call.finding(Kind::MemsetValue, format!("{} sets no bytes, to the value {value}", call.name));
+                out.report(finding.help("the value comes before the size"));
+            }
+            Event::Ended(_) => {
+                for (id, memsets) in std::mem::take(&mut self.doubtful) {
+                    for memset in memsets.iter().filter(|each| !each.fits_bytes(view.usage.of(id).element_bytes)) {
+                        out.report_once_per(memset.call.site.position(), memset.finding(&view.device.memory[id]));
+                    }
+                }
+            }
+            _ => {}
         }
+        Ok(())
+    }
+}
+
+fn literal(spelling: &str) -> Option<f64> {
+    spelling.trim_end_matches(['f', 'F']).parse().ok()
+}
+
+fn is_doubtful(value: i32, spelling: &str) -> bool {
+    let is_truncated = literal(spelling).is_some_and(|literal| literal.fract() != 0.0);
+    let is_float = literal(spelling).is_some() && spelling.contains('.');
+    let is_a_pattern =
+        spelling.to_lowercase().starts_with("0x") && (0..=0xff).contains(&value) || spelling.starts_with('\'');
+    let is_meant = value == 0 || is_a_pattern || !is_float && (value == -1 || IDIOMS.contains(&value));
+    is_truncated || !is_meant
+}
+
+impl Memset {
+    /// A `sizeof` in the call outweighs what kernels have shown of the elements.
+    fn fits_bytes(&self, element_bytes: Option<u64>) -> bool {
+        let size = stated_size(&self.call.site.arguments().join(",")).or(element_bytes).unwrap_or(1);
+        size == 1 && (-128..=255).contains(&self.value) && !self.spelling.contains('.')
+    }
+
+    fn finding(&self, allocation: &Allocation) -> Finding {
+        let Memset { call, value, spelling } = self;
+        let given = match literal(spelling) {
+            Some(_) => spelling.clone(),
+            None if spelling.is_empty() => value.to_string(),
+            None => format!("`{spelling}` ({value})"),
+        };
+        let (byte, name) = (*value as u8, &allocation.name);
+        let (int, float) = (i32::from_le_bytes([byte; 4]), f32::from_le_bytes([byte; 4]));
+        call.finding(
+            Kind::MemsetValue,
+            format!("{} is given {given}, but it sets each byte of {name} to {byte:#04x}", call.name),
+        )
+        .about(allocation)
+        .note(format!("as an int that is {int}, and as a float {float:e}"))
+        .help("fill it with a kernel, a copy or thrust::fill; write a byte pattern that is meant in hexadecimal")
     }
 }

@@ -1,83 +1,149 @@
-//! The rules for host code, one to a module. The calls tell them what happens, and they raise the findings.
+//! The rules for host code. Each is an observer with its own state, in a module of its own.
+//!
+//! A rule is given each [`Event`] with a read-only [`View`], and fills in a [`Response`]: its findings, and what it
+//! wants done, such as watching some of the host's memory. [`Rules`] runs them all and carries that out.
 
-mod direction;
+mod copied_back;
+mod copy_kind;
+mod failed_calls;
 mod host_access;
-mod host_objects;
+mod host_overruns;
 mod kernels;
+mod leaks;
+mod managed_reads;
 mod memset;
+mod oversized;
 mod pitch;
 mod races;
+mod response;
 mod results;
 mod sampling;
-mod sizes;
-mod suspects;
+mod undefined;
 mod usage;
+mod watches;
 
-use std::rc::Rc;
+use std::ops::Range;
 
-pub use races::Use;
-pub use sampling::Texture;
-pub use suspects::Suspect;
-pub use usage::Usage;
+use warpcheck_sim::AllocationId;
 
-use super::Runtime;
-use super::job::Conclusion;
-use super::order::Work;
-use super::status::Outcome;
-use warpcheck_diagnostics::Ending;
-use warpcheck_sim::LaunchConfig;
-use warpcheck_sim::{Kernel, Trace};
+use self::response::{Request, Response};
+use self::usage::Usage;
+use self::watches::Watches;
+use crate::command::Call;
+use crate::host::{Gone, Host, HostEvent, HostReader};
+use crate::log::Log;
+use crate::model::{Device, Event, Observer, VectorClock};
 
-/// A launch that has run.
-pub struct Launched<'a> {
-    pub work: &'a Rc<Work>,
-    pub kernel: &'a Kernel,
-    pub shape: &'a LaunchConfig,
-    pub arguments: &'a [Vec<u8>],
-    pub trace: &'a Trace,
+trait Rule {
+    fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone>;
 }
 
-impl Launched<'_> {
-    /// A wrong grid is often plain to see once its sizes are.
-    pub fn label(&self) -> String {
-        let sizes = |sizes: [u32; 3]| match sizes {
-            [x, 1, 1] => x.to_string(),
-            [x, y, 1] => format!("({x}, {y})"),
-            [x, y, z] => format!("({x}, {y}, {z})"),
-        };
-        format!("launched here, as <<<{}, {}>>>", sizes(self.shape.grid), sizes(self.shape.block))
+/// All that a rule can look at.
+struct View<'a> {
+    device: &'a Device,
+    /// The call or the access that has caused the event.
+    call: &'a Call,
+    /// It includes the event.
+    usage: &'a Usage,
+    /// They are as they were before the event.
+    watches: &'a Watches,
+    host: &'a mut dyn HostReader,
+}
+
+/// What the rules have learnt from an access by the host, for the device and the front end.
+pub struct Feedback {
+    /// The addresses at which the same instruction is of no interest until the next command.
+    pub quiet: Range<u64>,
+    /// What the host has waited for, by polling a flag.
+    pub host_has_seen: VectorClock,
+    /// Offsets in managed memory where the host has written since the simulator last looked.
+    pub stale: Vec<(AllocationId, Range<u64>)>,
+}
+
+impl Default for Feedback {
+    fn default() -> Feedback {
+        Feedback { quiet: 0..u64::MAX, host_has_seen: VectorClock::default(), stale: Vec::new() }
     }
 }
 
-impl Runtime<'_> {
-    pub(super) fn note_launch(&mut self, launched: &Launched<'_>) -> Outcome {
-        self.note_kernel_usage(launched);
-        self.note_fetches(launched);
-        for (id, footprint) in &launched.trace.footprints {
-            let Some(home) = self.blocks.get(id).map(|block| block.home) else { continue };
-            self.note_use(launched.work, *id, footprint)?;
-            self.note_kernel_rows(*id, footprint, launched);
-            if home.is_shared_with_host() && footprint.writes() {
-                self.write_back(*id, &footprint.written())?;
-                self.suspect_managed(*id)?;
-            }
+pub struct Rules {
+    pub log: Log,
+    usage: Usage,
+    rules: Vec<Box<dyn Rule>>,
+    watches: Watches,
+    feedback: Feedback,
+}
+
+impl Default for Rules {
+    fn default() -> Rules {
+        let rules: Vec<Box<dyn Rule>> = vec![
+            Box::new(failed_calls::FailedCalls),
+            Box::new(copy_kind::CopyKinds),
+            Box::new(host_overruns::HostOverruns),
+            Box::new(copied_back::CopiedBack::default()),
+            Box::new(managed_reads::ManagedReads::default()),
+            Box::new(host_access::HostAccesses),
+            Box::new(races::StreamRaces::default()),
+            Box::new(kernels::KernelFindings::default()),
+            Box::new(memset::MemsetValues::default()),
+            Box::new(pitch::Pitches::default()),
+            Box::new(sampling::Sampling::default()),
+            Box::new(oversized::Oversized::default()),
+            Box::new(results::LostResults),
+            Box::new(leaks::Leaks::default()),
+        ];
+        let (log, usage, watches, feedback) = Default::default();
+        Rules { log, usage, rules, watches, feedback }
+    }
+}
+
+impl Rules {
+    pub fn take_feedback(&mut self) -> Feedback {
+        std::mem::take(&mut self.feedback)
+    }
+
+    fn carry_out(&mut self, request: Request, device: &Device, host: &mut dyn Host) -> Result<(), Gone> {
+        match request {
+            Request::Watch(addresses) => self.watches.start(&device.memory, host, addresses)?,
+            Request::Unwatch(addresses) => self.watches.stop(&device.memory, host, &addresses)?,
+            Request::KeepWatching => {}
+            Request::Quiet(addresses) => self.feedback.quiet = overlap(&self.feedback.quiet, &addresses),
+            Request::HostHasSeen(clock) => self.feedback.host_has_seen.join(&clock),
+            Request::Refresh(id, offsets) => self.feedback.stale.push((id, offsets)),
+            Request::NoteMissedWrite(id) => self.usage.note_missed_write(id),
+            Request::ExplainAway(kind, addresses) => self.log.explain_away(kind, &addresses),
         }
         Ok(())
     }
+}
 
-    /// The rules that have to see the whole run. Those about what never happened need it to have reached its end.
-    pub(super) fn conclude(&mut self, conclusion: &Conclusion) {
-        self.shared.clone().into_iter().for_each(|id| self.note_host_use(id));
-        self.report_memsets();
-        self.report_pitches();
-        let Conclusion::Ended(Ending::Exited(status), _) = *conclusion else { return };
-        if self.fault.is_none() && (status == 0 || !self.has_failed_a_call) {
-            self.report_texel_offsets();
-            self.report_oversized();
-            self.report_lost_results();
-        }
-        if self.fault.is_none() && status == 0 {
-            self.report_leaks(1);
-        }
+impl Observer for Rules {
+    fn observe(&mut self, event: &Event<'_>, device: &Device, call: &Call, host: &mut dyn Host) -> Result<(), Gone> {
+        self.usage.record(event, &device.memory, &call.site);
+        let mut view = View { device, call, usage: &self.usage, watches: &self.watches, host };
+        let mut response = Response::default();
+        let observed = self.rules.iter_mut().try_for_each(|rule| rule.observe(event, &mut view, &mut response));
+        // What was found before the program died still counts.
+        response.findings.into_iter().for_each(|(topic, finding)| self.log.report(topic, finding));
+        observed?;
+
+        let is_still_wanted = response.requests.iter().any(|request| matches!(request, Request::KeepWatching));
+        response.requests.into_iter().try_for_each(|request| self.carry_out(request, device, host))?;
+        let done_with = match event {
+            Event::Host(HostEvent::Access(access)) if !is_still_wanted => {
+                device.memory.shared_at(access.addresses.start)
+            }
+            Event::Freeing(allocation) => Some(*allocation),
+            _ => None,
+        };
+        done_with.map_or(Ok(()), |allocation| self.watches.stop_all_in(host, allocation.id))
     }
+
+    fn is_watching(&self, address: u64) -> bool {
+        self.watches.has_pageable(address)
+    }
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
 }

@@ -1,135 +1,216 @@
-//! Races between streams, and between a stream and the host: two touches of one byte, one of them a write, that
+//! Races between streams, and between a stream and the host: two accesses to one byte, one of them a write, that
 //! nothing orders. Atomic and volatile accesses are safe beside each other.
 
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
-use warpcheck_sim::AllocationId;
 
-use super::host_access::{Access, overlap};
-use crate::Runtime;
-use crate::order::{Clock, LEGACY, Work};
-use crate::status::Outcome;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::{Finding, Kind, Location};
-use warpcheck_sim::{Footprint, Touch};
+use warpcheck_diagnostics::{Access, AccessKind, Confidence, Finding, Kind, Location, Witness};
+use warpcheck_sim::{AllocationId, Footprint, Touch};
 
-/// A block remembers this many pieces of work that the host has not waited for.
-const MOST_USES: usize = 1024;
+use super::{Request, Response, Rule, View, overlap};
+use crate::host::{Gone, HostAccess, HostEvent};
+use crate::model::{AboutAllocation, Allocation, Epoch, Event, Operation, StreamId, Streams, VectorClock};
 
-pub struct Use {
-    work: Rc<Work>,
-    footprint: Footprint,
-    /// All that a host which sees its flag has waited for.
-    clock: Clock,
+/// An allocation remembers this many of the latest operations that the host has not waited for. That bounds what an
+/// operation costs, and a race with an older one is missed.
+const MOST_PENDING: usize = 1024;
+
+#[derive(Default)]
+pub struct StreamRaces {
+    /// The oldest first.
+    pending: HashMap<AllocationId, VecDeque<Pending>>,
 }
 
-fn verb(touch: Touch) -> &'static str {
-    if touch.writes() { "writes" } else { "reads" }
+/// What an operation does to one allocation. The first two fields let most be passed over without a look at the rest.
+struct Pending {
+    epoch: Epoch,
+    /// From its first offset to its last.
+    hull: Range<u64>,
+    operation: Rc<Operation>,
+    footprint: Box<Footprint>,
+    /// If its strong writes may be flags for the host: all that a host which sees one has waited for.
+    released: Option<VectorClock>,
 }
 
-/// How each of the two touches a byte at which they conflict, and that byte.
-fn conflict(earlier: &Footprint, later: &Footprint) -> Option<([Touch; 2], u64)> {
-    let pairs = Touch::ALL.into_iter().rev().flat_map(|first| Touch::ALL.map(|second| [first, second]));
-    let mut hazards = pairs.filter(|[a, b]| (a.writes() || b.writes()) && !(a.is_strong() && b.is_strong()));
-    hazards.find_map(|[a, b]| Some(([a, b], earlier[a].first_shared_with(&later[b])?)))
-}
-
-impl Runtime<'_> {
-    fn forget_finished(&mut self, id: AllocationId) {
-        self.blocks.entry(id).and_modify(|block| block.uses.retain(|each| !self.order.host.is_after(&each.work)));
-    }
-
-    /// The line of the call, and for a kernel the line that touches the memory.
-    fn lines_of(&mut self, work: &Work, footprint: &Footprint, touch: Touch) -> Vec<Location> {
-        let label = format!("{} it, in {}", verb(touch), self.order.streams[work.stream].name);
-        let inner = footprint.line(touch).map(|(file, line)| {
-            Location::new(file, *line).into_context(format!("{} {} it here", work.name, verb(touch)))
-        });
-        self.sites.line(&work.site).map(|at| at.labelled(label)).into_iter().chain(inner).collect()
-    }
-
-    /// `work` is the latest in its stream.
-    pub(crate) fn note_use(&mut self, work: &Rc<Work>, id: AllocationId, footprint: &Footprint) -> Outcome {
-        self.forget_finished(id);
-        let clock = self.order.streams[work.stream].clock.clone();
-        let mut uses = std::mem::take(&mut self.block(id).uses);
-        let mut unordered = uses.iter().rev().filter(|earlier| !clock.is_after(&earlier.work));
-        if let Some((earlier, (touches, offset))) =
-            unordered.find_map(|each| Some((each, conflict(&each.footprint, footprint)?)))
-        {
-            let (block, streams) = (&self.blocks[&id], [earlier.work.stream, work.stream]);
-            let message = format!(
-                "{} {} {} while {} in another stream may still be {} it",
-                work.name,
-                verb(touches[1]),
-                block.name,
-                earlier.work.name,
-                if touches[0].writes() { "writing" } else { "reading" }
-            );
-            let is_non_blocking = streams.iter().any(|&stream| self.order.streams[stream].is_non_blocking);
-            let finding = Finding::new(Witness::Host, Kind::StreamRace, message)
-                .note(format!("for example at {}", block.element_at(offset)))
-                .note(if is_non_blocking && streams.contains(&LEGACY) {
-                    "a non-blocking stream and the default stream do not wait for each other"
-                } else {
-                    ""
-                })
-                .at(self.lines_of(work, footprint, touches[1]))
-                .at(self.lines_of(&earlier.work, &earlier.footprint, touches[0]))
-                .at(self.order.streams[work.stream]
-                    .waited_in_vain
-                    .as_ref()
-                    .and_then(|site| self.sites.context(site, "this waits for nothing: the event is not recorded yet")))
-                .at(self.history(id))
-                .help("use one stream for both, or order them with cudaEventRecord and cudaStreamWaitEvent");
-            let mut lines = [self.sites.key(&work.site), self.sites.key(&earlier.work.site)];
-            lines.sort();
-            self.log.report(lines, finding);
-        }
-        uses.retain(|earlier| !(earlier.work.stream == work.stream && earlier.footprint == *footprint));
-        uses.drain(..uses.len().saturating_sub(MOST_USES));
-        uses.push(Use { work: work.clone(), footprint: footprint.clone(), clock });
-        self.block(id).uses = uses;
-        self.guard(id)
-    }
-
-    /// Returns the addresses around the access where another like it would show nothing new.
-    pub(super) fn check_host_race(&mut self, id: AllocationId, access: &Access) -> Range<u64> {
-        let (origin, offsets) = (self.blocks[&id].origin, self.blocks[&id].offsets(&access.addresses));
-        // A kernel's volatile and system-scope writes are meant for the host, which is taken to wait for them.
-        for each in self.blocks[&id].uses.iter().filter(|each| each.footprint.speaks_to_host) {
-            if each.footprint[Touch::StrongWrite].first_in(&offsets).is_some() {
-                self.order.host.join(&each.clock);
+impl Rule for StreamRaces {
+    fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone> {
+        let memory = &view.device.memory;
+        match *event {
+            Event::Accessed { operation, allocation, footprint } => {
+                self.add(operation, allocation, footprint, view, out)
             }
+            Event::Launched(launched) => {
+                for (id, footprint) in &launched.trace.footprints {
+                    if let Some(allocation) = memory.get(*id) {
+                        self.add(launched.operation, allocation, footprint, view, out);
+                    }
+                }
+            }
+            Event::Host(HostEvent::Access(access)) => {
+                if let Some(allocation) = memory.shared_at(access.addresses.start) {
+                    self.check_host(access, allocation, view, out);
+                }
+            }
+            Event::Freeing(allocation) => _ = self.pending.remove(&allocation.id),
+            Event::EarlyElapsedTime => {
+                let message = "cudaEventElapsedTime is called before the host has waited for its events, \
+                    so on a GPU it may give no time";
+                let finding = view.call.finding(Kind::StreamRace, message).with_confidence(Confidence::Likely);
+                out.report(finding.help("call cudaEventSynchronize on the later event first"));
+            }
+            _ => {}
         }
-        self.forget_finished(id);
+        Ok(())
+    }
+}
 
-        let uses = std::mem::take(&mut self.block(id).uses);
-        let hazards: &[Touch] = if access.writes {
-            &[Touch::Write, Touch::StrongWrite, Touch::Read]
-        } else {
-            &[Touch::Write, Touch::StrongWrite]
+impl StreamRaces {
+    fn add(
+        &mut self,
+        operation: &Rc<Operation>,
+        allocation: &Allocation,
+        footprint: &Footprint,
+        view: &View<'_>,
+        out: &mut Response,
+    ) {
+        let (streams, epoch) = (&view.device.streams, operation.epoch);
+        let (clock, pending) = (&streams[epoch.stream].clock, self.pending.entry(allocation.id).or_default());
+        let firsts = Touch::ALL.into_iter().filter_map(|touch| Some(footprint[touch].runs().first()?.start));
+        let Some(hull) = firsts.min().map(|start| start..footprint.end()) else { return };
+        let released = footprint.speaks_to_host.then(|| clock.clone());
+        let later =
+            Pending { epoch, hull, operation: operation.clone(), footprint: footprint.clone().into(), released };
+
+        let is_repeated = |earlier: &Pending| {
+            earlier.hull == later.hull && earlier.epoch.stream == epoch.stream && earlier.footprint == later.footprint
         };
-        let hazards = uses.iter().rev().flat_map(|each| hazards.iter().map(move |&touch| (each, touch)));
-        let mut quiet = 0..u64::MAX;
-        match hazards.clone().find_map(|(each, touch)| Some((each, touch, each.footprint[touch].first_in(&offsets)?))) {
-            Some((earlier, touch, offset)) => self.report_host_race(id, access, (earlier, touch), offset),
-            None => hazards
-                .for_each(|(each, touch)| quiet = overlap(&quiet, &each.footprint[touch].gap_around(offsets.start))),
+        pending.retain(|earlier| !streams.host.includes(earlier.epoch) && !is_repeated(earlier));
+        let near = pending.iter().rev().filter(|earlier| !overlap(&earlier.hull, &later.hull).is_empty());
+        let mut unordered = near.filter(|earlier| !clock.includes(earlier.epoch));
+        if let Some((earlier, conflict)) = unordered.find_map(|each| Some((each, Conflict::between(each, &later)?))) {
+            let mut lines = [operation.site.position(), earlier.operation.site.position()];
+            lines.sort();
+            out.report_once_per(lines, between_streams(earlier, &later, &conflict, allocation, view));
         }
-        self.block(id).uses = uses;
-        origin + quiet.start..origin.saturating_add(quiet.end)
+        if allocation.kind.is_shared_with_host() {
+            out.request(Request::Watch(allocation.origin + later.hull.start..allocation.origin + later.hull.end));
+        }
+        pending.drain(..pending.len().saturating_sub(MOST_PENDING));
+        pending.push_back(later);
     }
 
-    fn report_host_race(&mut self, id: AllocationId, access: &Access, (earlier, touch): (&Use, Touch), offset: u64) {
-        let (block, doing) = (&self.blocks[&id], if touch.writes() { "writing" } else { "reading" });
-        let message =
-            format!("the host {} {} while {} may still be {doing} it", access.verb(), block.name, earlier.work.name);
-        let example = format!("for example at {}", block.element_at(offset));
-        let finding = self.finding(Kind::StreamRace, message).note(example);
-        let finding = finding.at(self.lines_of(&earlier.work, &earlier.footprint, touch)).at(self.history(id));
+    fn check_host(&mut self, access: &HostAccess, allocation: &Allocation, view: &View<'_>, out: &mut Response) {
+        let Some(pending) = self.pending.get_mut(&allocation.id) else { return };
+        let (offsets, mut host) = (allocation.offsets(&access.addresses), view.device.streams.host.clone());
+        // A kernel's volatile and system-scope writes are meant for the host, which is taken to wait for them.
+        let flags = pending.iter().filter(|each| each.footprint[Touch::StrongWrite].first_in(&offsets).is_some());
+        for released in flags.filter_map(|each| each.released.as_ref()) {
+            host.join(released);
+            out.request(Request::HostHasSeen(released.clone()));
+        }
+        pending.retain(|each| !host.includes(each.epoch));
+        if !pending.is_empty() {
+            out.request(Request::KeepWatching);
+        }
+
+        let touches: &[Touch] = match access.writes {
+            true => &[Touch::Write, Touch::StrongWrite, Touch::Read],
+            false => &[Touch::Write, Touch::StrongWrite],
+        };
+        let hazards = pending.iter().rev().flat_map(|each| touches.iter().map(move |&touch| (each, touch)));
+        let race =
+            hazards.clone().find_map(|(each, touch)| Some((each, touch, each.footprint[touch].first_in(&offsets)?)));
+        let Some((earlier, touch, offset)) = race else {
+            let gaps = hazards.map(|(each, touch)| each.footprint[touch].gap_around(offsets.start));
+            let quiet = gaps.fold(0..u64::MAX, |quiet, gap| overlap(&quiet, &gap));
+            return out
+                .request(Request::Quiet(allocation.origin + quiet.start..allocation.origin.saturating_add(quiet.end)));
+        };
+        let (verb, name) = (access.kind().verb(), earlier.operation.name());
+        let message = format!("the host {verb} {} while {name} may still be {} it", allocation.name, doing(touch));
+        let finding = view.call.finding(Kind::StreamRace, message).with_accesses([access.as_data(view.call)]);
         let help = "launches and asynchronous copies return at once; \
             wait with cudaDeviceSynchronize or cudaStreamSynchronize first";
-        self.log.report(self.sites.key(&earlier.work.site), finding.help(help));
+        let finding = earlier
+            .add_to(finding, touch, &view.device.streams)
+            .note(format!("for example at {}", view.usage.element_at(allocation, offset)))
+            .about(allocation);
+        out.report_once_per(earlier.operation.site.position(), finding.help(help));
     }
+}
+
+/// How two operations touch one byte.
+struct Conflict {
+    earlier: Touch,
+    later: Touch,
+    offset: u64,
+}
+
+impl Conflict {
+    fn between(earlier: &Pending, later: &Pending) -> Option<Conflict> {
+        let pairs = Touch::ALL.into_iter().rev().flat_map(|first| Touch::ALL.map(|second| (first, second)));
+        let mut hazards = pairs.filter(|(a, b)| (a.writes() || b.writes()) && !(a.is_strong() && b.is_strong()));
+        hazards.find_map(|(a, b)| {
+            Some(Conflict {
+                earlier: a,
+                later: b,
+                offset: earlier.footprint[a].first_shared_with(&later.footprint[b])?,
+            })
+        })
+    }
+}
+
+fn access_kind(touch: Touch) -> AccessKind {
+    if touch.writes() { AccessKind::Write } else { AccessKind::Read }
+}
+
+fn doing(touch: Touch) -> &'static str {
+    if touch.writes() { "writing" } else { "reading" }
+}
+
+impl Pending {
+    /// Adds this side of a race: the line of the call, and for a kernel the line that touches the memory. The finding
+    /// is about the first kernel that is added.
+    fn add_to(&self, finding: Finding, touch: Touch, streams: &Streams) -> Finding {
+        let (kind, operation) = (access_kind(touch), &self.operation);
+        let label = format!("{} it, in {}", kind.verb(), streams[self.epoch.stream].name);
+        let call = operation.site.line().map(|at| at.labelled(label));
+        let inner = self.footprint.line(touch).map(|(file, line)| {
+            Location::new(file, *line).into_context(format!("{} {} it here", operation.name(), kind.verb()))
+        });
+        let location = (call.is_some() || inner.is_some()).then_some(finding.locations.len());
+        let access = Access { kind, location, bytes: None, thread: None, block: None };
+        let kernel = operation.kernel_name().filter(|_| finding.kernel.is_none());
+        kernel.into_iter().fold(finding, Finding::in_kernel).at(call).at(inner).with_accesses([access])
+    }
+}
+
+fn between_streams(
+    earlier: &Pending,
+    later: &Pending,
+    conflict: &Conflict,
+    allocation: &Allocation,
+    view: &View<'_>,
+) -> Finding {
+    let (streams, both) = (&view.device.streams, [earlier.epoch.stream, later.epoch.stream]);
+    let message = format!(
+        "{} {} {} while {} in another stream may still be {} it",
+        later.operation.name(),
+        access_kind(conflict.later).verb(),
+        allocation.name,
+        earlier.operation.name(),
+        doing(conflict.earlier)
+    );
+    let mut finding = Finding::new(Witness::Host, Kind::StreamRace, message)
+        .note(format!("for example at {}", view.usage.element_at(allocation, conflict.offset)));
+    if both.contains(&StreamId::LEGACY) && both.iter().any(|&stream| streams[stream].is_non_blocking) {
+        finding = finding.note("a non-blocking stream and the default stream do not wait for each other");
+    }
+    let vain_wait = streams[later.epoch.stream].waited_in_vain.as_ref();
+    earlier
+        .add_to(later.add_to(finding, conflict.later, streams), conflict.earlier, streams)
+        .at(vain_wait.and_then(|site| site.context("this waits for nothing: the event is not recorded yet")))
+        .about(allocation)
+        .help("use one stream for both, or order them with cudaEventRecord and cudaStreamWaitEvent")
 }

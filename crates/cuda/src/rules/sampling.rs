@@ -2,26 +2,80 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use super::Launched;
-use crate::Runtime;
-use crate::sites::Site;
-use warpcheck_diagnostics::Witness;
-use warpcheck_diagnostics::words;
-use warpcheck_diagnostics::{Finding, Kind, Location};
-use warpcheck_sim::{AddressMode, Filter};
-use warpcheck_sim::{Layout, Reach, Sampler};
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
+use warpcheck_sim::{AddressMode, Filter, Layout, Reach, Sampler, TextureUse};
 
-pub struct Texture {
+use super::{Response, Rule, View};
+use crate::host::Gone;
+use crate::model::{Event, Operation};
+use crate::site::CallSite;
+
+#[derive(Default)]
+pub struct Sampling {
+    /// By handle.
+    textures: BTreeMap<u64, Texture>,
+}
+
+struct Texture {
     sampler: Sampler,
-    made_at: Site,
+    created_at: CallSite,
     /// By the line of the fetch, over all launches, with the first of them.
-    reaches: BTreeMap<(PathBuf, u32), (Reach, Site)>,
+    reaches: BTreeMap<(PathBuf, u32), (Reach, Rc<Operation>)>,
+}
+
+impl Rule for Sampling {
+    fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone> {
+        match *event {
+            Event::TextureCreated(handle, sampler) => {
+                let (sampler, created_at) = (sampler.clone(), view.call.site.clone());
+                self.textures.insert(handle.0, Texture { sampler, created_at, reaches: BTreeMap::new() });
+            }
+            Event::Launched(launched) => {
+                for fetch in &launched.trace.fetches {
+                    if let Some(texture) = self.textures.get_mut(&fetch.handle) {
+                        texture.note_fetch(fetch, launched.operation, out);
+                    }
+                }
+            }
+            Event::Ended(end) if end.is_complete => self.textures.values().for_each(|each| each.report_offsets(out)),
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl Texture {
-    pub fn new(sampler: Sampler, made_at: Site) -> Texture {
-        Texture { sampler, made_at, reaches: BTreeMap::new() }
+    fn finding(&self, kind: Kind, clause: &str, reach: &Reach, launch: &Operation) -> Finding {
+        let finding = Finding::new(Witness::Host, kind, format!("the texture {} {clause}", self.sampler.name));
+        launch.kernel_name().into_iter().fold(finding, Finding::in_kernel).note(coordinates(&self.sampler, reach))
+    }
+
+    fn note_fetch(&mut self, TextureUse { line, reach, .. }: &TextureUse, launch: &Rc<Operation>, out: &mut Response) {
+        self.reaches.entry(line.clone()).or_insert((*reach, launch.clone())).0.join(reach);
+        if let Some((clause, help)) = ignored_setting(&self.sampler, reach) {
+            let finding = self
+                .finding(Kind::TextureSetup, &clause, reach, launch)
+                .at(self.created_at.line())
+                .at([Location::new(&line.0, line.1).into_context("fetched here")]);
+            out.report_once_per((self.created_at.position(), clause), finding.help(help));
+        }
+    }
+
+    fn report_offsets(&self, out: &mut Response) {
+        let lacking = self.reaches.iter().filter(|(_, (reach, _))| lacks_offset(&self.sampler, reach));
+        for ((file, line), (reach, launch)) in lacking {
+            let clause = "is filtered at the edges of its texels, so each value is blended with the one before";
+            let finding = self
+                .finding(Kind::TexelOffset, clause, reach, launch)
+                .at([Location::new(file, *line)])
+                .at(self.created_at.context("linear filtering is chosen here"))
+                .at(launch.site.context("launched here"))
+                .at(launch.site.caller())
+                .help("texel i has its centre at i + 0.5; add 0.5 to each coordinate, before any normalizing");
+            out.report_once_per(self.created_at.position(), finding);
+        }
     }
 }
 
@@ -91,55 +145,6 @@ fn lacks_offset(sampler: &Sampler, reach: &Reach) -> bool {
     let is_on_edges =
         reach.is_on_edges && spans.clone().count() > 0 && spans.all(|(low, high, extent)| low + high < extent);
     sampler.filter == Filter::Linear && !reach.has_integer_coordinates && (starts_at_the_edge || is_on_edges)
-}
-
-impl Runtime<'_> {
-    pub(super) fn note_fetches(&mut self, launched: &Launched<'_>) {
-        for fetch in &launched.trace.fetches {
-            let Some(texture) = self.textures.get_mut(&fetch.handle) else { continue };
-            texture
-                .reaches
-                .entry(fetch.line.clone())
-                .or_insert((fetch.reach, launched.work.site.clone()))
-                .0
-                .join(&fetch.reach);
-            if let Some((fault, help)) = ignored_setting(&texture.sampler, &fetch.reach) {
-                let finding = Finding::new(
-                    Witness::Host,
-                    Kind::TextureSetup,
-                    format!("the texture {} {fault}", texture.sampler.name),
-                )
-                .at(self.sites.line(&texture.made_at))
-                .at([Location::new(&fetch.line.0, fetch.line.1).into_context("fetched here")])
-                .note(coordinates(&texture.sampler, &fetch.reach));
-                self.log.report((self.sites.key(&texture.made_at), fault), finding.help(help));
-            }
-        }
-    }
-
-    pub(super) fn report_texel_offsets(&mut self) {
-        for Texture { sampler, made_at, reaches } in self.textures.values() {
-            for ((file, line), (reach, launch)) in reaches.iter().filter(|(_, (reach, _))| lacks_offset(sampler, reach))
-            {
-                let message = format!(
-                    "the texture {} is filtered at the edges of its texels, so each value is blended with the one before",
-                    sampler.name
-                );
-                let finding = Finding::new(Witness::Host, Kind::TexelOffset, message)
-                    .at([Location::new(file, *line)])
-                    .at(self.sites.context(made_at, "linear filtering is chosen here"))
-                    .at(self
-                        .sites
-                        .line_and_caller(launch)
-                        .into_iter()
-                        .zip(["launched here", "called from here"])
-                        .map(|(at, label)| at.into_context(label)))
-                    .note(coordinates(sampler, reach))
-                    .help("texel i has its centre at i + 0.5; add 0.5 to each coordinate, before any normalizing");
-                self.log.report(self.sites.key(made_at), finding);
-            }
-        }
-    }
 }
 
 fn coordinates(sampler: &Sampler, reach: &Reach) -> String {

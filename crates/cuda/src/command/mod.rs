@@ -1,0 +1,340 @@
+//! The calls of the CUDA API as plain values.
+//!
+//! Calls that mean the same share a command. A command holds its arguments as they were given, valid or not, since
+//! which error a bad one causes is the model's business.
+
+mod attributes;
+mod values;
+
+use std::borrow::Cow;
+
+use warpcheck_diagnostics::{Finding, Kind, Witness};
+use warpcheck_sim::LaunchConfig;
+
+pub use self::attributes::{DeviceAttribute, FunctionAttribute, Limit};
+pub use self::values::*;
+use crate::site::CallSite;
+
+/// Who gives a command, and where.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// The function that the program calls. It is for messages only.
+    pub name: Cow<'static, str>,
+    pub thread: ThreadId,
+    pub site: CallSite,
+}
+
+impl Call {
+    /// A finding at the call's line.
+    pub fn finding(&self, kind: Kind, message: impl Into<String>) -> Finding {
+        Finding::new(Witness::Host, kind, message).at(self.site.line_and_caller())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// A call that the model lacks. It ends the check.
+    Unsupported,
+    GetLastError,
+    PeekAtLastError,
+
+    // The device.
+    GetVersion {
+        out: Out,
+    },
+    GetDeviceCount {
+        out: Out,
+    },
+    GetDevice {
+        out: Out,
+    },
+    SetDevice {
+        device: i32,
+    },
+    GetDeviceFlags {
+        out: Out,
+    },
+    SetDeviceFlags {
+        flags: u32,
+    },
+    GetAttribute {
+        out: Out,
+        attribute: Enumerator<DeviceAttribute>,
+        device: i32,
+    },
+    /// `attributes` gets the values of the first `count` attributes, by their numbers.
+    GetProperties {
+        attributes: Out,
+        count: u32,
+        memory_bytes: Out,
+        device: i32,
+    },
+    GetLimit {
+        out: Out,
+        limit: Enumerator<Limit>,
+    },
+    SetLimit {
+        limit: Enumerator<Limit>,
+        value: u64,
+    },
+    GetMemoryInfo {
+        free: Out,
+        total: Out,
+    },
+    CanAccessPeer {
+        out: Out,
+        device: i32,
+        peer: i32,
+    },
+    EnablePeerAccess {
+        peer: i32,
+    },
+    SynchronizeDevice,
+    ResetDevice,
+    /// Starts or stops a profiler, of which there is none.
+    Profile,
+    /// A preference about caches or pools, which changes no result.
+    TuneDevice,
+
+    // Memory.
+    Malloc {
+        out: Out,
+        bytes: u64,
+    },
+    MallocManaged {
+        out: Out,
+        bytes: u64,
+        flags: u32,
+    },
+    MallocPinned {
+        out: Out,
+        bytes: u64,
+    },
+    MallocInStream {
+        out: Out,
+        bytes: u64,
+        stream: StreamHandle,
+    },
+    MallocPitch {
+        out: Out,
+        pitch: Out,
+        row_bytes: u64,
+        rows: u64,
+    },
+    /// `out` is a `cudaPitchedPtr`.
+    Malloc3D {
+        out: Out,
+        extent: Extent,
+    },
+    GetMemoryPool {
+        out: Out,
+        device: i32,
+    },
+    Free {
+        pointer: Pointer,
+        by: Deallocator,
+    },
+    RegisterHostMemory {
+        pointer: Pointer,
+        bytes: u64,
+    },
+    UnregisterHostMemory {
+        pointer: Pointer,
+    },
+    GetDevicePointer {
+        out: Out,
+        pointer: Pointer,
+    },
+    /// `out` is a `cudaMemoryType`.
+    GetMemoryType {
+        out: Out,
+        pointer: Pointer,
+    },
+    /// A preference about where managed memory lies, which changes no result.
+    TuneManagedMemory {
+        pointer: Pointer,
+        bytes: u64,
+    },
+    GetSymbolAddress {
+        out: Out,
+        symbol: Symbol,
+    },
+    GetSymbolSize {
+        out: Out,
+        symbol: Symbol,
+    },
+
+    // Copies and memsets.
+    Copy {
+        to: Place,
+        from: Place,
+        bytes: u64,
+        kind: Enumerator<CopyKind>,
+        submission: Submission,
+    },
+    Copy2D {
+        to: Place2D,
+        from: Place2D,
+        extent: Extent,
+        kind: Enumerator<CopyKind>,
+        submission: Submission,
+    },
+    /// The extent's width counts texels if either side is an array, and bytes otherwise.
+    Copy3D {
+        to: Place3D,
+        from: Place3D,
+        extent: Extent,
+        kind: Enumerator<CopyKind>,
+        submission: Submission,
+    },
+    Memset {
+        to: PitchedPointer,
+        extent: Extent,
+        value: i32,
+        value_argument: ArgumentIndex,
+        submission: Submission,
+    },
+
+    // Arrays, textures and surfaces.
+    MallocArray {
+        out: Out,
+        format: ChannelFormat,
+        extent: Extent,
+        flags: ArrayFlags,
+    },
+    GetArrayInfo {
+        format: Out,
+        extent: Out,
+        flags: Out,
+        array: ArrayHandle,
+    },
+    CreateTexture {
+        out: Out,
+        resource: Resource,
+        settings: TextureSettings,
+        has_view: bool,
+    },
+    CreateSurface {
+        out: Out,
+        resource: Resource,
+    },
+    /// A surface too.
+    DestroyTexture {
+        texture: TextureHandle,
+    },
+
+    // Streams and events.
+    GetPriorityRange {
+        least: Out,
+        greatest: Out,
+    },
+    CreateStream {
+        out: Out,
+        flags: u32,
+        priority: i32,
+    },
+    DestroyStream {
+        stream: StreamHandle,
+    },
+    GetStreamProperty {
+        out: Out,
+        stream: StreamHandle,
+        property: StreamProperty,
+    },
+    /// A preference of a stream's, which changes no result.
+    TuneStream {
+        stream: StreamHandle,
+    },
+    SynchronizeStream {
+        stream: StreamHandle,
+    },
+    QueryStream {
+        stream: StreamHandle,
+    },
+    /// The program runs the function itself, once this command has succeeded.
+    LaunchHostFunction {
+        stream: StreamHandle,
+    },
+    WaitForEvent {
+        stream: StreamHandle,
+        event: EventHandle,
+    },
+    CreateEvent {
+        out: Out,
+        flags: u32,
+    },
+    DestroyEvent {
+        event: EventHandle,
+    },
+    RecordEvent {
+        event: EventHandle,
+        stream: StreamHandle,
+    },
+    SynchronizeEvent {
+        event: EventHandle,
+    },
+    QueryEvent {
+        event: EventHandle,
+    },
+    GetElapsedTime {
+        out: Out,
+        start: EventHandle,
+        end: EventHandle,
+    },
+
+    // Code.
+    /// Its result is the handle of the next of the loaded modules. `version` is the program's `CUDART_VERSION`.
+    RegisterModule {
+        version: i32,
+    },
+    /// `name` is the symbol in the compiled code, here and below.
+    RegisterKernel {
+        module: ModuleHandle,
+        function: FunctionHandle,
+        name: String,
+    },
+    RegisterVariable {
+        module: ModuleHandle,
+        symbol: Symbol,
+        name: String,
+    },
+    /// `out` gets the variable's address.
+    RegisterManagedVariable {
+        module: ModuleHandle,
+        out: Out,
+        name: String,
+    },
+    SetFunctionAttribute {
+        function: FunctionHandle,
+        attribute: Enumerator<FunctionAttribute>,
+        value: i32,
+    },
+    /// `out` gets six 64-bit words: the static shared bytes, the local bytes, the most threads, the registers, the
+    /// architecture and the most dynamic shared bytes.
+    GetFunctionAttributes {
+        out: Out,
+        function: FunctionHandle,
+    },
+    /// A preference of a kernel's, which changes no result.
+    TuneFunction {
+        function: FunctionHandle,
+    },
+    GetOccupancy {
+        out: Out,
+        function: FunctionHandle,
+        threads: i32,
+        shared_bytes: u64,
+    },
+    Launch(Launch),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub function: FunctionHandle,
+    pub config: LaunchConfig,
+    /// The host's table of pointers to the arguments. Only the kernel says how many there are and how large.
+    pub arguments: Pointer,
+    pub stream: StreamHandle,
+    pub is_cooperative: bool,
+    pub has_clusters: bool,
+}

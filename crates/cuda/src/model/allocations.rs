@@ -1,0 +1,287 @@
+//! The commands that allocate and free: plain, managed, pinned, pitched and in a stream's order.
+
+use warpcheck_diagnostics::Kind;
+use warpcheck_sim::{AllocationId, Tag, Touch, is_device_address};
+
+use super::failure::unsupported;
+use super::properties::{Settings, require_device};
+use super::{
+    AboutAllocation, Allocation, Cause, Context, Device, Event, Failure, MemoryKind, Outcome, Rows, Status, Verb,
+    chunks,
+};
+use crate::bytes;
+use crate::command::{Deallocator, Extent, Out, Pointer, StreamHandle};
+
+/// No GPU has this much, so asking for it is the program's fault and not a limit of the model's.
+const BEYOND_ANY_GPU: u64 = 512 << 30;
+/// Fresh managed memory holds this in each word, so that the host's writes show, even of zeros. As a float it is
+/// next to nothing.
+pub const FRESH_WORD: u32 = 0x8055_a5c3;
+const POOL_HANDLE: u64 = 0x6f00_0000;
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+
+impl Device {
+    /// Stores the address through `out`, whose variable gives the allocation its name.
+    pub(super) fn allocate(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: Out,
+        kind: MemoryKind,
+        length: u64,
+        rows: Option<Rows>,
+    ) -> Outcome<AllocationId> {
+        self.check_request(cx, out, length)?;
+        let site = &cx.call.site;
+        let name = match (site.callers_name().or(site.result_name()), site.position()) {
+            (Some(pointer), _) => format!("`{pointer}`"),
+            (None, Some((_, line))) => format!("the memory from line {line}"),
+            (None, None) => "an allocation".into(),
+        };
+        let id = self.memory.simulator.allocate(length, name.clone())?;
+        self.memory.add(Allocation { rows, allocated_at: site.clone(), ..self.memory.describe(id, name, kind) });
+        if kind.is_shared_with_host() {
+            self.memory.map(cx.host, id)?;
+        }
+        match kind {
+            MemoryKind::Managed => self.make_fresh(cx, id)?,
+            // It is the host's memory, so the simulator must not take any of it to be unwritten.
+            MemoryKind::Pinned => self.memory.simulator.fill(id, 0..length, 0),
+            _ => {}
+        }
+        self.announce(cx, Event::Allocated(&self.memory[id]))?;
+        self.put(cx, out, &self.memory[id].origin.to_le_bytes()).map(|()| id)
+    }
+
+    fn check_request(&self, cx: &mut Context<'_>, out: Out, length: u64) -> Outcome {
+        let capacity = self.options.profile.memory_bytes();
+        if out.0 == 0 {
+            let help = "pass the pointer's address, as in `&pointer`";
+            Status::InvalidValue.with_help(cx.call, "the pointer to its result is null", help)
+        } else if length > BEYOND_ANY_GPU {
+            let is_negative = (length as i64) < 0;
+            let size = if is_negative { format!("{} bytes", length as i64) } else { bytes(length) };
+            let help = "an `int` may have overflowed on the way to the size; compute it in `size_t`";
+            Status::MemoryAllocation.with_help(cx.call, &format!("it asks for {size}, which no GPU has"), help)
+        } else if length + self.memory.live_bytes() > capacity {
+            self.announce(cx, Event::OutOfMemory)?;
+            unsupported(format!("more than {} GiB of memory at once", capacity >> 30))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn make_fresh(&mut self, cx: &mut Context<'_>, id: AllocationId) -> Outcome {
+        let length = self.memory[id].length();
+        self.require_machine_bytes(2 * length)?;
+        cx.host.fill(&self.memory[id].addresses, FRESH_WORD)?;
+        let first = chunks(0..length).next().unwrap_or_default();
+        let values = FRESH_WORD.to_le_bytes().repeat(first.end.div_ceil(4) as usize);
+        let tags = vec![Tag::UNWRITTEN.0; values.len()];
+        for chunk in chunks(0..length) {
+            let count = (chunk.end - chunk.start) as usize;
+            self.memory.simulator.store(id, chunk.start, &values[..count], &tags[..count]);
+        }
+        Ok(())
+    }
+
+    /// Ends the check before a step that needs more memory at once than the machine has.
+    pub fn require_machine_bytes(&self, needed: u64) -> Outcome {
+        match needed <= self.options.machine_bytes {
+            true => Ok(()),
+            false => Err(Failure::Unable(super::too_much_memory(self.options.machine_bytes))),
+        }
+    }
+
+    /// No bytes give a null pointer.
+    pub(super) fn malloc(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: Out,
+        kind: MemoryKind,
+        length: u64,
+    ) -> Outcome<Option<AllocationId>> {
+        match length {
+            0 => self.put(cx, out, &0u64.to_le_bytes()).map(|()| None),
+            _ => self.allocate(cx, out, kind, length, None).map(Some),
+        }
+    }
+
+    pub(super) fn malloc_managed(&mut self, cx: &mut Context<'_>, out: Out, length: u64, flags: u32) -> Outcome {
+        if !matches!(flags, ATTACH_GLOBAL | ATTACH_HOST) {
+            return Status::InvalidValue.because("its flags must be cudaMemAttachGlobal or cudaMemAttachHost");
+        }
+        self.malloc(cx, out, MemoryKind::Managed, length).map(drop)
+    }
+
+    pub(super) fn malloc_in_stream(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: Out,
+        length: u64,
+        stream: StreamHandle,
+    ) -> Outcome {
+        self.stream(stream, cx.call.thread)?;
+        self.malloc(cx, out, MemoryKind::Device, length)?.map_or(Ok(()), |id| self.claim_in_stream(cx, id, stream))
+    }
+
+    /// Another stream may use the memory only in order with this one, as if this one wrote all of it.
+    fn claim_in_stream(&mut self, cx: &mut Context<'_>, id: AllocationId, stream: StreamHandle) -> Outcome {
+        let operation = self.enqueue(cx.call, stream)?;
+        self.announce_access(cx, &operation, id, Touch::Write, &self.memory[id].addresses.clone().into())
+    }
+
+    pub(super) fn get_memory_pool(&self, cx: &mut Context<'_>, out: Out, device: i32) -> Outcome {
+        require_device(device).and_then(|()| self.put(cx, out, &POOL_HANDLE.to_le_bytes()))
+    }
+
+    /// Returns the pitch.
+    pub(super) fn malloc_rows(&mut self, cx: &mut Context<'_>, out: Out, row_bytes: u64, count: u64) -> Outcome<u64> {
+        let alignment = self.options.profile.texture_limits().alignment;
+        let pitch = row_bytes.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
+        match pitch.saturating_mul(count) {
+            0 => self.put(cx, out, &0u64.to_le_bytes())?,
+            length => _ = self.allocate(cx, out, MemoryKind::Device, length, Some(Rows { pitch, row_bytes, count }))?,
+        }
+        Ok(pitch)
+    }
+
+    pub(super) fn malloc_3d(&mut self, cx: &mut Context<'_>, out: Out, extent: Extent) -> Outcome {
+        let pitch = self.malloc_rows(cx, out, extent.width, extent.row_count())?;
+        self.put(cx, Out(out.0 + 8), [pitch, extent.width, extent.height].map(u64::to_le_bytes).as_flattened())
+    }
+
+    pub(super) fn free(&mut self, cx: &mut Context<'_>, Pointer(address): Pointer, by: Deallocator) -> Outcome {
+        if address == 0 {
+            return Ok(());
+        }
+        let invalid = |what: &str| cx.call.finding(Kind::InvalidFree, format!("{} is given {what}", cx.call.name));
+        let Some(allocation) = self.memory.near(address) else {
+            let help = "host memory goes back through free or delete; or the pointer was never set";
+            return Status::InvalidValue.with_finding(invalid("a pointer that no CUDA allocation returned").help(help));
+        };
+        if let Some((what, help)) = why_not_freed(allocation, address, by) {
+            return Status::InvalidValue.with_finding(invalid(&what).about_lifetime(allocation).help(help));
+        }
+        let id = allocation.id;
+        match by {
+            Deallocator::FreeInStream(stream) => self.claim_in_stream(cx, id, stream)?,
+            _ => self.wait_for(cx, &self.streams.everything())?,
+        }
+        self.release(cx, id)
+    }
+
+    fn release(&mut self, cx: &mut Context<'_>, id: AllocationId) -> Outcome {
+        let allocation = &self.memory[id];
+        self.announce(cx, Event::Freeing(allocation))?;
+        if allocation.kind.is_shared_with_host() && allocation.kind != MemoryKind::Registered {
+            cx.host.unmap(&allocation.addresses)?;
+        }
+        self.memory.mark_freed(id, cx.call.site.clone());
+        self.memory.simulator.free(id);
+        Ok(())
+    }
+
+    pub(super) fn reset(&mut self, cx: &mut Context<'_>) -> Outcome {
+        self.advance_host(cx.host, &self.streams.everything())?;
+        self.announce(cx, Event::Resetting)?;
+        let allocated: Vec<_> =
+            self.memory.live().filter(|each| !each.kind.is_variable()).map(|each| each.id).collect();
+        allocated.into_iter().try_for_each(|id| self.release(cx, id))?;
+        self.settings = Settings::default();
+        Ok(())
+    }
+
+    pub(super) fn register_host_memory(
+        &mut self,
+        cx: &mut Context<'_>,
+        Pointer(start): Pointer,
+        length: u64,
+    ) -> Outcome {
+        let (addresses, capacity) = (start..start.saturating_add(length), self.options.profile.memory_bytes());
+        if start == 0 || length == 0 || length > BEYOND_ANY_GPU || is_device_address(start) {
+            return Status::InvalidValue.because("it takes some of the program's own host memory");
+        } else if self.memory.overlaps_registered(&addresses) {
+            return Status::HostMemoryAlreadyRegistered.because("some of that memory is registered already");
+        } else if self.valid_end_on_host(cx, &addresses, Verb::Registers, Some(0))? < addresses.end {
+            return Err(Failure::Status(Status::InvalidValue, Cause::HostOverrun));
+        } else if length > capacity {
+            return unsupported(format!("registering more than {} GiB", capacity >> 30));
+        }
+        let site = cx.call.site.clone();
+        let name = site.argument(0).map_or("the registered memory".into(), |pointer| format!("`{pointer}`"));
+        let id = self.memory.simulator.adopt(addresses.clone(), name.clone())?;
+        let adopted = self.memory.describe(id, name, MemoryKind::Registered);
+        self.memory.simulator.fill(id, 0..adopted.length(), 0);
+        self.memory.add(Allocation { addresses, allocated_at: site, ..adopted });
+        self.announce(cx, Event::Allocated(&self.memory[id]))
+    }
+
+    pub(super) fn unregister_host_memory(&mut self, cx: &mut Context<'_>, Pointer(start): Pointer) -> Outcome {
+        let is_it = |each: &&Allocation| each.kind == MemoryKind::Registered && each.addresses.start == start;
+        let Some(allocation) = self.memory.live_at(start).filter(is_it) else {
+            return Status::HostMemoryNotRegistered.because("no registered memory starts there");
+        };
+        let id = allocation.id;
+        self.announce(cx, Event::ReturnedToHost(allocation))?;
+        self.wait_for(cx, &self.streams.everything()).and_then(|()| self.release(cx, id))
+    }
+
+    pub(super) fn get_device_pointer(&self, cx: &mut Context<'_>, out: Out, Pointer(address): Pointer) -> Outcome {
+        match self.memory.shared_at(address) {
+            Some(_) => self.put(cx, out, &address.to_le_bytes()),
+            None => Status::InvalidValue.because("the memory is not from cudaHostAlloc or cudaHostRegister"),
+        }
+    }
+
+    pub(super) fn get_memory_type(&self, cx: &mut Context<'_>, out: Out, Pointer(address): Pointer) -> Outcome {
+        /// `cudaMemoryType`.
+        enum MemoryType {
+            Unregistered,
+            Host,
+            Device,
+            Managed,
+        }
+        let memory_type = match self.memory.live_at(address).map(|allocation| allocation.kind) {
+            None => MemoryType::Unregistered,
+            Some(kind) if kind.is_pinned() => MemoryType::Host,
+            Some(kind) if kind.is_managed() => MemoryType::Managed,
+            Some(_) => MemoryType::Device,
+        };
+        self.put(cx, out, &(memory_type as i32).to_le_bytes())
+    }
+
+    pub(super) fn require_managed(&self, Pointer(start): Pointer, length: u64) -> Outcome {
+        match self.memory.live_at(start).filter(|allocation| allocation.kind.is_managed()) {
+            Some(allocation) if length <= allocation.addresses.end - start => Ok(()),
+            Some(allocation) => Status::InvalidValue.because(format!(
+                "{} run past the end of {}, which has {}",
+                bytes(length),
+                allocation.name,
+                bytes(allocation.length())
+            )),
+            None => Status::InvalidValue.because("the memory is not from cudaMallocManaged"),
+        }
+    }
+}
+
+/// What the call is given, and the help, if it cannot free that.
+fn why_not_freed(allocation: &Allocation, address: u64, by: Deallocator) -> Option<(String, &'static str)> {
+    let (is_right_call, right_call) = match allocation.kind {
+        MemoryKind::Device => (matches!(by, Deallocator::Free | Deallocator::FreeInStream(_)), "use cudaFree"),
+        MemoryKind::Managed => (by == Deallocator::Free, "use cudaFree"),
+        MemoryKind::Pinned => (by == Deallocator::FreePinned, "use cudaFreeHost"),
+        MemoryKind::Array(_) => (by == Deallocator::FreeArray, "use cudaFreeArray"),
+        MemoryKind::Registered => (false, "use cudaHostUnregister"),
+        MemoryKind::Variable | MemoryKind::ManagedVariable => (false, "a variable is never freed"),
+    };
+    let (name, offset) = (&allocation.name, address.wrapping_sub(allocation.addresses.start) as i64);
+    if allocation.is_freed() {
+        Some((format!("{name}, which is freed already"), "free each allocation once; a copied object may own it twice"))
+    } else if !is_right_call {
+        Some((format!("{name}, which is {}", allocation.kind.description()), right_call))
+    } else {
+        let help = "keep the pointer that the allocation returned, and free that";
+        (offset != 0).then(|| (format!("a pointer {offset} bytes from the start of {name}"), help))
+    }
+}

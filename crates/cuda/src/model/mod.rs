@@ -1,0 +1,332 @@
+//! The device model. It executes commands on the simulator, and announces what happens to an observer.
+
+mod allocations;
+mod arrays;
+mod copies;
+mod events;
+mod failure;
+mod happens_before;
+mod launches;
+mod memory;
+mod modules;
+mod properties;
+mod streams;
+mod textures;
+mod transfer;
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::time::Instant;
+
+use warpcheck_sim::{Budget, DeviceProfile, Simulator};
+
+pub use self::allocations::FRESH_WORD;
+pub use self::copies::PITCHED_POINTER_HELP;
+pub use self::events::{Event, HostOverrun, Launched, Observer, RunEnd, Verb};
+pub use self::failure::{Cause, Failure, Outcome, Status};
+pub use self::happens_before::{Epoch, Operation, StreamId, Streams, VectorClock};
+pub use self::launches::is_outside_cuda;
+pub use self::memory::{AboutAllocation, Allocation, Memory, MemoryKind, Rows, chunks};
+pub use self::modules::Modules;
+pub use self::transfer::{Operand, Transfer, WrongKind};
+
+use self::failure::unsupported;
+use self::properties::Settings;
+use self::streams::EventState;
+use crate::command::{Call, Command, Out, ThreadId};
+use crate::host::Host;
+use crate::libraries;
+
+pub struct Options {
+    pub profile: DeviceProfile,
+    pub budget: Budget,
+    /// By a kernel's symbol. Beside a GPU there are none, since its own count decides.
+    pub registers: BTreeMap<String, u32>,
+    /// A bad access does not kill the context, so that the bugs after it show too.
+    pub outlives_faults: bool,
+    /// The bytes of the machine's memory that the model may use.
+    pub machine_bytes: u64,
+}
+
+/// What a command needs besides the device.
+pub struct Context<'a> {
+    pub call: &'a Call,
+    pub host: &'a mut dyn Host,
+    pub observer: &'a mut dyn Observer,
+}
+
+pub struct Device {
+    options: Options,
+    pub deadline: Instant,
+    pub memory: Memory,
+    pub streams: Streams,
+    pub modules: Modules,
+    events: Vec<EventState>,
+    settings: Settings,
+    last_errors: HashMap<ThreadId, Status>,
+    fault: Option<KernelFault>,
+    /// A launch whose printing waits for the host to synchronise.
+    pub unshown_print: Option<Rc<Operation>>,
+    pub has_failed_a_call: bool,
+    pub launches: u64,
+    /// By copies and memsets.
+    moved_bytes: u64,
+}
+
+/// Every call returns its status once the host has waited for the kernel.
+struct KernelFault {
+    status: Status,
+    launch: Rc<Operation>,
+}
+
+impl Device {
+    pub fn new(options: Options) -> Device {
+        Device {
+            deadline: Instant::now() + options.budget.time,
+            memory: Memory::new(Simulator::new(options.profile, options.budget)),
+            streams: Streams::default(),
+            modules: Modules::default(),
+            events: Vec::new(),
+            settings: Settings::default(),
+            last_errors: HashMap::new(),
+            fault: None,
+            unshown_print: None,
+            has_failed_a_call: false,
+            launches: 0,
+            moved_bytes: 0,
+            options,
+        }
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.fault.is_some()
+    }
+
+    /// All that the device has done, in a warp's instructions or loads.
+    pub fn work_done(&self) -> u64 {
+        const WARP_BYTES: u64 = 128;
+        self.options.budget.steps - self.memory.simulator.steps_left() + self.moved_bytes / WARP_BYTES
+    }
+
+    /// Returns what the call returns: a `cudaError_t`, or a module's handle. So the failure is never a status.
+    pub fn execute(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome<u64> {
+        let code = |status: Option<Status>| status.map_or(0, |status| status as u64);
+        let outcome = match command {
+            Command::RegisterModule { version } => return Ok(self.modules.register(*version).0),
+            Command::GetLastError => return Ok(code(self.last_errors.remove(&cx.call.thread))),
+            Command::PeekAtLastError => return Ok(code(self.last_errors.get(&cx.call.thread).copied())),
+            _ if works_after_a_fault(command) => self.dispatch(cx, command),
+            _ => self.require_context().and_then(|()| self.dispatch(cx, command)),
+        };
+        let Err(Failure::Status(status, cause)) = outcome else { return outcome.map(|()| 0) };
+        self.last_errors.insert(cx.call.thread, status);
+        self.has_failed_a_call |= !matches!(cause, Cause::HostOverrun);
+        self.announce(cx, Event::Failed(status, &cause)).map(|()| status as u64)
+    }
+
+    fn dispatch(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
+        use Command::*;
+        let thread = cx.call.thread;
+        match *command {
+            Unsupported => unsupported(describe(&cx.call.name)),
+            // `execute` has answered the first three.
+            RegisterModule { .. } | GetLastError | PeekAtLastError | Profile | TuneDevice => Ok(()),
+
+            GetVersion { out } => self.put(cx, out, &self.modules.version.to_le_bytes()),
+            GetDeviceCount { out } => self.put(cx, out, &1i32.to_le_bytes()),
+            GetDevice { out } => self.put(cx, out, &0i32.to_le_bytes()),
+            SetDevice { device } => properties::require_device(device),
+            GetDeviceFlags { out } => self.put(cx, out, &self.settings.flags.to_le_bytes()),
+            SetDeviceFlags { flags } => self.settings.set_flags(flags),
+            GetAttribute { out, attribute, device } => self.get_attribute(cx, out, attribute, device),
+            GetProperties { attributes, count, memory_bytes, device } => {
+                properties::require_device(device)?;
+                self.get_properties(cx, attributes, count, memory_bytes)
+            }
+            GetLimit { out, limit } => self.put(cx, out, &self.settings.limit(limit)?.to_le_bytes()),
+            SetLimit { limit, value } => self.set_limit(limit, value),
+            GetMemoryInfo { free, total } => self.get_memory_info(cx, free, total),
+            CanAccessPeer { out, device, peer } => {
+                [device, peer].into_iter().try_for_each(properties::require_device)?;
+                self.put(cx, out, &0i32.to_le_bytes())
+            }
+            EnablePeerAccess { peer } => {
+                properties::require_device(peer)?;
+                Status::PeerAccessUnsupported.because("a device cannot be its own peer")
+            }
+            SynchronizeDevice => self.wait_for(cx, &self.streams.everything()),
+            ResetDevice => self.reset(cx),
+
+            Malloc { out, bytes } => self.malloc(cx, out, MemoryKind::Device, bytes).map(drop),
+            MallocManaged { out, bytes, flags } => self.malloc_managed(cx, out, bytes, flags),
+            MallocPinned { out, bytes } => self.malloc(cx, out, MemoryKind::Pinned, bytes).map(drop),
+            MallocInStream { out, bytes, stream } => self.malloc_in_stream(cx, out, bytes, stream),
+            MallocPitch { out, pitch, row_bytes, rows } => {
+                let chosen = self.malloc_rows(cx, out, row_bytes, rows)?;
+                self.put(cx, pitch, &chosen.to_le_bytes())
+            }
+            Malloc3D { out, extent } => self.malloc_3d(cx, out, extent),
+            GetMemoryPool { out, device } => self.get_memory_pool(cx, out, device),
+            Free { pointer, by } => self.free(cx, pointer, by),
+            RegisterHostMemory { pointer, bytes } => self.register_host_memory(cx, pointer, bytes),
+            UnregisterHostMemory { pointer } => self.unregister_host_memory(cx, pointer),
+            GetDevicePointer { out, pointer } => self.get_device_pointer(cx, out, pointer),
+            GetMemoryType { out, pointer } => self.get_memory_type(cx, out, pointer),
+            TuneManagedMemory { pointer, bytes } => self.require_managed(pointer, bytes),
+            GetSymbolAddress { out, symbol } => {
+                self.put(cx, out, &self.variable(cx.call, symbol)?.origin.to_le_bytes())
+            }
+            GetSymbolSize { out, symbol } => self.put(cx, out, &self.variable(cx.call, symbol)?.length().to_le_bytes()),
+
+            Copy { to, from, bytes, kind, submission } => {
+                let copied = self.copy(cx, [to, from], bytes, copies::Manner { kind, submission });
+                self.note_missed_write(cx, copied, &[to.address(), from.address()])
+            }
+            Copy2D { to, from, extent, kind, submission } => {
+                let copied = self.copy_2d(cx, [to, from], extent, copies::Manner { kind, submission });
+                self.note_missed_write(cx, copied, &[to.address(), from.address()])
+            }
+            Copy3D { to, from, extent, kind, submission } => {
+                let copied = self.copy_3d(cx, [to, from], extent, copies::Manner { kind, submission });
+                self.note_missed_write(cx, copied, [to.addresses(), from.addresses()].as_flattened())
+            }
+            Memset { to, extent, value, value_argument, submission } => {
+                let operand = self.memset_operand(cx, &to, extent);
+                let set = operand.and_then(|to| self.memset(cx, to, extent, (value, value_argument), submission));
+                self.note_missed_write(cx, set, &[to.pointer.0])
+            }
+
+            MallocArray { out, format, extent, flags } => self.malloc_array(cx, out, format, extent, flags),
+            GetArrayInfo { format, extent, flags, array } => self.get_array_info(cx, [format, extent, flags], array),
+            CreateTexture { out, resource, settings, has_view } => {
+                self.create_texture(cx, out, resource, &settings, has_view)
+            }
+            CreateSurface { out, resource } => self.create_surface(cx, out, resource),
+            DestroyTexture { texture } => {
+                self.memory.simulator.remove_sampler(texture.0);
+                Ok(())
+            }
+
+            GetPriorityRange { least, greatest } => self.get_priority_range(cx, least, greatest),
+            CreateStream { out, flags, priority } => self.create_stream(cx, out, flags, priority),
+            DestroyStream { stream } => self.destroy_stream(stream, thread),
+            GetStreamProperty { out, stream, property } => self.get_stream_property(cx, out, stream, property),
+            TuneStream { stream } => self.stream(stream, thread).map(drop),
+            // The work is done, so a query says so, and the host then knows it as if it had waited.
+            SynchronizeStream { stream } | QueryStream { stream } | LaunchHostFunction { stream } => {
+                let stream = self.stream(stream, thread)?;
+                self.wait_for(cx, &self.streams.frontier(stream))
+            }
+            WaitForEvent { stream, event } => self.wait_for_event(cx.call, stream, event),
+            CreateEvent { out, flags } => self.create_event(cx, out, flags),
+            DestroyEvent { event } => self.event(event).map(|event| event.is_destroyed = true),
+            RecordEvent { event, stream } => self.record_event(cx.call, event, stream),
+            SynchronizeEvent { event } | QueryEvent { event } => {
+                let clock = self.event(event)?.clock().unwrap_or_default();
+                self.wait_for(cx, &clock)
+            }
+            GetElapsedTime { out, start, end } => self.get_elapsed_time(cx, out, [start, end]),
+
+            RegisterKernel { module, function, ref name } => {
+                self.modules.register_kernel(module, function, name);
+                Ok(())
+            }
+            RegisterVariable { module, symbol, ref name } => {
+                self.register_variable(module, symbol, name);
+                Ok(())
+            }
+            RegisterManagedVariable { module, out, ref name } => self.register_managed_variable(cx, module, out, name),
+            SetFunctionAttribute { function, attribute, value } => {
+                self.set_function_attribute(function, attribute, value)
+            }
+            GetFunctionAttributes { out, function } => self.get_function_attributes(cx, out, function),
+            TuneFunction { function } => self.function(function).map(drop),
+            GetOccupancy { out, function, threads, shared_bytes } => {
+                let blocks = self.function(function)?.occupancy(threads, shared_bytes)?;
+                self.put(cx, out, &blocks.to_le_bytes())
+            }
+            Launch(ref launch) => self.launch(cx, launch),
+        }
+    }
+
+    fn announce(&self, cx: &mut Context<'_>, event: Event<'_>) -> Outcome {
+        Ok(cx.observer.observe(&event, self, cx.call, cx.host)?)
+    }
+
+    /// Passes the outcome on. If it is an error, the memory at these addresses lacks what was meant for it.
+    fn note_missed_write<T>(&self, cx: &mut Context<'_>, outcome: Outcome<T>, addresses: &[u64]) -> Outcome<T> {
+        if outcome.is_err() {
+            self.announce(cx, Event::WriteMissed(addresses))?;
+        }
+        outcome
+    }
+
+    /// A kernel's fault is told to the host when it has waited for that kernel, and from then on.
+    fn require_context(&self) -> Outcome {
+        match self.fault.as_ref().filter(|fault| self.streams.host.includes(fault.launch.epoch)) {
+            Some(fault) => Err(Failure::Status(fault.status, Cause::KernelFault)),
+            None => Ok(()),
+        }
+    }
+
+    /// Stores a result through a pointer of the caller's.
+    fn put(&self, cx: &mut Context<'_>, Out(address): Out, bytes: &[u8]) -> Outcome {
+        if address == 0 {
+            return Status::InvalidValue.because("the pointer to its result is null");
+        }
+        self.announce(cx, Event::StoringResult(address))?;
+        cx.host.write(address, bytes)?;
+        Ok(cx.host.confirm()?)
+    }
+
+    /// For results that a null pointer says are not wanted.
+    fn put_wanted(&self, cx: &mut Context<'_>, results: &[(Out, &[u8])]) -> Outcome {
+        results.iter().filter(|(out, _)| out.0 != 0).try_for_each(|&(out, bytes)| self.put(cx, out, bytes))
+    }
+
+    /// Why a program that is too slow on the simulator, through no fault of its own, cannot be checked.
+    pub fn too_slow(&self) -> String {
+        format!(
+            "the program was still making progress after {:?} on the CPU engine; use a smaller size or a GPU, or \
+             raise the time limit",
+            self.options.budget.time
+        )
+    }
+}
+
+/// Why a program that touches more memory than the model may use cannot be checked.
+pub fn too_much_memory(machine_bytes: u64) -> String {
+    format!(
+        "the program touches more memory than the CPU engine can hold in the {} MiB that this machine has to spare; \
+         use a smaller size or a GPU",
+        warpcheck_diagnostics::words::grouped((machine_bytes >> 20) as usize)
+    )
+}
+
+/// These need no context, which a kernel's fault destroys.
+fn works_after_a_fault(command: &Command) -> bool {
+    use Command::*;
+    matches!(
+        command,
+        Profile
+            | RegisterKernel { .. }
+            | RegisterVariable { .. }
+            | RegisterManagedVariable { .. }
+            | GetVersion { .. }
+            | GetDeviceCount { .. }
+            | GetDevice { .. }
+            | SetDevice { .. }
+            | GetAttribute { .. }
+            | GetProperties { .. }
+            | ResetDevice
+    )
+}
+
+/// An unsupported function, with the feature or the library that it belongs to.
+fn describe(function: &str) -> String {
+    let graphs = ["Graph", "Capture"].iter().any(|word| function.contains(word)).then_some("CUDA graphs");
+    match libraries::of_function(function).map(|library| library.name).or(graphs) {
+        Some(family) => format!("{family}, and the program calls {function}"),
+        None => function.to_owned(),
+    }
+}

@@ -1,0 +1,198 @@
+//! The program's kernels and device variables, as it registers them and asks about them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use warpcheck_ptx::{readable_name, variable_name};
+use warpcheck_sim::{AllocationId, DeviceProfile, Kernel, ModuleId, PtxSource};
+
+use super::properties::WARP_THREADS;
+use super::{Allocation, Context, Device, Failure, MemoryKind, Outcome, Status};
+use crate::command::{Call, Enumerator, FunctionAttribute, FunctionHandle, ModuleHandle, Out, Symbol};
+
+/// What a kernel is taken to need when ptxas has not said.
+const USUAL_REGISTERS: u64 = 32;
+
+#[derive(Default)]
+pub struct Modules {
+    /// `CUDART_VERSION`.
+    pub(super) version: i32,
+    /// In the order in which the program will register them.
+    loaded: Vec<ModuleId>,
+    registered: u64,
+    kernels: HashMap<FunctionHandle, RegisteredKernel>,
+    /// By the start of the host's stand-in.
+    variables: BTreeMap<u64, RegisteredVariable>,
+}
+
+struct RegisteredKernel {
+    module: ModuleHandle,
+    name: String,
+    dynamic_shared_limit: Option<u64>,
+}
+
+struct RegisteredVariable {
+    stand_in_end: u64,
+    id: AllocationId,
+}
+
+impl Modules {
+    pub(super) fn register(&mut self, version: i32) -> ModuleHandle {
+        (self.version, self.registered) = (version, self.registered + 1);
+        ModuleHandle(self.registered)
+    }
+
+    pub(super) fn register_kernel(&mut self, module: ModuleHandle, function: FunctionHandle, name: &str) {
+        self.kernels.insert(function, RegisteredKernel { module, name: name.to_owned(), dynamic_shared_limit: None });
+    }
+
+    fn get(&self, ModuleHandle(handle): ModuleHandle) -> Option<ModuleId> {
+        self.loaded.get((handle as usize).saturating_sub(1)).copied()
+    }
+
+    /// Whether the address is in the host's stand-in for a device variable.
+    pub fn is_stand_in(&self, address: u64) -> bool {
+        self.variables.range(..=address).next_back().is_some_and(|(_, variable)| address < variable.stand_in_end)
+    }
+}
+
+/// A kernel, with what limits its launches.
+pub struct Function {
+    pub kernel: Rc<Kernel>,
+    pub registers: u64,
+    pub dynamic_shared_limit: u64,
+    profile: DeviceProfile,
+}
+
+impl Function {
+    /// A warp's registers come in 256s, and a multiprocessor's warps in fours.
+    fn warps_by_registers(&self) -> u64 {
+        let per_warp = (WARP_THREADS * self.registers.max(1)).next_multiple_of(256);
+        u64::from(self.profile.registers_per_multiprocessor) / per_warp / 4 * 4
+    }
+
+    pub fn threads_by_registers(&self) -> u64 {
+        WARP_THREADS * self.warps_by_registers()
+    }
+
+    fn most_threads(&self) -> u64 {
+        let limit = self.threads_by_registers().min(self.profile.max_threads_per_block.into());
+        self.kernel.thread_limit.unwrap_or(limit).min(limit)
+    }
+
+    pub fn blocks_per_multiprocessor(&self, threads: u64, dynamic_shared: u64) -> u64 {
+        if threads > self.most_threads() || dynamic_shared > self.dynamic_shared_limit {
+            return 0;
+        }
+        let (profile, reserved) = (&self.profile, self.profile.reserved_shared_bytes);
+        let shared = (self.kernel.static_shared_bytes() + dynamic_shared + reserved).next_multiple_of(128);
+        let warps = self.warps_by_registers().min(profile.warps_per_multiprocessor.into());
+        let by_shared = (profile.max_shared_bytes + reserved) / shared;
+        (warps / threads.div_ceil(WARP_THREADS)).min(by_shared).min(profile.blocks_per_multiprocessor.into())
+    }
+
+    pub fn occupancy(&self, threads: i32, dynamic_shared: u64) -> Outcome<i32> {
+        match threads {
+            1.. => Ok(self.blocks_per_multiprocessor(threads as u64, dynamic_shared) as i32),
+            _ => Status::InvalidValue.because(format!("a block cannot have {threads} threads")),
+        }
+    }
+}
+
+impl Device {
+    /// Links the sources into the next module that the program will register.
+    pub fn load_module(&mut self, sources: &[PtxSource<'_>]) -> Outcome {
+        self.modules.loaded.push(self.memory.simulator.load_module(sources)?);
+        Ok(())
+    }
+
+    /// Nothing for a variable that the compiler has dropped.
+    fn add_variable(&mut self, module: ModuleHandle, name: &str, kind: MemoryKind) -> Option<AllocationId> {
+        let id = self.memory.simulator.variable(self.modules.get(module)?, name)?;
+        self.memory.add(self.memory.describe(id, format!("`{}`", variable_name(name)), kind));
+        Some(id)
+    }
+
+    pub(super) fn register_variable(&mut self, module: ModuleHandle, Symbol(start): Symbol, name: &str) {
+        if let Some(id) = self.add_variable(module, name, MemoryKind::Variable) {
+            let stand_in_end = start + self.memory[id].length().max(1);
+            self.modules.variables.entry(start).or_insert(RegisteredVariable { stand_in_end, id });
+        }
+    }
+
+    /// A managed variable is its own stand-in.
+    pub(super) fn register_managed_variable(
+        &mut self,
+        cx: &mut Context<'_>,
+        module: ModuleHandle,
+        out: Out,
+        name: &str,
+    ) -> Outcome {
+        let Some(id) = self.add_variable(module, name, MemoryKind::ManagedVariable) else { return Ok(()) };
+        let addresses = self.memory[id].addresses.clone();
+        self.memory.map(cx.host, id)?;
+        self.memory.write_back(cx.host, id, &(0..self.memory[id].length()).into())?;
+        self.modules.variables.insert(addresses.start, RegisteredVariable { stand_in_end: addresses.end, id });
+        Ok(cx.host.write(out.0, &addresses.start.to_le_bytes())?)
+    }
+
+    pub(super) fn variable(&self, call: &Call, Symbol(address): Symbol) -> Outcome<&Allocation> {
+        match self.modules.variables.get(&address) {
+            Some(variable) => Ok(&self.memory[variable.id]),
+            None => Status::InvalidSymbol.with_help(
+                call,
+                "its symbol is no `__device__` or `__constant__` variable",
+                "pass the variable itself: not `&name`, \"name\" or a pointer",
+            ),
+        }
+    }
+
+    pub(super) fn function(&mut self, handle: FunctionHandle) -> Outcome<Function> {
+        let Some(RegisteredKernel { module, name, dynamic_shared_limit }) = self.modules.kernels.get(&handle) else {
+            return Status::InvalidResourceHandle.because("its function is no kernel");
+        };
+        let missing = || Failure::Unable(format!("the compiled code has no kernel `{}`", readable_name(name)));
+        let kernel = self.memory.simulator.kernel(self.modules.get(*module).ok_or_else(missing)?, name)?;
+        let profile = self.options.profile;
+        let by_default = profile.default_shared_bytes.saturating_sub(kernel.static_shared_bytes());
+        Ok(Function {
+            registers: self.options.registers.get(name).map_or(USUAL_REGISTERS, |&count| count.into()),
+            dynamic_shared_limit: dynamic_shared_limit.unwrap_or(by_default),
+            kernel,
+            profile,
+        })
+    }
+
+    pub(super) fn set_function_attribute(
+        &mut self,
+        handle: FunctionHandle,
+        attribute: Enumerator<FunctionAttribute>,
+        value: i32,
+    ) -> Outcome {
+        let static_bytes = self.function(handle)?.kernel.static_shared_bytes();
+        let room = self.options.profile.max_shared_bytes.saturating_sub(static_bytes);
+        match attribute {
+            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) if value as u64 > room => Status::InvalidValue
+                .because(format!("it asks for {value} bytes of dynamic shared memory, and the limit is {room}")),
+            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) => {
+                self.modules.kernels.entry(handle).and_modify(|each| each.dynamic_shared_limit = Some(value as u64));
+                Ok(())
+            }
+            // The other attributes are hints.
+            Err(_) => Ok(()),
+        }
+    }
+
+    pub(super) fn get_function_attributes(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: Out,
+        handle: FunctionHandle,
+    ) -> Outcome {
+        let function = self.function(handle)?;
+        let Function { kernel, registers, dynamic_shared_limit, .. } = &function;
+        let (shared, local) = (kernel.static_shared_bytes(), kernel.local_bytes());
+        let words = [shared, local, function.most_threads(), *registers, kernel.arch.into(), *dynamic_shared_limit];
+        self.put(cx, out, words.map(u64::to_le_bytes).as_flattened())
+    }
+}

@@ -1,0 +1,347 @@
+//! Carries out a copy or a memset of any shape, between memory of any kind.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use warpcheck_diagnostics::Kind;
+use warpcheck_sim::{AllocationId, Contents, Footprint, NULL_REACH, Ranges, Touch, is_device_address};
+
+use super::copies::Manner;
+use super::{
+    AboutAllocation, Cause, Context, Device, Event, Failure, HostOverrun, Memory, MemoryKind, Operation, Outcome,
+    Status, Verb,
+};
+use crate::bytes;
+use crate::command::{ArgumentIndex, Call, CopyKind, Extent, StreamHandle, Submission};
+use crate::host::{Located, Storage};
+
+/// One side of a transfer.
+#[derive(Clone, Copy)]
+pub struct Operand {
+    pub address: u64,
+    /// 0 in a call that has no rows.
+    pub pitch: u64,
+    pub plane_pitch: u64,
+    pub argument: Option<ArgumentIndex>,
+    /// It is given as an array or a symbol, so the call itself says that it is on the device.
+    pub is_handle: bool,
+    /// Nothing for pageable host memory, and until the operand has been resolved.
+    pub allocation: Option<AllocationId>,
+}
+
+impl Operand {
+    pub(super) fn at(address: u64) -> Operand {
+        Operand { address, pitch: 0, plane_pitch: 0, argument: None, is_handle: false, allocation: None }
+    }
+
+    /// From its first byte to its last.
+    pub fn span(&self, Extent { width, height, depth }: Extent) -> Range<u64> {
+        let last_row =
+            (height - 1).saturating_mul(self.pitch).saturating_add((depth - 1).saturating_mul(self.plane_pitch));
+        self.address..self.address.saturating_add(last_row).saturating_add(width)
+    }
+
+    /// The addresses of its rows. Its span must have been checked.
+    pub fn rows(&self, Extent { width, height, depth }: Extent) -> Ranges {
+        let starts =
+            (0..depth).flat_map(|z| (0..height).map(move |y| self.address + z * self.plane_pitch + y * self.pitch));
+        starts.map(|start| start..start + width).collect()
+    }
+
+    /// Nothing for pageable host memory.
+    pub fn memory_kind(&self, memory: &Memory) -> Option<MemoryKind> {
+        self.allocation.map(|id| memory[id].kind)
+    }
+
+    pub fn is_device_only(&self, memory: &Memory) -> bool {
+        self.memory_kind(memory).is_some_and(|kind| !kind.is_shared_with_host())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Destination,
+    Source,
+}
+
+impl Role {
+    pub const BOTH: [Role; 2] = [Role::Destination, Role::Source];
+
+    pub fn other(self) -> Role {
+        if self == Role::Source { Role::Destination } else { Role::Source }
+    }
+}
+
+/// A copy whose operands have been resolved.
+pub struct Transfer {
+    pub to: Operand,
+    pub from: Operand,
+    pub extent: Extent,
+    pub kind: CopyKind,
+}
+
+/// How a copy's stated kind contradicts its pointers.
+pub struct WrongKind {
+    /// The side that is not where the kind says.
+    pub role: Role,
+    /// What the call returns. The real runtime goes by the pointers where it can.
+    pub status: Option<Status>,
+}
+
+impl Transfer {
+    pub fn operand(&self, role: Role) -> &Operand {
+        if role == Role::Source { &self.from } else { &self.to }
+    }
+
+    pub fn is_said_to_be_on_device(&self, role: Role) -> bool {
+        let one_way = if role == Role::Source { CopyKind::DeviceToHost } else { CopyKind::HostToDevice };
+        self.kind == one_way || self.kind == CopyKind::DeviceToDevice
+    }
+
+    /// The first side that only the device can touch, and that the kind calls the host's.
+    pub fn miscalled_host(&self, memory: &Memory) -> Option<Role> {
+        Role::BOTH
+            .into_iter()
+            .find(|&role| !self.is_said_to_be_on_device(role) && self.operand(role).is_device_only(memory))
+    }
+
+    pub fn wrong_kind(&self, memory: &Memory) -> Option<WrongKind> {
+        if self.kind == CopyKind::Default {
+            return None;
+        }
+        let sides = Role::BOTH.map(|role| (role, self.operand(role), self.is_said_to_be_on_device(role)));
+        let miscalled_device = sides.iter().find(|(_, operand, is_said)| *is_said && operand.allocation.is_none());
+        let role = miscalled_device.map(|&(role, ..)| role).or_else(|| self.miscalled_host(memory))?;
+        let status = match sides.iter().any(|(_, operand, is_said)| operand.is_handle && !is_said) {
+            true => Some(Status::InvalidMemcpyDirection),
+            false => miscalled_device.map(|_| Status::InvalidValue),
+        };
+        Some(WrongKind { role, status })
+    }
+}
+
+impl Device {
+    pub(super) fn transfer(
+        &mut self,
+        cx: &mut Context<'_>,
+        [to, from]: [Operand; 2],
+        extent: Extent,
+        Manner { kind, submission }: Manner,
+    ) -> Outcome {
+        let kind =
+            kind.or_else(|kind| Status::InvalidMemcpyDirection.because(format!("{kind} is no cudaMemcpyKind")))?;
+        if extent.is_empty() {
+            return Ok(());
+        }
+        let (to, from) = (self.resolve(cx.call, to, Role::Destination)?, self.resolve(cx.call, from, Role::Source)?);
+        let transfer = Transfer { to, from, extent, kind };
+        self.check_kind(cx, &transfer)?;
+        // The runtime refuses a copy that overruns its own memory before it touches the host's.
+        let (writable, readable) = if to.allocation.is_none() {
+            let readable = self.valid_end(cx, &from, extent, Verb::Reads)?;
+            (self.valid_end(cx, &to, extent, Verb::Writes)?, readable)
+        } else {
+            (self.valid_end(cx, &to, extent, Verb::Writes)?, self.valid_end(cx, &from, extent, Verb::Reads)?)
+        };
+        let operation = self.enqueue(cx.call, submission.stream)?;
+        if self.fault.is_none() {
+            // The bytes travel with their tags. A copy from the host's memory is no larger than what the host holds.
+            self.require_machine_bytes(from.allocation.map_or(0, |_| 2 * extent.volume()))?;
+            let contents = self.gather(cx, &operation, &from, extent)?;
+            if writable < to.span(extent).end {
+                // This kills the program if the real copy would. Otherwise the neighbours are spared.
+                cx.host.read(to.span(extent))?;
+            }
+            self.scatter(cx, &operation, &transfer, &contents, writable)?;
+            self.announce(cx, Event::Copied { transfer: &transfer, contents: &contents })?;
+            if readable < from.span(extent).end {
+                self.announce(cx, Event::WriteMissed(&[to.address]))?;
+            }
+        }
+        let stays_on_device = to.is_device_only(&self.memory) && from.is_device_only(&self.memory);
+        self.finish(cx, &operation, to.allocation.is_none() || !(submission.is_async || stays_on_device))
+    }
+
+    pub(super) fn memset(
+        &mut self,
+        cx: &mut Context<'_>,
+        to: Operand,
+        extent: Extent,
+        (value, value_argument): (i32, ArgumentIndex),
+        submission: Submission,
+    ) -> Outcome {
+        if extent.is_empty() {
+            return self.announce(cx, Event::EmptyMemset { value });
+        }
+        let to = self.resolve(cx.call, to, Role::Destination)?;
+        let Some(id) = to.allocation else {
+            let help = "pass the device pointer itself, and not its address or the host's copy";
+            return Status::InvalidValue.with_help(cx.call, "its destination is host memory", help);
+        };
+        let end = self.valid_end(cx, &to, extent, Verb::Writes)? - self.memory[id].origin;
+        let (operation, rows) = (self.enqueue(cx.call, submission.stream)?, to.rows(extent));
+        if self.fault.is_none() {
+            rows.runs().iter().try_for_each(|row| self.memory.fill(cx.host, id, row, value as u8))?;
+            self.moved_bytes += extent.volume();
+            self.announce_access(cx, &operation, id, Touch::Write, &rows)?;
+            self.announce(cx, Event::Memset { allocation: &self.memory[id], end, value, value_argument })?;
+        }
+        self.finish(cx, &operation, self.memory[id].kind.is_shared_with_host() && !submission.is_async)
+    }
+
+    /// Finds the allocation that an operand points into.
+    fn resolve(&self, call: &Call, operand: Operand, role: Role) -> Outcome<Operand> {
+        match self.memory.near(operand.address) {
+            Some(freed) if freed.is_freed() => {
+                let message = format!("the {role} of {} is {}, which has been freed", call.name, freed.name);
+                let finding = call.finding(Kind::UseAfterFree, message).about_lifetime(freed);
+                Status::InvalidValue.with_finding(finding.help("free the memory after its last use"))
+            }
+            Some(allocation) => Ok(Operand { allocation: Some(allocation.id), ..operand }),
+            None if operand.address < NULL_REACH => {
+                let help = "a function that allocates must take the pointer by address or by reference, or return it";
+                Status::InvalidValue.with_help(call, &format!("its {role} is a null pointer"), help)
+            }
+            None if is_device_address(operand.address) => {
+                Status::InvalidValue.because(format!("its {role} is in no allocation"))
+            }
+            None => Ok(operand),
+        }
+    }
+
+    fn check_kind(&self, cx: &mut Context<'_>, transfer: &Transfer) -> Outcome {
+        let Some(wrong) = transfer.wrong_kind(&self.memory) else { return Ok(()) };
+        let Operand { address, allocation, argument, .. } = *transfer.operand(wrong.role);
+        if allocation.is_none() && !self.modules.is_stand_in(address) && !cx.host.locate(address)?.is_mapped {
+            let spelling = argument.and_then(|at| cx.call.site.argument(at));
+            let spelling = spelling.map(|text| format!(" `{text}`")).unwrap_or_default();
+            let reason = format!("its {}{spelling} points at nothing; it may never have been allocated", wrong.role);
+            return Status::InvalidValue.because(reason);
+        }
+        self.announce(cx, Event::WrongCopyKind(transfer, &wrong))?;
+        wrong.status.map_or(Ok(()), |status| Err(Failure::Status(status, Cause::Announced)))
+    }
+
+    /// Where the valid part of an operand ends. The runtime refuses to overrun its own allocations, and knows nothing
+    /// of the host's objects.
+    fn valid_end(&self, cx: &mut Context<'_>, operand: &Operand, extent: Extent, verb: Verb) -> Outcome<u64> {
+        let (span, call) = (operand.span(extent), cx.call);
+        let Some(id) = operand.allocation else { return self.valid_end_on_host(cx, &span, verb, operand.argument) };
+        let allocation = &self.memory[id];
+        if allocation.addresses.start <= span.start && span.end <= allocation.addresses.end {
+            return self.announce(cx, Event::Spans { allocation, operand, extent }).map(|()| span.end);
+        }
+        let offset = span.start.wrapping_sub(allocation.addresses.start) as i64;
+        let place = if offset == 0 { String::new() } else { format!(", starting at byte {offset}") };
+        let length = match extent.is_flat() {
+            true if (extent.width as i64) < 0 => format!("{} bytes", extent.width as i64),
+            true => bytes(extent.width),
+            false => format!("{} rows, {} apart,", extent.row_count(), bytes(operand.pitch)),
+        };
+        let clause = format!("{verb} {length} in {}{place}, which has {}", allocation.name, bytes(allocation.length()));
+        let finding = match (allocation.kind.is_pinned(), extent.is_flat()) {
+            (true, _) => call.finding(Kind::HostOverrun, format!("{} {clause}", call.name)),
+            (false, true) => Status::InvalidValue.finding(call, &format!("it {clause}")),
+            (false, false) => call.finding(Kind::PitchMismatch, format!("{} {clause}", call.name)),
+        };
+        let help = "sizes count bytes: an allocation of n elements needs n * sizeof(element)";
+        Status::InvalidValue.with_finding(finding.about(allocation).help(help))
+    }
+
+    /// Where the part of `span` that is inside its host object ends.
+    pub(super) fn valid_end_on_host(
+        &self,
+        cx: &mut Context<'_>,
+        span: &Range<u64>,
+        verb: Verb,
+        argument: Option<ArgumentIndex>,
+    ) -> Outcome<u64> {
+        let Located { object: Some(object), is_poisoned, .. } = cx.host.locate(span.start)? else {
+            return Ok(span.end);
+        };
+        let (starts_inside, end) = (object.addresses.contains(&span.start), object.addresses.end);
+        let starts_at_its_end = is_poisoned && span.start == end;
+        let is_freed =
+            starts_inside && is_poisoned && object.storage == Storage::Heap && !cx.observer.is_watching(span.start);
+        if !is_freed && (span.end <= end || !(starts_inside || starts_at_its_end)) {
+            return Ok(span.end);
+        }
+        self.announce(cx, Event::HostOverrun(&HostOverrun { verb, span: span.clone(), argument, object, is_freed }))?;
+        Ok(if is_freed { span.start } else { end })
+    }
+
+    /// Puts a call that is no launch into a stream.
+    pub(super) fn enqueue(&mut self, call: &Call, stream: StreamHandle) -> Outcome<Rc<Operation>> {
+        let stream = self.stream(stream, call.thread)?;
+        Ok(self.streams.enqueue(stream, call, None))
+    }
+
+    fn finish(&mut self, cx: &mut Context<'_>, operation: &Operation, blocks_the_host: bool) -> Outcome {
+        if blocks_the_host { self.wait_for(cx, &self.streams[operation.epoch.stream].clock.clone()) } else { Ok(()) }
+    }
+
+    pub(super) fn announce_access(
+        &self,
+        cx: &mut Context<'_>,
+        operation: &Rc<Operation>,
+        id: AllocationId,
+        touch: Touch,
+        addresses: &Ranges,
+    ) -> Outcome {
+        let allocation = &self.memory[id];
+        let footprint = Footprint::of(touch, addresses.runs().iter().map(|run| allocation.offsets(run)).collect());
+        self.announce(cx, Event::Accessed { operation, allocation, footprint: &footprint })
+    }
+
+    /// Reads the source's rows, and leaves out the gaps between them.
+    fn gather(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: &Rc<Operation>,
+        from: &Operand,
+        extent: Extent,
+    ) -> Outcome<Contents> {
+        let Some(id) = from.allocation else {
+            let mut values = cx.host.read(from.span(extent))?;
+            if !extent.is_flat() {
+                let row =
+                    |row: &Range<u64>| &values[(row.start - from.address) as usize..(row.end - from.address) as usize];
+                values = from.rows(extent).runs().iter().map(row).collect::<Vec<_>>().concat();
+            }
+            return Ok(Contents { values, tags: Vec::new() });
+        };
+        let (rows, mut whole) = (from.rows(extent), Contents::default());
+        self.announce_access(cx, operation, id, Touch::Read, &rows)?;
+        for row in rows.runs() {
+            whole.append(self.memory.load(cx.host, id, row)?);
+        }
+        Ok(whole)
+    }
+
+    /// Writes the destination's rows, as far as the address `writable`.
+    fn scatter(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: &Rc<Operation>,
+        Transfer { to, extent, .. }: &Transfer,
+        contents: &Contents,
+        writable: u64,
+    ) -> Outcome {
+        let (rows, mut taken) = (to.rows(*extent), 0);
+        self.moved_bytes += contents.values.len() as u64;
+        for row in rows.runs() {
+            let part = taken..taken + (row.end.min(writable).saturating_sub(row.start)) as usize;
+            let (values, tags) = (&contents.values[part.clone()], contents.tags.get(part).unwrap_or_default());
+            match to.allocation {
+                Some(id) => self.memory.store(cx.host, id, row.start, values, tags)?,
+                None => cx.host.write(row.start, values)?,
+            }
+            taken += (row.end - row.start) as usize;
+        }
+        match to.allocation {
+            Some(id) => self.announce_access(cx, operation, id, Touch::Write, &rows),
+            None => Ok(cx.host.confirm()?),
+        }
+    }
+}

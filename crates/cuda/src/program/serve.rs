@@ -1,0 +1,196 @@
+//! Starts a program, serves its calls, and sees it to its end.
+
+use std::error::Error;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use warpcheck_diagnostics::{Ending, Finding};
+use warpcheck_sim::{DeviceProfile, PtxSource};
+
+use super::capacity::{machine_bytes, resident_bytes};
+use super::job::{Conclusion, Job, Record, TranscriptWriter};
+use super::process::{Process, Received};
+use super::table::{Message, Ready};
+use crate::command::{Call, Command};
+use crate::host::HostEvent;
+use crate::model::{Failure, Options, Outcome, too_much_memory};
+use crate::session::{Session, unsupported};
+use crate::site::CallSite;
+
+/// How often the limits on time and memory are looked at.
+const GLANCE: Duration = Duration::from_millis(20);
+/// A program whose calls do less than this on average, in a warp's instructions or loads, would be slow on a GPU too.
+const LIGHT_CALL: u64 = 2000;
+
+/// Runs the program of the job in this file, whose standard streams are this process's.
+pub fn serve(job_file: &Path) -> Result<(), Box<dyn Error>> {
+    let job: Job = serde_json::from_slice(&fs::read(job_file)?)?;
+    let transcript = Arc::new(Mutex::new(TranscriptWriter::create(job_file)?));
+    let write = move |record| transcript.lock().unwrap_or_else(PoisonError::into_inner).write(&record);
+    let found = |(number, finding): (usize, &Finding)| write(Record::Found(number, finding.clone().into()));
+
+    let mut server = Server::start(&job)?;
+    guard_memory(server.machine_bytes, write.clone());
+    let (loaded, mut has_launched) = (server.load_modules(), false);
+    let paused = server.run(loaded, |session| {
+        session.log().take_changed().for_each(found);
+        if session.device.launches > 0 && !std::mem::replace(&mut has_launched, true) {
+            write(Record::Launched);
+        }
+    })?;
+    let Pause::Concluded(conclusion) = paused else { return Err("this is no whole program".into()) };
+    server.process.kill();
+    let ending = if let Conclusion::Ended(ending, _) = conclusion { Some(ending) } else { None };
+    server.session.conclude(&mut server.process, ending);
+    // Their counts have grown since they were written.
+    server.session.log().findings().for_each(found);
+    write(Record::Concluded(conclusion));
+    Ok(())
+}
+
+/// The server looks at its memory between calls. This ends the process if one launch goes far past the limit, before
+/// the machine runs out.
+fn guard_memory(limit: u64, write: impl Fn(Record) + Send + 'static) {
+    thread::spawn(move || {
+        while resident_bytes() <= limit + limit / 6 {
+            thread::sleep(GLANCE);
+        }
+        write(Record::Concluded(Conclusion::Unable(too_much_memory(limit))));
+        std::process::exit(0);
+    });
+}
+
+/// A program, with the session that it drives.
+pub struct Server<'a> {
+    job: &'a Job,
+    pub process: Process,
+    pub session: Session,
+    machine_bytes: u64,
+    /// The call that is being served. It stays if the program does not survive it, and so says where that ended.
+    unfinished: CallSite,
+}
+
+pub enum Pause {
+    Concluded(Conclusion),
+    /// The program is a case's host code, and waits for its next call.
+    Ready(Ready),
+}
+
+/// What a program has done with its time.
+struct Activity {
+    calls: u64,
+    /// In serving them.
+    busy: Duration,
+    latest_site: CallSite,
+    latest_at: Instant,
+}
+
+impl<'a> Server<'a> {
+    pub fn start(job: &'a Job) -> io::Result<Self> {
+        let (process, machine_bytes) = (Process::spawn(job)?, machine_bytes());
+        let session = Session::new(Options {
+            profile: DeviceProfile::DEFAULT,
+            budget: job.budget,
+            registers: job.registers.clone(),
+            outlives_faults: job.outlives_faults,
+            machine_bytes,
+        });
+        Ok(Server { job, process, session, machine_bytes, unfinished: CallSite::default() })
+    }
+
+    pub fn load_modules(&mut self) -> Outcome {
+        for files in &self.job.modules {
+            let texts = files.iter().map(fs::read).collect::<io::Result<Vec<_>>>();
+            let texts = texts.map_err(|cause| Failure::Unable(format!("cannot read the compiled code: {cause}")))?;
+            let sources: Vec<_> = files.iter().zip(&texts).map(|(path, text)| PtxSource { text, path }).collect();
+            self.session.device.load_module(&sources)?;
+        }
+        Ok(())
+    }
+
+    /// Goes on from `outcome`, and calls `after_each` when it has served a message.
+    pub fn run(&mut self, mut outcome: Outcome, mut after_each: impl FnMut(&mut Session)) -> io::Result<Pause> {
+        let (mut is_silent, mut measured_at) = (false, Instant::now());
+        let mut activity =
+            Activity { calls: 0, busy: Duration::ZERO, latest_site: CallSite::default(), latest_at: measured_at };
+        loop {
+            if outcome.is_ok() && measured_at.elapsed() > GLANCE {
+                measured_at = Instant::now();
+                outcome = self.session.device.require_machine_bytes(resident_bytes());
+            }
+            if let Some(conclusion) = self.conclusion(outcome, is_silent, &activity)? {
+                return Ok(Pause::Concluded(conclusion));
+            }
+            let received = self.process.receive(GLANCE);
+            is_silent = matches!(received, Ok(Received::Silence));
+            outcome = match received {
+                Ok(Received::Message(_, Message::Ready(ready))) => return Ok(Pause::Ready(ready)),
+                Ok(Received::Message(call, message)) => {
+                    (activity.latest_site, activity.latest_at) = (call.site.clone(), Instant::now());
+                    let served = self.serve(&call, message);
+                    after_each(&mut self.session);
+                    (activity.calls, activity.busy) =
+                        (activity.calls + 1, activity.busy + activity.latest_at.elapsed());
+                    served
+                }
+                Ok(Received::Forked(call)) => Err(unsupported("CUDA calls in a forked process", &call)),
+                Ok(Received::Silence) => Ok(()),
+                Err(gone) => Err(gone.into()),
+            };
+        }
+    }
+
+    fn serve(&mut self, call: &Call, message: Message) -> Outcome {
+        let is_last = matches!(message, Message::Event(HostEvent::Exit | HostEvent::Signal { .. }));
+        self.unfinished = call.site.clone();
+        let (first, second) = match message {
+            Message::Command(command) => (self.session.execute(&mut self.process, call, &command)?, 0),
+            Message::Unsupported(_) => (self.session.execute(&mut self.process, call, &Command::Unsupported)?, 0),
+            Message::Event(event) => {
+                self.session.notify(&mut self.process, call, &event).map(|quiet| (quiet.start, quiet.end))?
+            }
+            // The caller of `run` answers it.
+            Message::Ready(_) => return Ok(()),
+        };
+        self.process.answer(first, second)?;
+        if !is_last {
+            self.unfinished = CallSite::default();
+        }
+        Ok(())
+    }
+
+    /// Nothing while the program goes on.
+    fn conclusion(&mut self, outcome: Outcome, is_silent: bool, activity: &Activity) -> io::Result<Option<Conclusion>> {
+        let may_have_ended = outcome.is_err() || is_silent;
+        match outcome {
+            Err(Failure::Unable(reason) | Failure::Unsupported(reason)) => return Ok(Some(Conclusion::Unable(reason))),
+            Err(Failure::Stopped) => return Ok(Some(Conclusion::Stopped)),
+            Err(Failure::Gone) => thread::sleep(Duration::from_micros(200)),
+            Ok(()) | Err(Failure::Status(..) | Failure::OutOfTime) => {}
+        }
+        let status = if may_have_ended { self.process.child.try_wait()? } else { None };
+        Ok(match status.map(Ending::of) {
+            Some(Ending::KILLED) => Some(Conclusion::Unable(format!("the program {}", Ending::KILLED))),
+            Some(ending) => Some(Conclusion::Ended(ending, self.unfinished.line())),
+            None => (Instant::now() > self.session.device.deadline).then(|| self.time_out(activity)),
+        })
+    }
+
+    fn time_out(&mut self, activity: &Activity) -> Conclusion {
+        let (device, quarter) = (&self.session.device, self.job.budget.time / 4);
+        if activity.busy > quarter && device.work_done() > activity.calls * LIGHT_CALL {
+            return Conclusion::Unable(device.too_slow());
+        }
+        let recent_line = activity.latest_site.line().filter(|_| activity.latest_at.elapsed() < quarter);
+        // The signal makes the program say where it is. Inside a call it may not know, so its last call stands in.
+        let _already_gone = kill_process(Pid::from_child(&self.process.child), Signal::XCPU);
+        let line = match self.process.receive(Duration::from_secs(1)) {
+            Ok(Received::Message(call, _) | Received::Forked(call)) => call.site.line(),
+            _ => self.unfinished.line(),
+        };
+        Conclusion::Ended(Ending::TimedOut, line.or(recent_line))
+    }
+}
