@@ -74,7 +74,9 @@ impl Device {
     fn make_fresh(&mut self, cx: &mut Context<'_>, id: AllocationId) -> Outcome {
         let length = self.memory[id].length();
         self.require_machine_bytes(2 * length)?;
-        cx.host.fill(&self.memory[id].addresses, FRESH_WORD)?;
+        // The host's mapping is whole pages, so it has room for all of the last word.
+        let start = self.memory[id].origin;
+        cx.host.fill(&(start..start + length.next_multiple_of(4)), FRESH_WORD)?;
         let first = chunks(0..length).next().unwrap_or_default();
         let values = FRESH_WORD.to_le_bytes().repeat(first.end.div_ceil(4) as usize);
         let tags = vec![Tag::UNWRITTEN.0; values.len()];
