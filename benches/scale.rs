@@ -30,7 +30,7 @@ fn diagnose(options: &str) -> Command {
 
 fn seconds(part: &str, size: u64) -> f64 {
     let command = || match part {
-        "scatter" => warpcheck(&format!("test --engine cpu benches/scale/scatter.toml --filter n={size}]")),
+        "scatter" => warpcheck(&format!("test --engine cpu benches/scale/scatter.toml --trial ::n={size}")),
         _ => diagnose(&format!("-- {part} {size}")),
     };
     // The median leaves out the run that fills the build cache.
