@@ -121,6 +121,11 @@ pub trait Device {
         Vec::new()
     }
 
+    /// The kinds that a budget or an approximation has kept the device from checking completely.
+    fn partly_checked(&mut self) -> Vec<Kind> {
+        Vec::new()
+    }
+
     /// Frees all that the trial made.
     fn release(&mut self) -> Result<(), Stop>;
 }

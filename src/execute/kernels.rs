@@ -176,7 +176,7 @@ impl KernelRun<'_> {
 
     fn record(
         &self,
-        RunResult { outcome, mut findings, addresses, callee, ran_no_kernel, .. }: RunResult,
+        RunResult { outcome, mut findings, addresses, callee, ran_no_kernel, partly_checked, .. }: RunResult,
         stderr: &str,
         observation: &mut Observation,
     ) {
@@ -200,7 +200,9 @@ impl KernelRun<'_> {
         if program::failed_assertion(stderr).is_some() {
             judge::drop_abort_of_assertion(&mut findings);
         }
+        judge::weigh_order_dependence(&mut findings, self.data, &observation.outputs);
         let coverage = &mut observation.evidence.coverage;
+        coverage.limited_on_cpu.extend(partly_checked);
         let counts = |witness: &Witness| {
             !matches!(witness, Witness::Values | Witness::Repeat)
                 && (self.gives_values || matches!(witness, Witness::Cpu | Witness::Host))

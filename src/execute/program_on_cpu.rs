@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use warpcheck_cuda::{Conclusion, Job, Transcript};
-use warpcheck_diagnostics::{Ending, Finding, Witness};
+use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
 
 use super::kernels::GRACE;
 use super::observation::Observation;
@@ -26,6 +26,7 @@ struct CpuRun {
     finished: Finished,
     findings: Vec<Finding>,
     has_launched: bool,
+    partly_checked: Vec<Kind>,
     conclusion: Conclusion,
 }
 
@@ -53,12 +54,12 @@ impl ProgramRun<'_> {
         let mut command = Role::Runtime.command()?;
         command.arg(&job_file);
         let finished = run_folder.run(command, time + GRACE)?;
-        let Transcript { findings, has_launched, conclusion } = Transcript::read(&job_file);
+        let Transcript { findings, has_launched, partly_checked, conclusion } = Transcript::read(&job_file);
         let conclusion = conclusion.unwrap_or_else(|| match finished.ending {
             Ending::Flooded => Conclusion::Ended(Ending::Flooded, None),
             ending => Conclusion::Unable(format!("the CPU engine {ending}: {}", last_lines(&finished.stderr, 3))),
         });
-        Ok(CpuRun { run_folder, finished, findings, has_launched, conclusion })
+        Ok(CpuRun { run_folder, finished, findings, has_launched, partly_checked, conclusion })
     }
 
     /// Returns the finished program, if its results are the ones to compare.
@@ -81,6 +82,7 @@ impl ProgramRun<'_> {
             observation.record_output(&run.finished.stdout, &run.finished.stderr);
         }
         let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
+        coverage.limited_on_cpu.extend(run.partly_checked);
         match run.conclusion {
             Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
             _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),

@@ -19,7 +19,7 @@ pub use self::evidence::{Absence, Evidence};
 pub use self::finding::JudgedFinding;
 pub use self::runs::{
     drop_abort_of_assertion, drop_timeouts_beside_a_gpu, merge_unoptimized, new_in_second_run,
-    take_finding_left_to_the_gpu,
+    take_finding_left_to_the_gpu, weigh_order_dependence,
 };
 pub use self::trial::{Policy, judge_trial, raise_weak_checks};
 pub use self::verdict::{Judgement, Verdict, judge_comparison};

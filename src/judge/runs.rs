@@ -3,6 +3,8 @@
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Severity, Witness};
 
 use super::finding::severity_of;
+use crate::plan::{Buffer, Check, Data};
+use crate::values::Diff;
 
 const ONLY_UNOPTIMIZED: &str =
     "only the run built with -G shows this; the optimiser has erased it, or an earlier fault hides it";
@@ -17,6 +19,25 @@ pub fn take_finding_left_to_the_gpu(findings: &mut Vec<Finding>) -> Option<Findi
 /// Beside a GPU, only the GPU says whether a program finishes in time. Returns whether there was a timeout to drop.
 pub fn drop_timeouts_beside_a_gpu(findings: &mut Vec<Finding>) -> bool {
     findings.extract_if(.., |finding| finding.kind == Kind::Timeout).count() > 0
+}
+
+/// The CPU engine warns of a buffer that comes out differently under two schedules. That is no fault in a scratch
+/// buffer. Where every element has one right value, one of the two results is wrong.
+pub fn weigh_order_dependence(findings: &mut Vec<Finding>, data: &Data, outputs: &[Diff]) {
+    let is_wholly_checked =
+        |buffer: &Buffer| outputs.iter().any(|diff| diff.name == buffer.name && diff.checked == diff.elements);
+    findings.retain_mut(|finding| {
+        let is_about = |(buffer, _): &(&Buffer, &Check)| finding.object.as_ref() == Some(&buffer.name);
+        match data.buffers.iter().zip(&data.checks).find(is_about).filter(|_| finding.kind == Kind::Nondeterministic) {
+            Some((buffer, _)) if buffer.is_scratch => return false,
+            Some((buffer, Check::Equals(_, None))) if !buffer.ty.element.is_float() && is_wholly_checked(buffer) => {
+                finding.confidence = Confidence::Certain;
+                finding.help = Some("the case expects one result, so make the kernel give it in any order".into());
+            }
+            _ => {}
+        }
+        true
+    });
 }
 
 /// A failed assertion in host code ends in an abort, which is no second fault.

@@ -57,6 +57,10 @@ pub fn execute(device: &mut dyn Device, request: &RunRequest, channel: &mut Chan
     if !trial.has_launched {
         channel.send(&Event::RanNoKernel)?;
     }
+    let kinds = trial.device.partly_checked();
+    if !kinds.is_empty() {
+        channel.send(&Event::PartlyChecked(kinds))?;
+    }
     trial.device.release()?;
     Ok(trial.send_findings(channel)?)
 }

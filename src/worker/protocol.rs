@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use warpcheck_diagnostics::Finding;
+use warpcheck_diagnostics::{Finding, Kind};
 
 use crate::array::{Array, Poison, SharedHandle};
 use crate::engine::{Budget, Engine, Resources, gpu};
@@ -70,6 +70,7 @@ pub enum Event {
     Calling(String),
     RoundDone,
     RanNoKernel,
+    PartlyChecked(Vec<Kind>),
     Done(Outcome),
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use warpcheck_diagnostics::Finding;
+use warpcheck_diagnostics::{Finding, Kind};
 
 use super::{Event, Outcome, Request, RunRequest, START_LIMIT, Worker, WorkerLost};
 use crate::engine::Resources;
@@ -17,6 +17,7 @@ pub struct RunResult {
     /// The host function that was called last.
     pub callee: Option<String>,
     pub ran_no_kernel: bool,
+    pub partly_checked: Vec<Kind>,
     pub resources: HashMap<String, Resources>,
 }
 
@@ -39,6 +40,7 @@ pub fn drive<E>(
         addresses: None,
         callee: None,
         ran_no_kernel: false,
+        partly_checked: Vec::new(),
         resources: HashMap::new(),
     };
     let mut time_left = START_LIMIT;
@@ -54,6 +56,7 @@ pub fn drive<E>(
             Ok(Event::RoundDone) => after_round().map(|()| worker.send(&Request::Continue))?,
             Ok(Event::Calling(name)) => result.callee = Some(name),
             Ok(Event::RanNoKernel) => result.ran_no_kernel = true,
+            Ok(Event::PartlyChecked(kinds)) => result.partly_checked = kinds,
             Ok(Event::Probed(_) | Event::Opened) => {}
             Ok(Event::Done(outcome)) => return Ok(RunResult { outcome: Ok(outcome), ..result }),
             Err(lost) => return Ok(RunResult { outcome: Err(lost), ..result }),

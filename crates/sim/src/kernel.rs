@@ -1,11 +1,12 @@
 //! A kernel that is ready to launch: decoded, with room for its parameters.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use warpcheck_ptx::readable_name;
 
+use crate::check::races::Pass;
 use crate::isa::decode::{self, Refusal};
 use crate::isa::program::Program;
 use crate::memory::Label;
@@ -22,6 +23,10 @@ pub struct Kernel {
     pub thread_limit: Option<u64>,
     /// Of the arguments' 8-byte words, those that it has written through, and so probably will again.
     pub(crate) written_through: RefCell<HashSet<usize>>,
+    /// The first pass of the race checker that has not given up on it.
+    pub(crate) pass: Cell<Pass>,
+    /// How many of its launches have been tried under other schedules.
+    pub(crate) explorations: Cell<u32>,
 }
 
 impl Simulator {
@@ -62,6 +67,8 @@ impl Simulator {
         let thread_limit =
             bounds.map(|sizes| sizes.iter().fold(1, |threads: u64, &size| threads.saturating_mul(size.into())));
         let kernel = Kernel {
+            pass: Pass::first_for(&program).into(),
+            explorations: 0.into(),
             program,
             parameters,
             arch: loaded.module.target,
@@ -78,12 +85,16 @@ impl Kernel {
         &self.program.name
     }
 
+    pub fn uses_printf(&self) -> bool {
+        self.program.uses_printf
+    }
+
     pub fn uses_heap(&self) -> bool {
         self.program.uses_heap
     }
 
     pub fn static_shared_bytes(&self) -> u64 {
-        self.program.shared.iter().filter(|variable| !variable.is_reserved).map(|variable| variable.bytes).sum()
+        self.program.static_shared_bytes()
     }
 
     pub fn local_bytes(&self) -> u64 {

@@ -21,6 +21,8 @@ mod isa;
 mod kernel;
 mod launch;
 mod memory;
+#[cfg(test)]
+mod model;
 mod module;
 mod profile;
 mod simulator;

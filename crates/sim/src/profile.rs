@@ -36,6 +36,14 @@ impl DeviceProfile {
         reserved_shared_bytes: 1 << 10,
     };
 
+    /// How many blocks of a valid launch can run at once, if registers are no limit.
+    pub(crate) fn resident_blocks(&self, threads: u32, shared_bytes: u64) -> u32 {
+        let each = (shared_bytes + self.reserved_shared_bytes).next_multiple_of(128);
+        let by_shared = ((self.max_shared_bytes + self.reserved_shared_bytes) / each) as u32;
+        let by_warps = self.warps_per_multiprocessor / threads.div_ceil(32);
+        self.multiprocessors * by_shared.min(by_warps).min(self.blocks_per_multiprocessor)
+    }
+
     /// Says which limit on grids and blocks a launch exceeds, if any.
     pub fn exceeded_limit(&self, config: &LaunchConfig) -> Option<String> {
         for (what, sizes, limits) in [("grid", config.grid, self.max_grid), ("block", config.block, self.max_block)] {

@@ -66,6 +66,7 @@ pub struct Simulator {
     pub(crate) repeats: Repeats,
     pub(crate) origins: Origins,
     pub(crate) launches: u64,
+    pub(crate) has_sampled_schedules: bool,
     printed: String,
     printed_bytes: usize,
     reported: HashSet<FaultIdentity>,
@@ -84,6 +85,7 @@ impl Simulator {
             repeats: Repeats::default(),
             origins: Origins::default(),
             launches: 0,
+            has_sampled_schedules: false,
             printed: String::new(),
             printed_bytes: 0,
             reported: HashSet::new(),
@@ -92,6 +94,17 @@ impl Simulator {
 
     pub fn profile(&self) -> &DeviceProfile {
         &self.profile
+    }
+
+    /// The kinds that the launches so far may have unseen. Where threads communicate, what they do depends on their
+    /// order, and only a few orders are tried.
+    pub fn partly_checked(&self) -> &'static [Kind] {
+        use Kind::*;
+        if self.has_sampled_schedules {
+            &[GlobalRace, SharedRace, SameValueRace, Deadlock, Nondeterministic]
+        } else {
+            &[]
+        }
     }
 
     pub fn steps_left(&self) -> u64 {
@@ -113,6 +126,11 @@ impl Simulator {
     /// touched. Findings call it `name`, which has its own backticks if it needs any.
     pub fn allocate(&mut self, length: u64, name: String) -> Result<AllocationId, Stop> {
         self.memory.allocate(length, Label::Named(name))
+    }
+
+    /// Has a new allocation hold `word` throughout, in place of zeros. It stays unwritten, and still costs nothing.
+    pub fn set_fresh_word(&mut self, id: AllocationId, word: u32) {
+        self.memory[id].pages.fresh_word = word;
     }
 
     /// Makes the host's own memory, at its own addresses, an allocation.

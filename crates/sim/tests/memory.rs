@@ -1,4 +1,4 @@
-//! The simulator as a library: modules from bytes, sparse memory, and addresses in the shared space.
+//! The simulator as a library: modules from bytes, sparse memory, addresses in the shared space, and mbarriers.
 
 use std::path::Path;
 use std::time::Duration;
@@ -97,4 +97,24 @@ fn an_address_may_lead_from_one_variable_to_another() {
         assert_eq!(overrun(&format!("{route} st.shared.u32 [%r3+60], 1;")), None, "{route}");
         assert_eq!(overrun(&format!("{route} st.shared.u32 [%r3+64], 1;")).as_deref(), Some("second"), "{route}");
     }
+}
+
+#[test]
+fn an_mbarriers_phase_waits_for_its_arrivals_and_its_transactions() {
+    let mut simulator = simulator();
+    let out = simulator.allocate(16, "`out`".into()).unwrap();
+    let steps = [
+        "mbarrier.init.shared.b64 [first], 2;",
+        "mbarrier.arrive.expect_tx.shared.b64 %d0, [first], 32; mbarrier.arrive.shared.b64 _, [first];",
+        "mbarrier.complete_tx.relaxed.cta.shared.b64 [first], 16;",
+        "mbarrier.complete_tx.relaxed.cta.shared.b64 [first], 16;",
+    ];
+    let test = "mbarrier.try_wait.parity.shared.b64 %p, [first], 0; selp.u32 %r0, 1, 0, %p;";
+    let body: String = (0..)
+        .step_by(4)
+        .zip(steps)
+        .map(|(at, step)| format!("{step} {test} st.global.u32 [%out+{at}], %r0;"))
+        .collect();
+    assert_eq!(run(&mut simulator, out, &body), []);
+    assert_eq!([0, 4, 8, 12].map(|offset| word(&simulator, out, offset)), [0, 0, 0, 1]);
 }

@@ -122,6 +122,10 @@ impl Device for CpuWithHostCode<'_> {
         self.launchers.take_findings().into_iter().chain(self.findings.drain(..)).collect()
     }
 
+    fn partly_checked(&mut self) -> Vec<Kind> {
+        [self.launchers.simulator().partly_checked(), &self.launchers.partly_checked()].concat()
+    }
+
     fn release(&mut self) -> Result<(), Stop> {
         self.launchers.finish();
         Ok(())

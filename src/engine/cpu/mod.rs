@@ -132,6 +132,10 @@ impl Device for Cpu {
         std::mem::take(&mut self.findings)
     }
 
+    fn partly_checked(&mut self) -> Vec<Kind> {
+        self.simulator.partly_checked().into()
+    }
+
     fn release(&mut self) -> Result<(), Stop> {
         *self = Cpu::default();
         Ok(())

@@ -12,7 +12,7 @@ struct __nv_fp8_e5m2;
 
 namespace warpcheck {
 
-template <int call, int position, int bytes, int is_struct, typename T>
+template <int call, int position, int bytes, int is_struct, typename WarpcheckParameter>
 __attribute__((used)) void parameter() {}
 
 template <int call, int position, typename Pointer>
@@ -23,13 +23,13 @@ struct Argument {
     typedef typename std::conditional<std::is_void<Pointer>::value, Argument, Pointer>::type Typed;
     Typed typed() const { return *this; }
 
-    template <typename T>
-    operator T() const
+    template <typename WarpcheckParameter>
+    operator WarpcheckParameter() const
     {
-        typedef typename std::remove_cv<T>::type Plain;
+        typedef typename std::remove_cv<WarpcheckParameter>::type Plain;
         static_assert(std::is_trivially_copyable<Plain>::value, "a case can pass only numbers, pointers and plain structs");
-        parameter<call, position, sizeof(T), std::is_class<Plain>::value, Plain>();
-        alignas(Plain) char copy[sizeof(T)];
+        parameter<call, position, sizeof(WarpcheckParameter), std::is_class<Plain>::value, Plain>();
+        alignas(Plain) char copy[sizeof(WarpcheckParameter)];
         std::memcpy(copy, bytes, sizeof copy);
         return *reinterpret_cast<Plain *>(copy);
     }

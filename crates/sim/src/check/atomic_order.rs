@@ -3,11 +3,12 @@
 use rustc_hash::FxHashMap;
 use warpcheck_diagnostics::Kind;
 
-use super::shadow::PAGE_BYTES;
 use super::{EventContext, FloatSum, Log, Observer};
 use crate::isa::float::{self, Round};
 use crate::memory::address::{self, Window};
-use crate::sync::Epoch;
+use crate::sync::{Epoch, Relation};
+
+const PAGE_BYTES: u64 = 512;
 
 #[derive(Default)]
 pub struct AtomicOrder {
@@ -51,7 +52,8 @@ impl Observer for AtomicOrder {
         if old == 0.0 || sum.terms == 0 {
             *sum = Sum { latest: now, terms: u8::from(old != 0.0), ..Sum::default() };
         }
-        sum.is_contended |= !context.warp.follows(context.block, lane, sum.latest, true);
+        sum.is_contended |=
+            context.warp.relation(context.block, lane, &sum.latest.into(), false).0 == Relation::Unordered;
         sum.has_rounded |=
             format.widen(format.add(old, term, Round::Nearest)) != old + term || float::sum_error(old, term) != 0.0;
         (sum.latest, sum.terms) = (now, sum.terms.saturating_add(1));

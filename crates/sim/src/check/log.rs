@@ -1,6 +1,6 @@
 //! Findings with their repeats counted, in an order that does not depend on which thread ran which block.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use warpcheck_diagnostics::{Finding, Kind};
 
 use super::EventContext;
@@ -13,9 +13,6 @@ type Key = (Kind, [Line; 2], u64);
 pub struct Log {
     /// With the block that the example is from.
     entries: FxHashMap<Key, (u32, Finding)>,
-    /// The lines whose reads are guesses that an atomic checks, and the races that are forgiven if a line is one.
-    guesses: FxHashSet<Line>,
-    forgivable: FxHashSet<(Key, Line)>,
 }
 
 impl Log {
@@ -25,25 +22,9 @@ impl Log {
         finding.count += u64::from(times);
     }
 
-    pub fn note_guess(&mut self, line: Line) {
-        self.guesses.insert(line);
-    }
-
-    pub fn forgive_if_guess(&mut self, key: Key, line: Line) {
-        self.forgivable.insert((key, line));
-    }
-
     /// Each fault keeps the example of its lowest block.
     pub fn merge(logs: Vec<Log>) -> Vec<Finding> {
-        let is_guess = |line| logs.iter().any(|log| log.guesses.contains(line));
-        let forgiven: FxHashSet<Key> = logs
-            .iter()
-            .flat_map(|log| &log.forgivable)
-            .filter(|(_, line)| is_guess(line))
-            .map(|&(key, _)| key)
-            .collect();
-        let mut entries: Vec<_> =
-            logs.into_iter().flat_map(|log| log.entries).filter(|(key, _)| !forgiven.contains(key)).collect();
+        let mut entries: Vec<_> = logs.into_iter().flat_map(|log| log.entries).collect();
         entries.sort_by_key(|&(key, (block, _))| (key, block));
         let combine = |same: &[(Key, (_, Finding))]| Finding {
             count: same.iter().map(|entry| entry.1.1.count).sum(),

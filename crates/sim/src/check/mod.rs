@@ -5,8 +5,7 @@ mod barriers;
 mod bounds;
 mod log;
 pub mod non_finite;
-mod races;
-mod shadow;
+pub mod races;
 pub mod uninitialized;
 
 pub use barriers::{BarrierEvent, deadlock};
@@ -14,7 +13,7 @@ pub use log::Log;
 
 use crate::isa::float::Format;
 use crate::isa::lanes::Lanes;
-use crate::isa::program::{Line, Scope};
+use crate::isa::program::{AtomicKind, Line, Semantics};
 use crate::launch::context::LaunchContext;
 use crate::memory::address::{self, Window};
 use crate::memory::heap::Heap;
@@ -30,6 +29,9 @@ pub struct EventContext<'a> {
     pub block: &'a BlockClocks,
     pub warp: &'a mut WarpClocks,
     pub line: Line,
+    /// The position of the operation, and how many the warp has run.
+    pub pc: u32,
+    pub step: u64,
 }
 
 impl EventContext<'_> {
@@ -77,11 +79,10 @@ impl EventContext<'_> {
 pub enum Mode {
     Read,
     Write,
-    /// An atomic. It is observed when its thread uses the old value.
+    /// An atomic read-modify-write.
     Update {
-        is_observed: bool,
-        checks_a_guess: bool,
-        /// It is unobserved, of the device's scope, and gives the same sum in any order.
+        kind: AtomicKind,
+        /// Its old value is never used, its scope is the device's, and it gives the same sum in any order.
         commutes: bool,
     },
 }
@@ -105,10 +106,32 @@ pub struct Access<'a> {
     pub bytes: u32,
     pub element_bytes: u32,
     pub mode: Mode,
-    /// For an atomic or volatile access, the threads that it is safe from.
-    pub scope: Option<Scope>,
-    /// The lanes that stored what was there already.
+    pub semantics: Semantics,
+    /// It is a strong read whose thread can learn from what it reads.
+    pub observes: bool,
+    /// An asynchronous copy makes it, at some time between now and the wait for that copy.
+    pub is_copy: bool,
+    /// The lanes that left memory as it was.
     pub unchanged: u32,
+}
+
+impl<'a> Access<'a> {
+    /// A weak access to whole elements.
+    #[inline(always)]
+    pub fn new(addresses: &'a Lanes, mask: u32, bytes: u32, mode: Mode) -> Self {
+        let semantics = Semantics::default();
+        Access {
+            addresses,
+            mask,
+            bytes,
+            element_bytes: bytes,
+            mode,
+            semantics,
+            observes: false,
+            is_copy: false,
+            unchanged: 0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -176,7 +199,7 @@ pub trait Observer {
 pub struct Checkers {
     pub log: Log,
     bounds: bounds::Bounds,
-    races: races::Races,
+    pub races: races::Races,
     uninitialized: uninitialized::Uninitialized,
     barriers: barriers::Barriers,
     atomic_order: atomic_order::AtomicOrder,

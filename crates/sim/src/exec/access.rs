@@ -40,15 +40,6 @@ impl Span {
     pub fn offset(&self, address: u64) -> usize {
         address.wrapping_sub(self.origin) as usize
     }
-
-    pub fn scope(&self, strength: Strength) -> Option<Scope> {
-        match (strength, self.region) {
-            (Strength::Weak, _) | (_, Region::Local) | (Strength::Volatile, Region::Shared(_)) => None,
-            (_, Region::Shared(_)) => Some(Scope::Block),
-            (Strength::Volatile, _) => Some(Scope::Device),
-            (Strength::Strong(scope), _) => Some(scope),
-        }
-    }
 }
 
 struct Object {
@@ -211,47 +202,34 @@ impl Interpreter<'_> {
         if is_free { Ok(()) } else { Err(Interrupt::Serialize) }
     }
 
-    /// Tells the checkers of an access that has been made, and lets a strong one synchronise.
+    /// Tells the checkers of an access that has been made, which lets a strong one synchronise.
     #[inline(always)]
-    pub(super) fn accessed(&mut self, mut spans: Vec<Span>, access: &Access<'_>, strength: Strength) {
+    pub(super) fn accessed(&mut self, mut spans: Vec<Span>, access: &Access<'_>) -> Interruptible {
         for span in &spans {
-            self.record(span, access, strength);
+            self.record(span, access);
             if matches!(span.region, Region::Global(_) | Region::Shared(_)) {
-                self.observe(&Access { mask: span.mask, scope: span.scope(strength), ..*access });
+                let access = Access { mask: span.mask, ..*access };
+                self.announce(|observer, context, log| observer.accessed(context, log, &access));
+                if access.semantics.strength != Strength::Weak {
+                    self.after_strong_access(&access);
+                }
             }
         }
         spans.clear();
         self.worker.spans = spans;
-    }
-
-    fn observe(&mut self, access: &Access<'_>) {
-        if let Some(scope) = access.scope {
-            let (order, published) = (&mut self.warp.order, &mut self.worker.published);
-            let acquires = matches!(access.mode, Mode::Read | Mode::Update { is_observed: true, .. });
-            let publishes = access.mode != Mode::Read && order.may_have_fenced(&self.block.order);
-            // A lane acquires before its access is judged, and publishes after the lanes before it have.
-            for lane in lanes::each(access.mask).take_while(|_| acquires || publishes) {
-                if acquires {
-                    order.acquire(&self.block.order, published, lane, access.addresses[lane], scope);
-                }
-                if publishes {
-                    order.publish(&mut self.block.order, published, lane, access.addresses[lane], scope);
-                }
-            }
-        }
-        self.announce(|observer, context, log| observer.accessed(context, log, access));
+        if self.worker.checkers.races.has_given_up { Err(Interrupt::NextPass) } else { Ok(()) }
     }
 
     #[inline]
-    fn record(&mut self, span: &Span, access: &Access<'_>, strength: Strength) {
+    fn record(&mut self, span: &Span, access: &Access<'_>) {
         if self.launch.records_footprints
             && let Region::Global(id) | Region::Unwatched(id) = span.region
             && !matches!(self.launch.memory[id].label, Label::Parameters)
         {
-            let touch = match (access.mode, strength) {
-                (Mode::Read, Strength::Weak) => Touch::Read,
+            let touch = match (access.mode, access.semantics.strength) {
+                (Mode::Read, Strength::Weak | Strength::Strong(Scope::Block)) => Touch::Read,
                 (Mode::Read, _) => Touch::StrongRead,
-                (_, Strength::Weak) => Touch::Write,
+                (_, Strength::Weak | Strength::Strong(Scope::Block)) => Touch::Write,
                 _ => Touch::StrongWrite,
             };
             let starts = lanes::each(span.mask).map(|lane| span.offset(access.addresses[lane]));

@@ -2,9 +2,10 @@
 
 use super::access::{Region, Span};
 use super::{Interpreter, Interruptible};
+use crate::check::races::Pass;
 use crate::check::{Access, FloatSum, Mode};
 use crate::isa::lanes::{self, Lanes, WARP, low_bits};
-use crate::isa::program::{Atomic, Scope, Source, Strength};
+use crate::isa::program::{Atomic, AtomicKind, Scope, Source};
 use crate::launch::context::Interrupt;
 use crate::memory::bytes::Tagged;
 use crate::memory::taint::Taint;
@@ -12,21 +13,21 @@ use crate::memory::taint::Taint;
 impl Interpreter<'_> {
     pub(super) fn atomic(&mut self, atomic: &Atomic, mask: u32) -> Interruptible {
         let (addresses, width) = (self.addresses(&atomic.address, mask), atomic.bytes);
-        let is_observed = atomic.destination.is_some();
-        let commutes = atomic.commutes && !is_observed && atomic.scope == Scope::Device;
-        let mode = Mode::Update { is_observed, checks_a_guess: atomic.checks_a_guess, commutes };
-        let access =
-            Access { addresses: &addresses, mask, bytes: width, element_bytes: width, mode, scope: None, unchanged: 0 };
+        let (observes, semantics) = (atomic.destination.is_some(), atomic.semantics);
+        let commutes = atomic.commutes && !observes && semantics.strength.scope() == Some(Scope::Device);
+        let mode = Mode::Update { kind: atomic.kind, commutes };
+        let mut access = Access { semantics, observes, ..Access::new(&addresses, mask, width, mode) };
         let spans = self.spans(&access, atomic.address.space)?;
 
         let (mut olds, mut tainted) = ([0; WARP], Vec::new());
-        let mut others = Vec::new();
+        let (mut others, is_reversed) = (Vec::new(), self.launch.schedule.reverses_lanes());
+        let in_order = |span: Span| lanes::in_order(span.mask, is_reversed).map(move |lane| (span, lane));
         for span in &spans {
             if !(commutes && self.add_untainted(span, &addresses, atomic.operands[0])?) {
-                others.push(span);
+                others.push(*span);
             }
         }
-        for (span, lane) in others.into_iter().flat_map(|span| lanes::each(span.mask).map(move |lane| (span, lane))) {
+        for (span, lane) in others.into_iter().flat_map(in_order) {
             let (address, offset) = (addresses[lane], span.offset(addresses[lane]));
             let old = self.bytes(span.region, lane).load(offset, width);
             let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
@@ -37,11 +38,12 @@ impl Interpreter<'_> {
             if old.tags != 0 {
                 let old_taint = self.taint_of(old.tags, lane, address, width);
                 tainted.push((lane, old_taint));
-                taint = if atomic.is_exchange { Taint::default() } else { old_taint }.or(taint);
+                taint = if atomic.kind == AtomicKind::Exchange { Taint::default() } else { old_taint }.or(taint);
             }
             let tags = if taint.is_none() { 0 } else { taint.spread(8 * width).to_bytes(width, false) };
             self.bytes(span.region, lane).store(offset, width, Tagged { value, tags });
             self.worker.changes += u64::from(value != old.value);
+            access.unchanged |= u32::from(value == old.value) << lane;
             olds[lane] = old.value;
 
             if let Some((format, is_packed)) = atomic.float_sum {
@@ -52,13 +54,15 @@ impl Interpreter<'_> {
                 }
             }
         }
+        if self.launch.pass == Pass::Uses {
+            self.record_atomic(atomic, &addresses, &olds, mask);
+        }
         if let Some(destination) = atomic.destination {
             self.polled(&spans, &olds, mask);
             self.write(destination, mask, &olds);
             tainted.into_iter().for_each(|(lane, taint)| self.set_taint(destination, lane, taint));
         }
-        self.accessed(spans, &access, Strength::Strong(atomic.scope));
-        Ok(())
+        self.accessed(spans, &access)
     }
 
     /// Says whether it could. Blocks on other threads may be adding to the same words, which a taint cannot follow.

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use crate::Tag;
 use crate::check::{BarrierEvent, EventContext};
 use crate::exec::warp::{Frame, Group, State, Warp};
@@ -10,6 +12,7 @@ use crate::isa::lanes::{self, WARP, low_bits};
 use crate::isa::program::{Action, Function, Line, Reduction};
 use crate::launch::context::LaunchContext;
 use crate::memory::bytes::Bytes;
+use crate::sync::mbarrier::Mbarrier;
 use crate::sync::{BlockClocks, Knowledge, WarpClocks};
 
 pub const BARRIERS: usize = 16;
@@ -30,7 +33,7 @@ pub struct BarrierState {
     /// How many warps it waits for, unless it is the whole block.
     pub warps: Option<u32>,
     pub votes: u32,
-    /// What the threads at a barrier of some warps know.
+    /// What the threads that have arrived without waiting knew.
     pub knowledge: Knowledge,
 }
 
@@ -40,11 +43,14 @@ pub struct BlockState {
     /// By slot.
     pub shared: Vec<Bytes>,
     pub barriers: [BarrierState; BARRIERS],
+    /// By generic address.
+    pub mbarriers: FxHashMap<u64, Mbarrier>,
 }
 
 pub struct Block {
     state: BlockState,
     warps: Vec<Warp>,
+    rounds: u32,
 }
 
 impl Block {
@@ -73,9 +79,11 @@ impl Block {
                 registers: Default::default(),
                 stacks: Vec::new(),
                 copies: Vec::new(),
-                order: WarpClocks::new(first_thread + first),
+                order: WarpClocks::new(first_thread + first, live),
                 steps: 0,
                 clock: Default::default(),
+                preempted_at: None,
+                recording: Default::default(),
             };
             warp.enter(&frame, kernel, live);
             warp
@@ -93,8 +101,9 @@ impl Block {
             order: BlockClocks::new(index, first_thread..first_thread + launch.padded_threads_per_block()),
             shared: (0..launch.program.shared.len()).map(variable).collect(),
             barriers: Default::default(),
+            mbarriers: Default::default(),
         };
-        Block { state, warps: (0..threads).step_by(WARP).map(warp).collect() }
+        Block { state, rounds: 0, warps: (0..threads).step_by(WARP).map(warp).collect() }
     }
 
     pub fn index(&self) -> u32 {
@@ -132,7 +141,8 @@ impl Block {
 
     /// Gives each warp one turn.
     pub fn round(&mut self, launch: &LaunchContext<'_>, worker: &mut Worker) -> Interruptible {
-        for index in 0..self.warps.len() {
+        self.rounds = self.rounds.wrapping_add(1);
+        for index in launch.schedule.turns(self.warps.len(), (self.index(), self.rounds)) {
             Interpreter::turn(launch, worker, &mut self.state, &mut self.warps[index])?;
             for id in 0..BARRIERS {
                 if let Some(first) = self.state.barriers[id].first.filter(|_| self.has_everyone(id)) {
@@ -150,15 +160,50 @@ impl Block {
         let has_enough = |count| {
             self.warps.iter().filter(is_there).filter(|warp| barrier.arrived[warp.index] != 0).count() as u32 >= count
         };
-        let is_whole_block = barrier.warps.is_none_or(|count| count as usize >= self.warps.len());
+        let is_whole_block = barrier.warps.is_none_or(|count| count as usize == self.warps.len());
         barrier.warps.is_some_and(has_enough) || (is_whole_block && self.warps.iter().rev().all(|warp| is_there(&warp)))
+    }
+
+    /// Orders what the threads at a barrier have done before what those that wait at it go on to do.
+    fn exchange_knowledge(&mut self, id: usize, barrier: &BarrierState) {
+        let waiting = |warp: &Warp| {
+            warp.groups
+                .iter()
+                .filter(|group| group.state == State::AtBarrier(id))
+                .fold(0, |mask, group| mask | group.mask)
+        };
+        let order = &mut self.state.order;
+        if self.warps.iter().all(|warp| waiting(warp) == warp.order.all_lanes) {
+            return order.synchronize(self.warps.iter_mut().map(|warp| &mut warp.order));
+        }
+        let is_whole_block = barrier.warps.is_none_or(|count| count as usize == self.warps.len());
+        let mut knowledge = barrier.knowledge.clone();
+        for warp in self.warps.iter().filter(|warp| is_whole_block || barrier.arrived[warp.index] != 0) {
+            let exited = warp.order.all_lanes & !warp.live & !barrier.arrived[warp.index];
+            knowledge.join(&warp.order.gather(order, waiting(warp)));
+            knowledge.join(&warp.order.gather(order, exited).weakened());
+            order.has_left_threads_behind |= exited != 0;
+        }
+        if self.warps.iter().all(|warp| waiting(warp) == warp.live) {
+            return order.learn(&knowledge);
+        }
+        for warp in &mut self.warps {
+            warp.order.learn(waiting(warp), warp.live, &knowledge);
+        }
+    }
+
+    /// Finds what the reads of its warps were for, in the pass that records that.
+    pub fn finish_recordings(&mut self, worker: &mut Worker) {
+        for warp in &mut self.warps {
+            warp.recording.flows.finish(warp.live != 0, warp.order.first_thread, &mut worker.uses);
+        }
     }
 
     fn open(&mut self, launch: &LaunchContext<'_>, worker: &mut Worker, id: usize, first: Arrival) {
         let barrier = std::mem::take(&mut self.state.barriers[id]);
         let present: u32 = barrier.arrived.iter().map(|mask| mask.count_ones()).sum();
+        self.exchange_knowledge(id, &barrier);
         if barrier.warps.is_none() {
-            self.state.order.synchronize(self.warps.iter_mut().map(|warp| &mut warp.order));
             let is_missing =
                 |&thread: &u32| !lanes::has(barrier.arrived[thread as usize / WARP], thread as usize % WARP);
             if present < launch.threads_per_block()
@@ -174,6 +219,8 @@ impl Block {
                     block: &self.state.order,
                     warp: &mut self.warps[0].order,
                     line: first.line,
+                    pc: first.pc,
+                    step: 0,
                 };
                 worker.checkers.announce(|observer, log| observer.synchronized(&mut context, log, event));
             }
@@ -183,9 +230,6 @@ impl Block {
         for warp in &mut self.warps {
             for group in warp.groups.iter_mut().filter(|group| group.state == State::AtBarrier(id)) {
                 group.state = State::Ready;
-                if barrier.warps.is_some() {
-                    warp.order.learn(group.mask, &barrier.knowledge);
-                }
                 if let Action::Barrier(waited_at) = &launch.program.ops[group.pc as usize - 1].action
                     && let Some((reduction, _, result)) = waited_at.reduction
                 {

@@ -8,7 +8,7 @@ use super::printf::{self, Arguments};
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode, Use, Violation};
 use crate::isa::lanes::{self, WARP};
-use crate::isa::program::{Builtin, Call, Strength};
+use crate::isa::program::{Builtin, Call};
 use crate::launch::context::Interrupt;
 use crate::memory::bytes::Tagged;
 use crate::memory::heap::Full;
@@ -62,15 +62,7 @@ Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
         let offset = pointer.wrapping_sub(self.heap_start());
         if pointer != 0 && !Arc::make_mut(&mut self.worker.heap).free(offset) {
             let addresses = [pointer; WARP];
-            let access = Access {
-                addresses: &addresses,
-                mask: 1 << lane,
-                bytes: 1,
-                element_bytes: 1,
-                mode: Mode::Write,
-                scope: None,
-                unchanged: 0,
-            };
+            let access = Access::new(&addresses, 1 << lane, 1, Mode::Write);
             self.announce(|observer, context, log| observer.violated(context, log, &access, Violation::InvalidFree));
         }
         0
@@ -79,21 +71,13 @@ Err(Full::OutOfAddresses) => return Err(Interrupt::Unavailable(
     /// A checked load, for one lane, of something that is about to be printed.
     fn read(&mut self, lane: usize, address: u64, bytes: u32) -> Interruptible<u64> {
         let addresses = [address; WARP];
-        let access = Access {
-            addresses: &addresses,
-            mask: 1 << lane,
-            bytes,
-            element_bytes: bytes,
-            mode: Mode::Read,
-            scope: None,
-            unchanged: 0,
-        };
+        let access = Access::new(&addresses, 1 << lane, bytes, Mode::Read);
         let spans = self.spans(&access, None)?;
         let loaded = spans
             .first()
             .map(|span| self.bytes(span.region, lane).load(span.offset(address), bytes))
             .unwrap_or_default();
-        self.accessed(spans, &access, Strength::Weak);
+        self.accessed(spans, &access)?;
         let taint = self.taint_of(loaded.tags, lane, address, bytes);
         if taint.is_undefined() {
             self.announce(|observer, context, log| observer.used_undefined(context, log, lane, taint, Use::Printed));

@@ -61,7 +61,12 @@ impl<'a> Interpreter<'a> {
             return;
         };
         if kind == CollectiveKind::Sync {
-            return self.warp.order.synchronize(&mut self.block.order, present, present == self.warp.live);
+            let exited =
+                if let State::InCollective(members) = parties[0].state { members & !self.warp.live } else { 0 };
+            return self.warp.order.synchronize(&mut self.block.order, present | exited, self.warp.live);
+        }
+        if self.launch.pass.keeps_history() {
+            self.warp.order.converge(&mut self.block.order, present, self.warp.live);
         }
         let parties: Vec<_> = parties.iter().filter_map(|party| Some((party, self.collective_of(party)?))).collect();
         let (mut operands, mut taints) = ([[0; WARP]; 3], None::<Box<Taints>>);
@@ -129,7 +134,8 @@ impl<'a> Interpreter<'a> {
             thread: self.warp.order.first_thread + lane as u32,
             is_aligned: barrier.is_aligned,
         };
-        let knowledge = threads.map(|_| self.warp.order.gather(&mut self.block.order, group.mask));
+        // A thread that goes on hands over only what it has done so far.
+        let knowledge = (!barrier.waits).then(|| self.warp.order.gather(&mut self.block.order, group.mask));
 
         let state = &mut self.block.barriers[id];
         state.arrived[self.warp.index] |= group.mask;
@@ -153,7 +159,11 @@ impl<'a> Interpreter<'a> {
 }
 
 /// Each lane's value and predicate, and for a shuffle the lane that it read.
-fn outcome(kind: CollectiveKind, present: u32, [a, b, c]: &[Lanes; 3]) -> ([Lanes; 2], Option<[usize; WARP]>) {
+pub(super) fn outcome(
+    kind: CollectiveKind,
+    present: u32,
+    [a, b, c]: &[Lanes; 3],
+) -> ([Lanes; 2], Option<[usize; WARP]>) {
     use CollectiveKind::*;
     let same = |value: u64, predicate: bool| ([[value; WARP], [predicate.into(); WARP]], None);
     let ballot = present & lanes::such_that(|lane| a[lane] & 1 == 1);

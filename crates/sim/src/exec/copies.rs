@@ -1,17 +1,36 @@
-//! `cp.async`. Its destination counts as unwritten from the copy's start until the wait that covers it,
-//! so a missing wait shows as a read of unwritten memory.
+//! `cp.async`. A copy is an agent of its own, which may touch its source and its target at any time until it is waited
+//! for. The race checker is told of both at the start. The bytes land at the end, so a missing wait gives stale values.
 
-use warpcheck_ptx::Space;
+use std::collections::VecDeque;
 
+use super::access::Region;
 use super::{Interpreter, Interruptible};
 use crate::check::{Access, Mode};
-use crate::exec::warp::PendingCopy;
 use crate::isa::lanes::{self, Lanes, WARP};
-use crate::isa::program::{Address, Source, Strength};
+use crate::isa::program::{Address, Source};
 use crate::memory::bytes::Tagged;
+use crate::sync::Knowledge;
+use warpcheck_ptx::Space;
 
 fn access(addresses: &Lanes, mask: u32, bytes: u32, mode: Mode) -> Access<'_> {
-    Access { addresses, mask, bytes, element_bytes: bytes.min(4), mode, scope: None, unchanged: 0 }
+    Access { element_bytes: bytes.min(4), is_copy: true, ..Access::new(addresses, mask, bytes, mode) }
+}
+
+/// One thread's copies that have not been waited for.
+#[derive(Default)]
+pub struct Copies {
+    /// Oldest first, each with the block's clock at its start.
+    pending: VecDeque<(u32, PendingCopy)>,
+    /// The block's clock at the commit of each group.
+    groups: VecDeque<u32>,
+}
+
+/// Bytes that have been read, and are yet to be written.
+struct PendingCopy {
+    region: Region,
+    offset: usize,
+    words: [Tagged; 4],
+    bytes: u32,
 }
 
 impl Interpreter<'_> {
@@ -42,15 +61,13 @@ impl Interpreter<'_> {
 
         let access = access(&destinations, mask, bytes, Mode::Write);
         let spans = self.spans(&access, to.space)?;
-        self.warp.copies.resize_with(WARP, || [Vec::new()].into());
+        self.warp.copies.resize_with(WARP, Copies::default);
         for (span, lane) in spans.iter().flat_map(|span| lanes::each(span.mask).map(move |lane| (span, lane))) {
-            let offset = span.offset(destinations[lane]);
-            self.bytes(span.region, lane).forget(offset..offset + bytes as usize);
-            let copy = PendingCopy { to: destinations[lane], words: words[lane], bytes, line: self.line };
-            self.warp.copies[lane].back_mut().into_iter().for_each(|open| open.push(copy));
+            let copy =
+                PendingCopy { region: span.region, offset: span.offset(destinations[lane]), words: words[lane], bytes };
+            self.warp.copies[lane].pending.push_back((self.block.order.clock, copy));
         }
-        self.accessed(spans, &access, Strength::Weak);
-        Ok(())
+        self.accessed(spans, &access)
     }
 
     /// Reads `bytes` from each address into its lane's words, from byte `start` on.
@@ -77,34 +94,38 @@ impl Interpreter<'_> {
                 *word = Tagged { value: word.value | value << shift, tags: word.tags | tags << shift };
             }
         }
-        self.accessed(spans, &access, Strength::Weak);
-        Ok(())
+        self.accessed(spans, &access)
     }
 
     pub(super) fn commit_copies(&mut self, mask: u32) {
-        self.warp.copies.resize_with(WARP, || [Vec::new()].into());
-        lanes::each(mask).for_each(|lane| self.warp.copies[lane].push_back(Vec::new()));
+        self.warp.copies.resize_with(WARP, Copies::default);
+        self.block.order.tick();
+        lanes::each(mask).for_each(|lane| self.warp.copies[lane].groups.push_back(self.block.order.clock));
     }
 
-    pub(super) fn finish_copies(&mut self, unfinished: usize, mask: u32) -> Interruptible {
+    /// Waits for all but the latest `unfinished` groups.
+    pub(super) fn wait_for_copies(&mut self, unfinished: usize, mask: u32) {
         for lane in lanes::each(mask) {
-            let Some(groups) = self.warp.copies.get_mut(lane) else { break };
-            let finished: Vec<_> = groups.drain(..(groups.len() - 1).saturating_sub(unfinished)).flatten().collect();
-            for copy in finished {
-                let addresses = [copy.to; WARP];
-                let access = access(&addresses, 1 << lane, copy.bytes, Mode::Write);
-                self.line = copy.line;
-                let spans = self.spans(&access, Some(Space::Shared))?;
-                for (span, (word, step)) in spans
-                    .iter()
-                    .flat_map(|span| copy.words.iter().zip((0..copy.bytes).step_by(4)).map(move |piece| (span, piece)))
-                {
-                    self.bytes(span.region, lane).store(span.offset(copy.to) + step as usize, 4, *word);
-                }
-                self.worker.changes += 1;
-                self.accessed(spans, &access, Strength::Weak);
+            let Some(Copies { groups, .. }) = self.warp.copies.get_mut(lane) else { break };
+            let latest = groups.drain(..groups.len().saturating_sub(unfinished)).next_back();
+            if let Some(clock) = latest {
+                let finished = self.finish_copies(lane, clock);
+                self.warp.order.learn(1 << lane, self.warp.live, &finished);
             }
         }
-        Ok(())
+    }
+
+    /// Lands a lane's copies that started before `clock`, and returns the knowledge of that.
+    pub(super) fn finish_copies(&mut self, lane: usize, clock: u32) -> Knowledge {
+        let is_due = |&mut (started, _): &mut (u32, PendingCopy)| started < clock;
+        while let Some((_, copy)) =
+            self.warp.copies.get_mut(lane).and_then(|copies| copies.pending.pop_front_if(is_due))
+        {
+            for (word, step) in copy.words.into_iter().zip((0..copy.bytes as usize).step_by(4)) {
+                self.bytes(copy.region, lane).store(copy.offset + step, 4, word);
+            }
+            self.worker.changes += 1;
+        }
+        self.warp.order.copies_before(lane, clock)
     }
 }

@@ -8,12 +8,15 @@ mod calls;
 mod collectives;
 mod compute;
 mod copies;
+mod flows;
+mod mbarriers;
 mod polling;
 mod printf;
 mod textures;
 mod transfers;
 pub mod warp;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +26,8 @@ use multiversion::multiversion;
 use rustc_hash::FxHashMap;
 use warpcheck_diagnostics::Kind;
 
+use crate::check::races::Pass;
+use crate::check::races::uses::Uses;
 use crate::check::{Checkers, EventContext, Log, Observer, Use};
 use crate::exec::block::BlockState;
 use crate::exec::warp::{Frame, Group, Polling, State, Warp};
@@ -33,7 +38,6 @@ use crate::memory::footprint::Recorder;
 use crate::memory::heap::Heap;
 use crate::memory::taint::{Cause, Origin, Tag, Taint};
 use crate::memory::texture::Reach;
-use crate::sync::Published;
 
 /// How many instructions a group runs before others get a turn, and a thread runs before it looks at the limits.
 const SLICE: u64 = 20_000;
@@ -56,7 +60,9 @@ pub struct Worker {
     /// A thread has been seen to wait on global memory, which another block may have to write.
     pub waits_on_global: bool,
     pub last_block_at: Option<Instant>,
-    published: Published,
+    /// The lines where a thread has looked at what another may have written with a strong access.
+    communicating_lines: BTreeSet<Line>,
+    pub uses: Uses,
     tags: FxHashMap<(Cause, Line, u64), Tag>,
     steps_unreported: u64,
     spans: Vec<access::Span>,
@@ -71,6 +77,8 @@ pub struct WorkerOutput {
     pub printed: Vec<(u32, String)>,
     pub reaches: Reaches,
     pub recorder: Recorder,
+    pub communicating_lines: BTreeSet<Line>,
+    pub uses: Uses,
     pub last_block_at: Option<Instant>,
 }
 
@@ -86,6 +94,8 @@ impl Worker {
             printed: self.printed,
             reaches: self.reaches,
             recorder: self.recorder,
+            communicating_lines: self.communicating_lines,
+            uses: self.uses,
             last_block_at: self.last_block_at,
         }
     }
@@ -109,9 +119,12 @@ pub struct Interpreter<'a> {
     pub warp: &'a mut Warp,
     /// Those of the group that is running.
     frame: Rc<Frame>,
+    pc: u32,
     line: Line,
     polling: Polling,
     slice_end: u64,
+    /// The schedule has ended the turn.
+    is_preempted: bool,
 }
 
 impl<'a> Interpreter<'a> {
@@ -136,11 +149,13 @@ impl<'a> Interpreter<'a> {
             line: Line::default(),
             polling: group.polling,
             slice_end,
+            pc: 0,
+            is_preempted: false,
         };
         loop {
             run(&mut step, group)?;
             step.resume_collectives();
-            match step.warp.next_group() {
+            match if step.is_preempted { None } else { step.warp.next_group() } {
                 Some(next) => group = next,
                 None => return Ok(()),
             }
@@ -156,12 +171,17 @@ impl<'a> Interpreter<'a> {
         (self.frame, self.polling) = (group.frame.clone(), group.polling);
         let groups_before = self.warp.groups.len();
 
-        while group.mask != 0 && group.state == State::Ready && Some(group.pc) != meeting {
+        while group.mask != 0 && group.state == State::Ready && Some(group.pc) != meeting && !self.is_preempted {
             let (pc, op) = (group.pc, &self.launch.program.ops[group.pc as usize]);
-            self.line = line_of(op, &self.frame);
+            (self.pc, self.line) = (pc, line_of(op, &self.frame));
             self.warp.steps += 1;
             self.worker.steps_unreported += 1;
             let mask = op.guard.map_or(group.mask, |(predicate, value)| self.guard(predicate, value, group.mask));
+            if self.launch.pass == Pass::Uses {
+                self.record_flows(op, mask, group.mask);
+            }
+            #[cfg(test)]
+            crate::model::note_step(self.warp.order.first_thread, mask, op, self.launch);
             group.pc += 1;
             if mask == 0 || !self.act(op, mask, &mut group)? {
                 continue;
@@ -191,10 +211,12 @@ impl<'a> Interpreter<'a> {
             Action::Load(transfer, destinations) => self.load(transfer, destinations, mask)?,
             Action::Store(transfer, sources) => self.store(transfer, sources, mask)?,
             Action::Atomic(atomic) => self.atomic(atomic, mask)?,
-            Action::Fence(scope) => self.warp.order.fence(&mut self.block.order, mask, *scope),
+            Action::Fence(_) if !self.launch.pass.keeps_history() => {}
+            Action::Fence(fence) => self.warp.order.fence(&mut self.block.order, mask, *fence),
+            Action::Mbarrier(op) => self.mbarrier(op, mask)?,
             Action::AsyncCopy { to, from, bytes, present } => self.start_copy(to, from, *bytes, *present, mask)?,
             Action::AsyncCommit => self.commit_copies(mask),
-            Action::AsyncWait(unfinished) => self.finish_copies(*unfinished, mask)?,
+            Action::AsyncWait(unfinished) => self.wait_for_copies(*unfinished, mask),
             Action::Fetch(fetch) => self.fetch(fetch, mask)?,
             Action::LocateTexel(texel) => self.locate_texel(texel, mask)?,
             steering => return self.steer(steering, mask, group).map(|()| true),
@@ -324,6 +346,8 @@ impl<'a> Interpreter<'a> {
             launch: self.launch,
             heap: &self.worker.heap,
             block: &self.block.order,
+            pc: self.pc,
+            step: self.warp.steps,
             warp: &mut self.warp.order,
             line: self.line,
         }
@@ -336,6 +360,8 @@ impl<'a> Interpreter<'a> {
             launch: self.launch,
             heap,
             block: &self.block.order,
+            pc: self.pc,
+            step: self.warp.steps,
             warp: &mut self.warp.order,
             line: self.line,
         };

@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::access::{Region, Span};
 use super::{Interpreter, Interruptible, SLICE};
+use crate::check::Access;
 use crate::exec::warp::{Group, State};
 use crate::isa::lanes::{self, Lanes};
 use crate::launch::context::Interrupt;
@@ -26,6 +27,22 @@ impl Interpreter<'_> {
             self.polling.seen = hasher.finish() | 1;
             self.polling.reads_global |=
                 spans.iter().any(|span| matches!(span.region, Region::Global(_) | Region::Unwatched(_)));
+        }
+    }
+
+    /// Other threads may act on a strong access at once, so this is where a schedule can end a warp's turn.
+    pub(super) fn after_strong_access(&mut self, access: &Access<'_>) {
+        if access.semantics.releases {
+            self.block.order.tick();
+        }
+        if access.observes {
+            self.worker.communicating_lines.insert(self.line);
+        }
+        // A warp that has seen nothing change goes on, so that a deadlock can still be proved.
+        if self.warp.preempted_at != Some(self.worker.changes)
+            && self.launch.schedule.preempts(self.warp.order.first_thread, self.warp.steps)
+        {
+            (self.is_preempted, self.warp.preempted_at) = (true, Some(self.worker.changes));
         }
     }
 

@@ -6,7 +6,7 @@ use super::{Interpreter, Interruptible};
 use crate::Filter;
 use crate::check::{Access, Mode, Use, Violation};
 use crate::isa::lanes::{self, WARP};
-use crate::isa::program::{Fetch, Outside, Place, Texel};
+use crate::isa::program::{Fetch, Outside, Place, Proxy, Semantics, Texel};
 use crate::memory::address::NOWHERE;
 use crate::memory::footprint::Touch;
 use crate::memory::taint::Taint;
@@ -95,15 +95,7 @@ impl<'a> Interpreter<'a> {
             if allocation.is_freed || offset as u64 + bytes > allocation.length {
                 let violation = if allocation.is_freed { Violation::Freed } else { Violation::Outside };
                 let (addresses, bytes) = (&[address; WARP], bytes as u32);
-                let access = Access {
-                    addresses,
-                    mask: 1 << lane,
-                    bytes,
-                    element_bytes,
-                    mode: Mode::Read,
-                    scope: None,
-                    unchanged: 0,
-                };
+                let access = Access { element_bytes, ..Access::new(addresses, 1 << lane, bytes, Mode::Read) };
                 self.announce(|observer, context, log| observer.violated(context, log, &access, violation));
                 return Ok(Default::default());
             }
@@ -112,6 +104,9 @@ impl<'a> Interpreter<'a> {
             if self.launch.records_footprints {
                 self.worker.recorder.mark(id, Touch::Read, self.line, element_bytes, std::iter::once(texel));
             }
+            if self.launch.watches(allocation) {
+                self.announce_fetch(address, bytes as u32, element_bytes, lane)?;
+            }
             let tags = allocation.pages.bytes.load(offset, element_bytes).tags;
             if tags != 0 {
                 taint = taint.or(self.taint_of(tags, lane, address, element_bytes));
@@ -119,6 +114,14 @@ impl<'a> Interpreter<'a> {
         }
         let load = |address: u64| allocation.pages.bytes.value((address - allocation.start) as usize, element_bytes);
         Ok((sampler.blend(taps, is_filtered, load), taint))
+    }
+
+    /// Lets the race checker see the read of a texel that the launch may write.
+    fn announce_fetch(&mut self, address: u64, bytes: u32, element_bytes: u32, lane: usize) -> Interruptible {
+        let (addresses, semantics) = ([address; WARP], Semantics { proxy: Proxy::Texture, ..Semantics::default() });
+        let access = Access { element_bytes, semantics, ..Access::new(&addresses, 1 << lane, bytes, Mode::Read) };
+        let spans = self.spans(&access, None)?;
+        self.accessed(spans, &access)
     }
 
     /// A surface's x is in bytes.

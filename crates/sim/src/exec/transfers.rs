@@ -8,8 +8,9 @@ use crate::isa::program::{Register, Source, Strength, Transfer};
 use crate::memory::bytes::Tagged;
 
 fn access<'a>(transfer: &Transfer, addresses: &'a Lanes, mask: u32, elements: usize, mode: Mode) -> Access<'a> {
-    let element_bytes = transfer.element_bytes;
-    Access { addresses, mask, bytes: element_bytes * elements as u32, element_bytes, mode, scope: None, unchanged: 0 }
+    let Transfer { element_bytes, semantics, .. } = *transfer;
+    let observes = mode == Mode::Read && semantics.strength != Strength::Weak;
+    Access { element_bytes, semantics, observes, ..Access::new(addresses, mask, element_bytes * elements as u32, mode) }
 }
 
 impl Interpreter<'_> {
@@ -34,7 +35,7 @@ impl Interpreter<'_> {
                     }
                 }
             }
-            if transfer.strength != Strength::Weak {
+            if access.observes {
                 self.polled(&spans, &values, mask);
             }
             if transfer.is_signed {
@@ -49,8 +50,7 @@ impl Interpreter<'_> {
                 self.set_taint(destination, lane, taint);
             }
         }
-        self.accessed(spans, &access, transfer.strength);
-        Ok(())
+        self.accessed(spans, &access)
     }
 
     /// The quick way for the commonest loads: every lane from one place, or each of a word. Says whether it served.
@@ -114,7 +114,6 @@ impl Interpreter<'_> {
         }
         let is_visible = spans.iter().any(|span| span.region != Region::Local && span.mask & changed != 0);
         self.worker.changes += u64::from(is_visible);
-        self.accessed(spans, &Access { unchanged: !changed, ..access }, transfer.strength);
-        Ok(())
+        self.accessed(spans, &Access { unchanged: !changed, ..access })
     }
 }

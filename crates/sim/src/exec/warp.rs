@@ -1,12 +1,13 @@
 //! A warp's state: its registers, its threads' stacks, and the groups that its threads have split into.
 
 use std::cmp::Ordering;
-use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::copies::Copies;
+use super::flows::Recording;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
 use crate::isa::program::Line;
-use crate::memory::bytes::{Bytes, Tagged};
+use crate::memory::bytes::Bytes;
 use crate::memory::taint::Taint;
 use crate::sync::WarpClocks;
 
@@ -105,6 +106,16 @@ pub struct Polling {
     pub state_before: u64,
 }
 
+impl Polling {
+    /// Lanes that meet again pool what they have seen, since a vote may let a few of them poll for the rest.
+    fn join(&mut self, other: &Polling) {
+        if other.seen != 0 && other.seen != self.seen {
+            self.seen = (self.seen.rotate_left(1) ^ other.seen) | 1;
+        }
+        self.reads_global |= other.reads_global;
+    }
+}
+
 impl Group {
     /// The positions of its calls, then its own, which order groups as the program's text does.
     fn path(&self) -> Vec<u32> {
@@ -125,15 +136,6 @@ impl Group {
     }
 }
 
-/// A piece of a `cp.async` that has been read and is yet to be written.
-#[derive(Clone, Copy)]
-pub struct PendingCopy {
-    pub to: u64,
-    pub words: [Tagged; 4],
-    pub bytes: u32,
-    pub line: Line,
-}
-
 pub struct Warp {
     /// Within its block.
     pub index: usize,
@@ -142,12 +144,16 @@ pub struct Warp {
     pub registers: Registers,
     /// Each lane's local memory, once a function has needed any.
     pub stacks: Vec<Bytes>,
-    /// Each lane's groups of copies, the open one last.
-    pub copies: Vec<VecDeque<Vec<PendingCopy>>>,
+    /// By lane, once any has started a copy.
+    pub copies: Vec<Copies>,
     pub order: WarpClocks,
     /// The instructions that it has run.
     pub steps: u64,
     pub clock: Clock,
+    /// The count of changes to memory when the schedule last cut its turn short.
+    pub preempted_at: Option<u64>,
+    /// Only the pass that finds the uses of reads fills it.
+    pub recording: Recording,
 }
 
 /// It counts instructions, and runs ever faster for a warp that keeps looking at it, so that a delay loop is soon over.
@@ -176,7 +182,10 @@ impl Warp {
         let mut group = self.groups.remove(position);
         self.groups.retain(|other| {
             let joins = other.state == State::Ready && other.pc == group.pc && other.order(&group).is_eq();
-            group.mask |= if joins { other.mask } else { 0 };
+            if joins {
+                group.mask |= other.mask;
+                group.polling.join(&other.polling);
+            }
             !joins
         });
         Some(group)

@@ -15,6 +15,23 @@ pub fn each(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
     })
 }
 
+/// Like `each`, but from the highest lane down if `is_reversed`.
+#[inline]
+pub fn in_order(mask: u32, is_reversed: bool) -> impl Iterator<Item = usize> {
+    each(if is_reversed { mask.reverse_bits() } else { mask })
+        .map(move |lane| if is_reversed { WARP - 1 - lane } else { lane })
+}
+
+/// Each value that the lanes in `mask` have, with the lanes that have it.
+pub fn by_value(values: &Lanes, mut mask: u32) -> impl Iterator<Item = (u64, u32)> {
+    std::iter::from_fn(move || {
+        let value = values[each(mask).next()?];
+        let alike = mask & such_that(|lane| values[lane] == value);
+        mask &= !alike;
+        Some((value, alike))
+    })
+}
+
 #[inline]
 pub fn first(mask: u32) -> usize {
     mask.trailing_zeros() as usize % WARP

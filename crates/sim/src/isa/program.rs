@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use multiversion::multiversion;
 use warpcheck_ptx::Space;
 
+pub use super::semantics::{Fence, Proxy, Scope, Semantics, Strength};
+use crate::isa::branches::BranchKind;
 use crate::isa::float::Format;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
 use crate::memory::shared::SharedLayout;
@@ -21,7 +23,14 @@ pub struct Program {
     pub shared: Vec<SharedVariable>,
     pub shared_layout: SharedLayout,
     pub lines: Vec<(PathBuf, u32)>,
+    /// By the position of the operation.
+    pub branches: Vec<BranchKind>,
+    /// It has a minimum, a maximum or a compare-and-swap.
+    pub has_tolerant_atomics: bool,
+    /// For each of `lines`, whether it is in a library's header.
+    pub library_lines: Vec<bool>,
     pub uses_heap: bool,
+    pub uses_printf: bool,
     /// It has a volatile store to global memory, or an instruction of system scope.
     pub speaks_to_host: bool,
 }
@@ -65,6 +74,16 @@ pub struct Slot {
     pub bytes: u32,
 }
 
+impl Program {
+    pub fn static_shared_bytes(&self) -> u64 {
+        self.shared.iter().filter(|variable| !variable.is_reserved).map(|variable| variable.bytes).sum()
+    }
+
+    pub fn has(&self, holds: impl Fn(&Action) -> bool) -> bool {
+        self.ops.iter().any(|op| holds(&op.action))
+    }
+}
+
 /// An index into `Program::lines`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Line(pub u32);
@@ -88,6 +107,8 @@ pub struct Op {
     pub line: Line,
     /// The line is in a library's header, so findings name the user's call instead.
     pub is_library: bool,
+    /// A library's header holds the instruction itself, even if it was inlined at a line of the user's.
+    pub is_from_header: bool,
     pub action: Action,
 }
 
@@ -99,7 +120,8 @@ pub enum Action {
     Load(Transfer, Vec<Register>),
     Store(Transfer, Vec<Source>),
     Atomic(Box<Atomic>),
-    Fence(Scope),
+    Fence(Fence),
+    Mbarrier(Box<MbarrierOp>),
     AsyncCopy {
         to: Address,
         from: Address,
@@ -132,10 +154,25 @@ impl Action {
             | Action::Unset(destination) => vec![*destination],
             Action::Load(_, destinations) => destinations.clone(),
             Action::Atomic(atomic) => atomic.destination.into_iter().collect(),
+            Action::Mbarrier(op) => op.destination.into_iter().collect(),
             Action::Fetch(fetch) => fetch.destinations.clone(),
             Action::LocateTexel(texel) => vec![texel.destination],
             Action::Collective(collective) => collective.destinations.into_iter().flatten().collect(),
             Action::Barrier(barrier) => barrier.reduction.map(|(.., result)| result).into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The operands that decide where it acts and how, as opposed to the values that it moves or computes with.
+    pub fn controls(&self) -> Vec<Source> {
+        let place = |place: &Place| place.coordinates.iter().copied().chain([place.handle, place.layer]).collect();
+        match self {
+            Action::Mbarrier(op) => vec![op.address.base, op.operand],
+            Action::AsyncCopy { to, from, present, .. } => vec![to.base, from.base, *present],
+            Action::Fetch(fetch) => place(&fetch.place),
+            Action::LocateTexel(texel) => place(&texel.place),
+            Action::Barrier(barrier) => barrier.threads.into_iter().chain([barrier.id]).collect(),
+            Action::Switch(index, _) => vec![*index],
             _ => Vec::new(),
         }
     }
@@ -145,6 +182,7 @@ impl Action {
         let address = match self {
             Action::Load(transfer, _) | Action::Store(transfer, _) => &mut transfer.address,
             Action::Atomic(atomic) => &mut atomic.address,
+            Action::Mbarrier(op) => &mut op.address,
             Action::AsyncCopy { to, .. } => to,
             _ => return None,
         };
@@ -248,18 +286,10 @@ pub struct Address {
     pub provenance: Source,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Scope {
-    Block,
-    Device,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Strength {
-    Weak,
-    /// Strong in global memory only. In shared memory it is the mark of code that assumes warps run in step.
-    Volatile,
-    Strong(Scope),
+impl Address {
+    pub fn is_in_frame(&self) -> bool {
+        matches!(self.space, Some(Space::Local | Space::Param))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -267,7 +297,49 @@ pub struct Transfer {
     pub address: Address,
     pub element_bytes: u32,
     pub is_signed: bool,
-    pub strength: Strength,
+    pub semantics: Semantics,
+}
+
+pub struct MbarrierOp {
+    pub address: Address,
+    pub kind: MbarrierKind,
+    /// A count of arrivals or of bytes, or the phase to wait for.
+    pub operand: Source,
+    pub destination: Option<Register>,
+    /// It neither releases nor acquires.
+    pub is_relaxed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MbarrierKind {
+    Init,
+    Invalidate,
+    Arrive {
+        drops: bool,
+    },
+    /// `cp.async.mbarrier.arrive`, which the thread's copies make when they have finished.
+    ArriveAfterCopies,
+    ExpectTransactions,
+    CompleteTransactions,
+    Wait {
+        by_parity: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicKind {
+    Exchange,
+    CompareAndSwap,
+    /// A minimum or a maximum.
+    Extremum,
+    Other,
+}
+
+impl AtomicKind {
+    /// Whether it does the right thing even if its thread's earlier look at the location was stale.
+    pub fn tolerates_stale_reads(self) -> bool {
+        matches!(self, AtomicKind::CompareAndSwap | AtomicKind::Extremum)
+    }
 }
 
 /// The new value, from the old one, the two operands and whether the memory is shared.
@@ -276,14 +348,12 @@ pub type Combine = Box<dyn Fn(u64, u64, u64, bool) -> u64 + Send + Sync>;
 pub struct Atomic {
     pub address: Address,
     pub bytes: u32,
-    pub scope: Scope,
+    pub semantics: Semantics,
     pub operands: [Source; 2],
     pub combine: Combine,
     /// Nothing when no instruction reads the result, so that the thread learns nothing.
     pub destination: Option<Register>,
-    pub is_exchange: bool,
-    /// A compare-and-swap, a minimum or a maximum, which is right even if its thread's earlier look was stale.
-    pub checks_a_guess: bool,
+    pub kind: AtomicKind,
     /// It adds 32-bit integers, so that the order of several changes nothing but the old values.
     pub commutes: bool,
     /// For a float addition, its format and whether it is packed.

@@ -1,46 +1,75 @@
-//! Tries a launch until an attempt stands.
+//! Tries a launch under one schedule until an attempt stands.
 //!
-//! The first attempt is optimistic: blocks run side by side, and only the allocations that the kernel is expected to
-//! write are watched. When either assumption fails, memory is rolled back and the launch starts again without it.
+//! The first attempt is optimistic: blocks run side by side, only the allocations that the kernel is expected to write
+//! are watched, and the race checker makes its cheapest pass. When any of that proves wrong, memory is rolled back and
+//! the launch starts again without that assumption.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::context::{Interrupt, LaunchContext};
-use super::schedule::{self, Attempt};
+use super::schedule::Schedule;
+use super::workers::{self, Attempt};
 use super::{LaunchRequest, argument_words};
-use crate::memory::transaction::Transaction;
+use crate::check::races::Pass;
+use crate::check::races::uses::Uses;
+use crate::memory::taint::Origins;
+use crate::memory::transaction::{Changes, Transaction};
 use crate::{AllocationId, Simulator};
 
 /// A kernel that writes through a table of pointers would otherwise start again for each of them.
 const MOST_SURPRISES: usize = 8;
 
+/// What the attempts at one launch share, and have learnt about it.
+pub struct Attempts {
+    pub blocks: u32,
+    /// The address of a cooperative launch's barrier, or 0.
+    grid_barrier: u64,
+    deadline: Instant,
+    is_parallel: bool,
+    /// The allocation that each word of the arguments points into.
+    pointees: Vec<Option<AllocationId>>,
+    /// Those that the kernel has written unexpectedly.
+    surprises: Vec<AllocationId>,
+}
+
+/// An attempt that stands. Its changes are in memory, and are yet to be committed or rolled back.
 pub struct FinalAttempt {
     pub attempt: Attempt,
     pub steps: u64,
-    /// The allocations whose contents differ from before, in order.
-    pub changed: Vec<AllocationId>,
+    pub origins: Origins,
+    pub changes: Changes,
 }
 
 impl Simulator {
-    /// `grid_barrier` is the address of a cooperative launch's barrier, or 0.
-    pub(super) fn attempt_until_final(
-        &mut self,
-        request: &mut LaunchRequest<'_>,
-        grid_barrier: u64,
-        blocks: u32,
-    ) -> FinalAttempt {
-        let LaunchRequest { kernel, config, arguments, .. } = *request;
-        let pointees: Vec<_> = argument_words(arguments).map(|(_, word)| self.memory.near(word)).collect();
-        let mut with_expectations: Vec<_> = pointees.iter().flatten().copied().collect();
+    pub(crate) fn begin_attempts(&mut self, request: &LaunchRequest<'_>, blocks: u32, grid_barrier: u64) -> Attempts {
+        let pointees: Vec<_> = argument_words(request.arguments).map(|(_, word)| self.memory.near(word)).collect();
         for (word, id) in pointees.iter().enumerate().filter_map(|(word, &id)| Some((word, id?))) {
             let allocation = &mut self.memory[id];
             // Memory that is still unwritten is usually an output.
-            let is_likely = allocation.pages.has_tags() || kernel.written_through.borrow().contains(&word);
+            let is_likely = allocation.pages.has_tags() || request.kernel.written_through.borrow().contains(&word);
             *allocation.is_expected_written.get_or_insert_default() |= is_likely;
         }
+        let deadline = Instant::now() + self.budget.time;
+        Attempts { blocks, grid_barrier, deadline, is_parallel: blocks > 1, pointees, surprises: Vec::new() }
+    }
 
-        let (deadline, mut is_parallel, mut surprises) = (Instant::now() + self.budget.time, blocks > 1, 0);
-        let host = request.host();
+    pub(super) fn end_attempts(&mut self, attempts: Attempts) {
+        for id in attempts.pointees.into_iter().flatten().chain(attempts.surprises) {
+            self.memory[id].is_expected_written = None;
+        }
+    }
+
+    /// Each attempt may take `budget` steps.
+    pub(crate) fn attempt_until_final(
+        &mut self,
+        request: &mut LaunchRequest<'_>,
+        attempts: &mut Attempts,
+        schedule: Schedule,
+        mut budget: u64,
+    ) -> FinalAttempt {
+        let LaunchRequest { kernel, config, .. } = *request;
+        let (host, mut pass, mut uses) = (request.host(), kernel.pass.get(), Uses::default());
+        let mut has_timed_out_at = None;
         loop {
             let origins = self.origins.clone();
             let launch = LaunchContext {
@@ -51,31 +80,53 @@ impl Simulator {
                 samplers: &self.samplers,
                 origins: &origins,
                 number: self.launches,
-                watches_all: surprises >= MOST_SURPRISES,
+                watches_all: attempts.surprises.len() >= MOST_SURPRISES,
                 records_footprints: host.is_some(),
                 transaction: Transaction::begin(&self.memory, host.as_ref()),
-                grid_barrier,
-                is_parallel,
-                deadline,
-                budget: self.budget.steps,
+                grid_barrier: attempts.grid_barrier,
+                is_parallel: attempts.is_parallel,
+                schedule,
+                pass,
+                uses: &uses,
+                // The races of a kernel that hangs are found only in the pass after this one.
+                deadline: attempts.deadline
+                    - if pass == Pass::Uses {
+                        attempts.deadline.saturating_duration_since(Instant::now()) / 2
+                    } else {
+                        Duration::ZERO
+                    },
+                budget,
                 steps: 0.into(),
                 is_abandoned: false.into(),
             };
-            let attempt = schedule::attempt(&launch, blocks, &self.heap, self.budget.threads);
+            #[cfg(test)]
+            crate::model::forget_steps();
+            let mut attempt = workers::attempt(&launch, attempts.blocks, &self.heap, self.budget.threads);
             let (steps, changes) = (launch.steps.into_inner(), launch.transaction.end());
             match attempt.interrupt {
-                Some(Interrupt::Serialize) => is_parallel = false,
+                Some(Interrupt::Serialize) => attempts.is_parallel = false,
                 Some(Interrupt::Watch(id)) => {
-                    let words = (0..pointees.len()).filter(|&word| pointees[word] == Some(id));
+                    let words = (0..attempts.pointees.len()).filter(|&word| attempts.pointees[word] == Some(id));
                     kernel.written_through.borrow_mut().extend(words);
                     self.memory[id].is_expected_written = Some(true);
-                    with_expectations.push(id);
-                    surprises += 1;
+                    attempts.surprises.push(id);
+                }
+                Some(Interrupt::NextPass) => {
+                    pass = pass.next(&kernel.program);
+                    kernel.pass.set(pass);
+                }
+                None | Some(Interrupt::Fault(_) | Interrupt::Unavailable(_) | Interrupt::OutOfTime(_))
+                    if pass == Pass::Uses =>
+                {
+                    if let Some(Interrupt::OutOfTime(line)) = attempt.interrupt {
+                        (has_timed_out_at, budget) = (Some(line), steps);
+                    }
+                    attempt.workers.drain(..).for_each(|worker| uses.join(worker.uses));
+                    pass = pass.next(&kernel.program);
                 }
                 _ => {
-                    self.origins = origins;
-                    with_expectations.into_iter().for_each(|id| self.memory[id].is_expected_written = None);
-                    return FinalAttempt { attempt, steps, changed: changes.commit(&mut self.memory) };
+                    attempt.interrupt = has_timed_out_at.map(Interrupt::OutOfTime).or(attempt.interrupt);
+                    return FinalAttempt { attempt, steps, origins, changes };
                 }
             }
             changes.roll_back(&mut self.memory);

@@ -5,6 +5,9 @@ use std::time::Instant;
 
 use warpcheck_diagnostics::{Access, AccessKind, Finding, Location, words};
 
+use super::schedule::Schedule;
+use crate::check::races::Pass;
+use crate::check::races::uses::Uses;
 use crate::isa::lanes::WARP;
 use crate::isa::program::{Line, Program};
 use crate::memory::address::{self, Window};
@@ -33,6 +36,10 @@ pub struct LaunchContext<'a> {
     pub grid_barrier: u64,
     /// Blocks run side by side, on the assumption that they share nothing that they write.
     pub is_parallel: bool,
+    pub schedule: Schedule,
+    pub pass: Pass,
+    /// What the reads are for, once a pass has found that out.
+    pub uses: &'a Uses,
     pub deadline: Instant,
     pub budget: u64,
     pub steps: AtomicU64,
@@ -45,6 +52,8 @@ pub enum Interrupt {
     Watch(AllocationId),
     /// Blocks have met, so they must run in one fixed order.
     Serialize,
+    /// The race checker's pass cannot decide.
+    NextPass,
     Fault(Box<Finding>),
     Unavailable(String),
     OutOfTime(Line),

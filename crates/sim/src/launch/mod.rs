@@ -2,9 +2,11 @@
 
 mod attempts;
 pub mod context;
+mod explore;
 mod repeats;
 mod run;
-mod schedule;
+pub mod schedule;
+mod workers;
 
 use std::ops::Range;
 use std::path::PathBuf;

@@ -8,12 +8,14 @@ use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
 
 use super::attempts::FinalAttempt;
 use super::context::Interrupt;
-use super::schedule::Attempt;
+use super::explore::{self, FirstRun};
+use super::schedule::Schedule;
+use super::workers::Attempt;
 use super::{LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace};
 use crate::check::Log;
 use crate::isa::program::{Line, Program};
-use crate::memory::Label;
 use crate::memory::footprint::{Footprint, Recorder};
+use crate::memory::{Label, transaction};
 use crate::{AllocationId, GARBAGE, Simulator, Stop};
 
 impl Simulator {
@@ -48,7 +50,26 @@ impl Simulator {
             self.memory[id].store(0, &padded, &[]);
         }
         let started = Instant::now();
-        let FinalAttempt { mut attempt, steps, changed } = self.attempt_until_final(request, grid_barrier, blocks);
+        let mut attempts = self.begin_attempts(request, blocks, grid_barrier);
+        let FinalAttempt { mut attempt, steps, origins, changes } =
+            self.attempt_until_final(request, &mut attempts, Schedule::InOrder, self.budget.steps);
+        let is_advancing = attempt.since_last_block.is_some_and(|since| since < started.elapsed() / 4);
+        let mut findings =
+            Log::merge(attempt.workers.iter_mut().map(|worker| std::mem::take(&mut worker.log)).collect());
+        self.has_sampled_schedules |= attempt.workers.iter().any(|worker| !worker.communicating_lines.is_empty());
+        let communicating_line =
+            explore::communicating_line(&attempt, &kernel.program).filter(|_| attempt.interrupt.is_none());
+        let changed = match communicating_line.map(|line| (line, explore::schedules(request, steps))) {
+            Some((communicating_line, schedules @ [_, ..])) => {
+                let results = changes.take_results(&mut self.memory);
+                let first = FirstRun { steps, results: &results, communicating_line };
+                self.explore(request, &mut attempts, schedules, &first, &mut findings);
+                transaction::restore_results(results, &mut self.memory)
+            }
+            _ => changes.commit(&mut self.memory),
+        };
+        self.end_attempts(attempts);
+        self.origins = origins;
         let mut recorder = Recorder::default();
         attempt.workers.iter_mut().for_each(|worker| recorder.join(std::mem::take(&mut worker.recorder)));
         let footprints = recorder.footprints(&kernel.program);
@@ -73,13 +94,16 @@ impl Simulator {
                 && !prints
                 && !kernel.program.uses_heap
                 && footprints.iter().all(is_settled),
-            is_advancing: attempt.since_last_block.is_some_and(|since| since < started.elapsed() / 4),
+            is_advancing,
             fetches: reaches.into_iter().map(sampled).collect(),
             footprints,
             prints,
         };
-        let (trace, mut findings) = (Rc::new(trace), Vec::new());
-        let result = self.conclude(attempt, &kernel.program, blocks, &mut findings);
+        // How far an abandoned launch got depends on the threads, so nothing of it is kept.
+        let is_abandoned = matches!(attempt.interrupt, Some(Interrupt::OverBudget));
+        findings.retain(|finding| !is_abandoned && self.is_new(finding));
+        let trace = Rc::new(trace);
+        let result = self.conclude(attempt, &kernel.program, blocks);
         if trace.is_repeatable && result.is_ok() {
             self.repeats.remember(request, &trace, &self.memory);
         }
@@ -87,27 +111,18 @@ impl Simulator {
         Ok(LaunchOutcome { trace, findings, result })
     }
 
-    fn conclude(
-        &mut self,
-        attempt: Attempt,
-        program: &Program,
-        blocks: u32,
-        findings: &mut Vec<Finding>,
-    ) -> Result<(), Stop> {
+    fn conclude(&mut self, attempt: Attempt, program: &Program, blocks: u32) -> Result<(), Stop> {
         let Attempt { workers, interrupt, blocks_finished, .. } = attempt;
-        // How far an abandoned launch got depends on the threads, so nothing of it is kept.
         if matches!(interrupt, Some(Interrupt::OverBudget)) {
             return Err(Stop::Unable(
                 "the trial is larger than its budget of instructions; `--require cpu` lifts that".into(),
             ));
         }
-        let (mut logs, mut printed) = (Vec::new(), Vec::new());
+        let mut printed = Vec::new();
         for worker in workers {
-            logs.push(worker.log);
             printed.extend(worker.printed);
             self.heap = worker.heap;
         }
-        findings.extend(Log::merge(logs).into_iter().filter(|finding| self.is_new(finding)));
         printed.sort_by_key(|&(block, _)| block);
         self.print(&printed.into_iter().map(|(_, text)| text).collect::<String>());
         match interrupt {

@@ -1,101 +1,98 @@
-//! Runs a launch's blocks on the host's cores, with the same result on any number of them.
+//! The orders in which a launch's blocks and warps can run.
 //!
-//! Blocks first run side by side, each claiming the words that it touches. If no two meet, their order cannot
-//! matter. If any do, memory is restored and the launch runs again in one fixed order, where the checkers can see
-//! across blocks.
+//! Where threads communicate, the order can change what they do, and so which races there are to see.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::fmt;
+use std::hash::BuildHasher;
 
-use crate::check;
-use crate::exec::block::Block;
-use crate::exec::{Interruptible, Worker, WorkerOutput};
-use crate::launch::context::{Interrupt, LaunchContext};
-use crate::memory::heap::Heap;
+use rustc_hash::FxBuildHasher;
 
-/// One try at a launch.
-pub struct Attempt {
-    pub workers: Vec<WorkerOutput>,
-    pub interrupt: Option<Interrupt>,
-    pub blocks_finished: u32,
-    /// When it stopped, how long ago a block had last finished.
-    pub since_last_block: Option<Duration>,
+/// Blocks are reordered within windows of this many. A GPU starts blocks roughly in order, and scans that look back
+/// rely on it; any window fits on the device at once, so no order here makes them wait for ever.
+const WINDOW: u32 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Schedule {
+    /// One block at a time, and each warp for as long as it can run.
+    InOrder,
+    /// The same, with blocks, warps and the lanes of an atomic from last to first.
+    Reversed,
+    /// Several blocks at once, in shuffled turns that end at one strong access in `seed`, on average.
+    Interleaved { seed: u32 },
 }
 
-pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, threads: usize) -> Attempt {
-    let (next, finished) = (AtomicU32::new(0), AtomicU32::new(0));
-    let work = || {
-        let mut worker = Worker::with_heap(heap.clone());
-        let next_block = || next.fetch_update(Relaxed, Relaxed, |index| (index < blocks).then_some(index + 1)).ok();
-        let interrupt = run_blocks(launch, &mut worker, next_block, &finished).err();
-        launch.is_abandoned.fetch_or(interrupt.is_some(), Relaxed);
-        (worker.finish(), interrupt)
-    };
-    let results = thread::scope(|scope| {
-        let threads = if launch.is_parallel { threads.min(blocks as usize) } else { 1 };
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut results = vec![work()];
-        results.extend(
-            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-        );
-        results
-    });
-
-    let (workers, interrupts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    let since_last_block = workers.iter().filter_map(|worker| worker.last_block_at).max().map(|at| at.elapsed());
-    let urgency = |interrupt: &Interrupt| match interrupt {
-        Interrupt::Watch(_) => 0,
-        Interrupt::Serialize | Interrupt::Fault(_) | Interrupt::Unavailable(_) => 1,
-        Interrupt::OverBudget | Interrupt::OutOfTime(_) => 2,
-        Interrupt::Abandoned => 3,
-    };
-    let interrupt = interrupts.into_iter().flatten().min_by_key(urgency).map(|interrupt| match interrupt {
-        // Which block faults first would depend on the threads.
-        Interrupt::Fault(_) | Interrupt::Unavailable(_) if launch.is_parallel => Interrupt::Serialize,
-        other => other,
-    });
-    Attempt { workers, interrupt, blocks_finished: finished.into_inner(), since_last_block }
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Schedule::InOrder => write!(f, "blocks and warps run in order"),
+            Schedule::Reversed => write!(f, "blocks and warps run in reverse order"),
+            Schedule::Interleaved { seed } => write!(f, "blocks and warps are interleaved, with seed {seed}"),
+        }
+    }
 }
 
-/// One block at a time, and another beside it whenever one waits on global memory, up to what a large GPU holds.
-fn run_blocks(
-    launch: &LaunchContext<'_>,
-    worker: &mut Worker,
-    next_block: impl Fn() -> Option<u32>,
-    finished: &AtomicU32,
-) -> Interruptible {
-    let Some(kernel) = &launch.program.functions[launch.program.kernel] else { return Ok(()) };
-    let (profile, warps) = (launch.profile, launch.padded_threads_per_block() / 32);
-    let most_resident = (profile.multiprocessors
-        * (profile.warps_per_multiprocessor / warps).min(profile.blocks_per_multiprocessor))
-        as usize;
-    let mut resident: Vec<Block> = Vec::new();
-    let mut is_stuck = false;
-    loop {
-        let is_waiting = std::mem::take(&mut worker.waits_on_global);
-        let wanted = if is_waiting { 1 + resident.len() / 8 } else { resident.is_empty().into() }
-            .min(most_resident - resident.len());
-        let before = resident.len();
-        resident.extend((0..wanted).map_while(|_| next_block()).map(|index| Block::new(launch, kernel, index)));
-        if resident.is_empty() {
-            return Ok(());
-        } else if is_stuck && resident.len() == before {
-            return Err(Interrupt::Fault(
-                check::deadlock(launch, resident.iter().flat_map(|block| block.waiting(launch))).into(),
-            ));
-        }
+fn random(seed: u32, key: impl std::hash::Hash) -> u64 {
+    FxBuildHasher.hash_one(FxBuildHasher.hash_one((seed, key))) >> 8
+}
 
-        let changes = worker.changes;
-        resident.iter_mut().try_for_each(|block| block.round(launch, worker))?;
-        for block in resident.extract_if(.., |block| block.is_done()) {
-            worker.checkers.announce(|observer, _| observer.block_ended(block.index(), launch.is_parallel));
-            finished.fetch_add(1, Relaxed);
-            worker.last_block_at = Some(Instant::now());
+impl Schedule {
+    /// Those that follow the first, most telling first.
+    pub const OTHERS: [Schedule; 3] =
+        [Schedule::Reversed, Schedule::Interleaved { seed: 1 }, Schedule::Interleaved { seed: 2 }];
+
+    #[inline]
+    pub fn reverses_lanes(self) -> bool {
+        self == Schedule::Reversed
+    }
+
+    /// How many blocks run at once without any having to wait.
+    pub fn concurrent_blocks(self) -> usize {
+        if matches!(self, Schedule::Interleaved { .. }) { 8 } else { 1 }
+    }
+
+    /// The block that starts `nth`, of `blocks`. The windows are counted from the end, so the last block is in a full one.
+    pub fn block(self, nth: u32, blocks: u32) -> u32 {
+        let end = blocks - (blocks - 1 - nth) / WINDOW * WINDOW;
+        let start = end.saturating_sub(WINDOW);
+        self.turns((end - start) as usize, (start, 0))
+            .nth((nth - start) as usize)
+            .map_or(nth, |within| start + within as u32)
+    }
+
+    /// The order in which `count` blocks or warps take their turns. `key` tells one round from the others.
+    #[inline]
+    pub fn turns(self, count: usize, key: (u32, u32)) -> impl Iterator<Item = usize> {
+        let (first, is_backward) = match self {
+            Schedule::InOrder => (0, false),
+            Schedule::Reversed => (0, true),
+            Schedule::Interleaved { seed } => {
+                ((random(seed, key) / 2) as usize % count.max(1), random(seed, key) % 2 == 1)
+            }
+        };
+        (first..count).chain(0..first).map(move |turn| if is_backward { count - 1 - turn } else { turn })
+    }
+
+    /// Whether a warp's turn ends after the strong access at this step.
+    #[inline]
+    pub fn preempts(self, warp: u32, step: u64) -> bool {
+        matches!(self, Schedule::Interleaved { seed } if random(seed, (warp, step)).is_multiple_of(seed.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_block_starts_once_and_near_its_place() {
+        for (schedule, blocks) in
+            Schedule::OTHERS.into_iter().flat_map(|each| [1, 2, 64, 65, 200].map(|blocks| (each, blocks)))
+        {
+            let mut order: Vec<_> = (0..blocks).map(|nth| schedule.block(nth, blocks)).collect();
+            assert!(order.iter().zip(0..).all(|(block, nth)| block.abs_diff(nth) < WINDOW));
+            order.sort();
+            assert!(order.into_iter().eq(0..blocks));
         }
-        is_stuck = worker.changes == changes && resident.iter().all(Block::is_stuck);
-        let line = resident.first().and_then(|block| block.waiting(launch).next()).map(|(line, ..)| line);
-        worker.check_limits(launch, line.unwrap_or_default())?;
+        assert_eq!(Schedule::Reversed.block(1, 65), 64);
     }
 }

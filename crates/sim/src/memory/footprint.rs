@@ -11,7 +11,7 @@ use super::pages::{PAGE_BYTES, Pages};
 use super::ranges::Ranges;
 use crate::isa::program::{Line, Program};
 
-/// A strong access is an atomic or a volatile one.
+/// A strong access is a volatile one, or an atomic one whose scope reaches beyond its block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Touch {
     Read,

@@ -14,7 +14,7 @@ use super::zeroed::Zeroed;
 
 pub const PAGE_BYTES: usize = 4096;
 
-/// One entry of the page table. The default is a page of unwritten zeros.
+/// One entry of the page table. The default is a fresh page, which is unwritten and holds [`Pages::fresh_word`].
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct PageState(u32);
 
@@ -66,6 +66,8 @@ pub struct Fill {
 }
 
 impl Fill {
+    const FRESH: Fill = Fill { byte: 0, is_written: false };
+
     fn tag(self) -> Tag {
         if self.is_written { Tag::NONE } else { Tag::UNWRITTEN }
     }
@@ -75,6 +77,8 @@ impl Fill {
 #[derive(Default)]
 pub struct Pages {
     pub bytes: Bytes,
+    /// What each word of a fresh page holds. It may be set only while all pages are fresh.
+    pub fresh_word: u32,
     length: usize,
     table: Zeroed,
     /// How many pages have no tags, and how many of those are resident.
@@ -85,7 +89,7 @@ pub struct Pages {
 impl Pages {
     pub fn new(length: usize) -> io::Result<Pages> {
         let table = Zeroed::new(length.div_ceil(PAGE_BYTES))?;
-        Ok(Pages { bytes: Bytes::sparse(length)?, length, table, untagged: 0, plain: 0 })
+        Ok(Pages { bytes: Bytes::sparse(length)?, fresh_word: 0, length, table, untagged: 0, plain: 0 })
     }
 
     pub fn has_tags(&self) -> bool {
@@ -124,11 +128,24 @@ impl Pages {
         pages.map(move |page| (page, range.start.max(page * PAGE_BYTES)..range.end.min((page + 1) * PAGE_BYTES)))
     }
 
+    /// The values in a piece of a page with this fill, unless they are all the fill's byte.
+    fn pattern(&self, fill: Fill, piece: Range<usize>) -> Option<Vec<u8>> {
+        (fill == Fill::FRESH && self.fresh_word != 0).then(|| {
+            let mut values =
+                self.fresh_word.rotate_right(piece.start as u32 % 4 * 8).to_le_bytes().repeat(piece.len().div_ceil(4));
+            values.truncate(piece.len());
+            values
+        })
+    }
+
     /// Writes out a page's fill, and returns the state that it then has.
     pub fn make_resident(&self, page: usize) -> PageState {
         let state = self.state(page);
         let Some(fill) = state.fill() else { return state };
-        self.bytes.fill_values(self.range(page), fill.byte);
+        match self.pattern(fill, self.range(page)) {
+            Some(values) => _ = self.bytes.write_values(page * PAGE_BYTES, &values),
+            None => self.bytes.fill_values(self.range(page), fill.byte),
+        }
         if state.has(PageState::TAGGED) || !fill.is_written {
             self.bytes.fill_tags(self.range(page), fill.tag());
         }
@@ -142,14 +159,21 @@ impl Pages {
 
     /// Whether the bytes of a resident page are these.
     pub fn holds(&self, page: usize, fill: Fill) -> bool {
-        self.bytes.are_all_values(self.range(page), fill.byte) && self.bytes.are_all_tags(self.range(page), fill.tag())
+        let has_values = match self.pattern(fill, self.range(page)) {
+            Some(values) => self.contents(self.range(page)).values == values,
+            None => self.bytes.are_all_values(self.range(page), fill.byte),
+        };
+        has_values && self.bytes.are_all_tags(self.range(page), fill.tag())
     }
 
     pub fn read(&self, offset: usize, values: &mut [u8]) {
         for (page, piece) in Self::pieces(offset..offset + values.len()) {
             let values = &mut values[piece.start - offset..piece.end - offset];
             match self.state(page).fill() {
-                Some(fill) => values.fill(fill.byte),
+                Some(fill) => match self.pattern(fill, piece) {
+                    Some(pattern) => values.copy_from_slice(&pattern),
+                    None => values.fill(fill.byte),
+                },
                 None => self.bytes.read_values(piece.start, values),
             }
         }
@@ -264,6 +288,15 @@ mod tests {
             0..=LENGTH,
             (0..5usize, 0..3usize).prop_map(|(page, by)| (page * PAGE_BYTES + by).saturating_sub(1).min(LENGTH))
         ]
+    }
+
+    #[test]
+    fn a_fresh_page_holds_the_fresh_word_before_and_after_it_is_touched() {
+        let mut pages = Pages { fresh_word: 0x0403_0201, ..Pages::new(LENGTH).unwrap() };
+        let around_the_edge = PAGE_BYTES - 3..PAGE_BYTES + 3;
+        assert_eq!(pages.contents(around_the_edge.clone()).values, [2, 3, 4, 1, 2, 3]);
+        pages.write(PAGE_BYTES + 1, &[9], &[]);
+        assert_eq!(pages.contents(around_the_edge).values, [2, 3, 4, 1, 9, 3]);
     }
 
     proptest! {

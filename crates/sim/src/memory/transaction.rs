@@ -3,10 +3,11 @@
 //! The first touch of a page makes it resident, and fetches it if the host may have changed it. The first write saves
 //! it in the undo log. So an attempt costs the pages that it touches, whatever the size and number of the allocations.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::bytes::Snapshot;
+use super::bytes::{Contents, Snapshot};
 use super::owners::Owners;
 use super::pages::{Fill, PAGE_BYTES, PageState, Pages};
 use super::{AllocationId, Memory};
@@ -43,6 +44,23 @@ enum Saved {
 
 /// A transaction that has ended, and is yet to be committed or rolled back.
 pub struct Changes(Vec<Log>);
+
+/// The contents of pages, by their allocation and their number in it.
+pub type Results = BTreeMap<(AllocationId, usize), Contents>;
+
+/// Puts back what `take_results` took, as `commit` would have kept it.
+pub fn restore_results(results: Results, memory: &mut Memory) -> Vec<AllocationId> {
+    let mut changed = Vec::new();
+    for ((id, page), Contents { values, tags }) in results {
+        let allocation = &mut memory[id];
+        let version = allocation.version;
+        allocation.store((page * PAGE_BYTES) as u64, &values, &tags);
+        allocation.was_written |= allocation.version != version;
+        changed.extend((allocation.version != version).then_some(id));
+    }
+    changed.dedup();
+    changed
+}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -139,7 +157,7 @@ impl<'a> Transaction<'a> {
 impl Changes {
     /// Keeps what the attempt wrote. Returns the allocations that differ from before, in order.
     pub fn commit(self, memory: &mut Memory) -> Vec<AllocationId> {
-        let mut changed = std::collections::BTreeSet::new();
+        let mut changed = BTreeSet::new();
         for &(id, page, ref saved) in self.0.iter().flat_map(|log| &log.undo) {
             let pages = &memory[id].pages;
             let is_as_before = || match saved {
@@ -157,6 +175,21 @@ impl Changes {
         }
         self.close(memory);
         changed.into_iter().collect()
+    }
+
+    /// Rolls the attempt back, and returns what it had left in the pages that it wrote.
+    pub fn take_results(self, memory: &mut Memory) -> Results {
+        let written = self.0.iter().flat_map(|log| &log.undo).map(|&(id, page, _)| {
+            let pages = &memory[id].pages;
+            let before = pages.state(page);
+            pages.set_state(page, pages.retagged(page, before));
+            let contents = pages.contents(pages.range(page));
+            pages.set_state(page, before);
+            ((id, page), contents)
+        });
+        let results = written.collect();
+        self.roll_back(memory);
+        results
     }
 
     pub fn roll_back(self, memory: &mut Memory) {

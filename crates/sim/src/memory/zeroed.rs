@@ -1,7 +1,7 @@
 //! Arrays of atomic words that start as zeros, and cost only the parts that are touched.
 
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 
@@ -9,8 +9,9 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 /// A smaller array is cheaper to clear than to map.
 const MAPPED_BYTES: usize = 128 << 10;
-/// A larger array is likely to be touched here and there, where huge pages would waste memory.
-const SPARSE_BYTES: usize = 1 << 30;
+/// Arrays of these sizes are usually touched throughout, so huge pages save most of their page faults. A larger one is
+/// likely to be touched here and there, where they would waste memory.
+const DENSE_BYTES: Range<usize> = 4 << 20..1 << 30;
 
 pub struct Zeroed {
     /// It points into `_owner`, and saves the interpreter a branch on each access.
@@ -40,8 +41,9 @@ impl Zeroed {
             return Ok(Zeroed::small(length));
         }
         let mapping = MmapRaw::from(MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?);
-        if bytes >= SPARSE_BYTES {
-            let _only_a_hint = mapping.advise(Advice::NoHugePage);
+        if bytes >= DENSE_BYTES.start {
+            let _only_a_hint =
+                mapping.advise(if DENSE_BYTES.contains(&bytes) { Advice::HugePage } else { Advice::NoHugePage });
         }
         let start = NonNull::new(mapping.as_mut_ptr().cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Zeroed { words: NonNull::slice_from_raw_parts(start, length), _owner: Owner::Mapped { _mapping: mapping } })

@@ -1,26 +1,29 @@
-//! Happens-before between the threads of one launch.
+//! Happens-before between the threads of one launch: the PTX manual's causality order.
 //!
-//! Each block has a clock, which ticks whenever any of its threads synchronises, and an access is stamped with it.
-//! The common cases need one number each: everything in the block stamped before its last barrier has happened,
-//! and everything in the warp stamped before its last full `__syncwarp`. The rest goes into sparse vector clocks.
+//! Each block has a clock, which ticks whenever any of its threads synchronises, and an access is stamped with it. The
+//! common cases need one number each: all that the block did before its last barrier has happened, and all that the
+//! warp did before its last `__syncwarp`. The rest of what a thread knows is in sparse vector clocks.
 //!
-//! A fence takes a snapshot of what its thread knows. A later atomic or volatile write publishes that snapshot at
-//! its address, and whoever reads that address the same way learns it.
+//! Two orders are kept. The *strict* one is the manual's. The *lenient* one adds what hardware does in practice:
 //!
-//! This is more lenient than PTX's memory model in three ways, each of which correct code relies on in practice:
-//! the reader needs no fence; a barrier hands a snapshot on, so one thread may signal for others that fenced;
-//! and a write joins what was published before, where a plain store would strictly replace it.
+//! - a strong read acquires, even if no fence follows it;
+//! - a barrier hands any fence on, so that one thread may signal for the others;
+//! - a thread that has exited counts as having arrived at the barriers that would have waited for it.
+//!
+//! Accesses that only the lenient order relates are a race by the manual, which is reported as a warning.
+//!
+//! NVIDIA's own libraries also use shuffles and votes as if they were `__syncwarp`, and their kernels set flags with no
+//! fence. That is tracked apart, and counts as lenient only between two accesses that are both in their headers.
 
+mod clocks;
+pub mod mbarrier;
+mod patterns;
 mod vector_clock;
 
-use std::ops::Range;
-
-use rustc_hash::FxHashMap;
-
-pub use vector_clock::{Agent, VectorClock};
-
-use crate::isa::lanes::{self, WARP};
-use crate::isa::program::Scope;
+pub use self::clocks::{BlockClocks, WarpClocks};
+pub use self::patterns::{Chain, StrongAccess};
+use self::vector_clock::VectorClock;
+use crate::isa::lanes::WARP;
 
 /// A moment in one thread. Threads are numbered through the launch, with each block padded to whole warps.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -29,192 +32,97 @@ pub struct Epoch {
     pub clock: u32,
 }
 
+/// A place in an observation [`Chain`]. The default is none.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ChainPosition {
+    pub chain: u32,
+    /// How many writes of the chain come before it.
+    pub position: u32,
+}
+
+/// An earlier access, by some lanes of one warp at one moment.
+#[derive(Clone, Copy)]
+pub struct PastAccess {
+    /// The warp's first thread.
+    pub warp: u32,
+    pub lanes: u32,
+    pub clock: u32,
+    /// Their asynchronous copies made it, and not the threads themselves.
+    pub is_copy: bool,
+    /// For a strong write. It happens before whatever follows a read that observes it.
+    pub write: Option<ChainPosition>,
+}
+
+impl From<Epoch> for PastAccess {
+    fn from(Epoch { thread, clock }: Epoch) -> PastAccess {
+        let lane = thread % WARP as u32;
+        PastAccess { warp: thread - lane, lanes: 1 << lane, clock, is_copy: false, write: None }
+    }
+}
+
+/// How an earlier access stands to a later one, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Relation {
+    Ordered,
+    LenientlyOrdered,
+    Unordered,
+}
+
+/// The accesses that happen before some moment.
+#[derive(Clone, Default)]
+struct History {
+    strict: VectorClock,
+    /// What the lenient order adds. It need not repeat the strict one.
+    lenient: VectorClock,
+    /// What the habits of NVIDIA's libraries add.
+    in_libraries: VectorClock,
+}
+
+impl History {
+    fn join(&mut self, other: &History) {
+        self.strict.join(&other.strict);
+        self.lenient.join(&other.lenient);
+        self.in_libraries.join(&other.in_libraries);
+    }
+
+    /// All that any of the orders puts before the moment.
+    fn merged(mut self) -> VectorClock {
+        self.in_libraries.join(&self.strict);
+        self.in_libraries.join(&self.lenient);
+        self.in_libraries
+    }
+
+    fn weaken(&mut self) {
+        self.lenient.join(&std::mem::take(&mut self.strict));
+    }
+}
+
+/// What threads pass to each other at a barrier. The arrays are by `Scope`.
+///
+/// `fence.sc` operations synchronise in the order in which they happen, which in general may be either. But if one
+/// comes before a strong write, and the other after a read of it, their order is forced. The last two fields carry the
+/// two halves of that across barriers. It is why `__threadfence(); __syncthreads();` lets one thread signal for all.
 #[derive(Clone, Default)]
 pub struct Knowledge {
-    view: VectorClock,
-    /// The snapshot of the latest fence that covers each scope.
-    fenced: [VectorClock; 2],
+    history: History,
+    /// What came before the fences that come before this moment. Only that of a `fence.sc` is strict.
+    fenced: [History; 2],
+    /// The strict `fenced` of the writes that have been read before this moment, for the next `fence.sc` to acquire.
+    observed_fences: [VectorClock; 2],
 }
 
 impl Knowledge {
     pub fn join(&mut self, other: &Knowledge) {
-        self.view.join(&other.view);
-        self.fenced.iter_mut().zip(&other.fenced).for_each(|(own, other)| own.join(other));
-    }
-}
-
-/// By address.
-pub type Published = FxHashMap<u64, VectorClock>;
-
-pub struct BlockClocks {
-    pub index: u32,
-    pub threads: Range<u32>,
-    pub clock: u32,
-    barrier: u32,
-    /// What every thread of the block knows.
-    common: Knowledge,
-    published: Published,
-}
-
-pub struct WarpClocks {
-    pub first_thread: u32,
-    synchronized: u32,
-    /// What each lane has learnt since the block's last barrier.
-    lanes: Option<Box<[Knowledge; WARP]>>,
-}
-
-impl BlockClocks {
-    pub fn new(index: u32, threads: Range<u32>) -> Self {
-        BlockClocks {
-            index,
-            threads,
-            clock: 0,
-            barrier: 0,
-            common: Knowledge::default(),
-            published: Published::default(),
+        self.history.join(&other.history);
+        for scope in 0..2 {
+            self.fenced[scope].join(&other.fenced[scope]);
+            self.observed_fences[scope].join(&other.observed_fences[scope]);
         }
     }
 
-    /// A barrier of the whole block.
-    pub fn synchronize<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpClocks>) {
-        for lanes in warps.filter_map(|warp| warp.lanes.take()) {
-            lanes.iter().for_each(|lane| self.common.join(lane));
-        }
-        self.clock += 1;
-        self.barrier = self.clock;
-    }
-}
-
-impl WarpClocks {
-    pub fn new(first_thread: u32) -> Self {
-        WarpClocks { first_thread, synchronized: 0, lanes: None }
-    }
-
-    fn lanes(&mut self) -> &mut [Knowledge; WARP] {
-        self.lanes.get_or_insert_default()
-    }
-
-    pub fn now(&self, block: &BlockClocks, lane: usize) -> Epoch {
-        Epoch { thread: self.first_thread + lane as u32, clock: block.clock }
-    }
-
-    /// Whether an access at `earlier` happens before what `lane` does now.
-    #[inline(always)]
-    pub fn follows(&self, block: &BlockClocks, lane: usize, earlier: Epoch, is_strong_write: bool) -> bool {
-        let Epoch { thread, clock } = earlier;
-        let lane_there = thread.wrapping_sub(self.first_thread);
-        if lane_there == lane as u32
-            || (clock < block.barrier && block.threads.contains(&thread))
-            || (clock < self.synchronized && lane_there < WARP as u32)
-        {
-            return true;
-        }
-        self.may_have_learnt(block) && self.has_learnt(block, lane, earlier, is_strong_write)
-    }
-
-    /// If not, barriers are all that order its accesses after those of other threads.
-    #[inline]
-    pub fn may_have_learnt(&self, block: &BlockClocks) -> bool {
-        self.lanes.is_some() || !block.common.view.is_empty()
-    }
-
-    fn has_learnt(
-        &self,
-        block: &BlockClocks,
-        lane: usize,
-        Epoch { thread, clock }: Epoch,
-        is_strong_write: bool,
-    ) -> bool {
-        let knows = |view: &VectorClock| {
-            let its_block = || Agent::Block(thread / block.threads.len() as u32);
-            let everyone = || [its_block(), Agent::Warp(thread - thread % WARP as u32), Agent::Thread(thread)];
-            !view.is_empty()
-                && everyone()
-                    .into_iter()
-                    .chain(is_strong_write.then_some(Agent::StrongWritesOf(thread)))
-                    .any(|who| clock < view.get(who))
-        };
-        knows(&block.common.view) || self.lanes.as_ref().is_some_and(|lanes| knows(&lanes[lane].view))
-    }
-
-    /// What the lanes in `mask` know beyond the block's common knowledge, with all that they have done themselves.
-    pub fn gather(&self, block: &mut BlockClocks, mask: u32) -> Knowledge {
-        block.clock += 1;
-        let mut gathered = Knowledge::default();
-        gathered.view.raise(Agent::Warp(self.first_thread), self.synchronized);
-        for lane in lanes::each(mask) {
-            gathered.view.raise(Agent::Thread(self.first_thread + lane as u32), block.clock);
-            self.lanes.iter().for_each(|lanes| gathered.join(&lanes[lane]));
-        }
-        gathered
-    }
-
-    pub fn learn(&mut self, mask: u32, knowledge: &Knowledge) {
-        lanes::each(mask).for_each(|lane| self.lanes()[lane].join(knowledge));
-    }
-
-    /// `__syncwarp` among `mask`, which `is_whole` when it has every lane that is still running.
-    pub fn synchronize(&mut self, block: &mut BlockClocks, mask: u32, is_whole: bool) {
-        if !is_whole || self.lanes.is_some() {
-            let gathered = self.gather(block, mask);
-            lanes::each(mask).for_each(|lane| self.lanes()[lane] = gathered.clone());
-        }
-        if is_whole {
-            block.clock += 1;
-            self.synchronized = block.clock;
-        }
-    }
-
-    pub fn fence(&mut self, block: &mut BlockClocks, mask: u32, scope: Scope) {
-        block.clock += 1;
-        let (mut shared, first_thread) = (block.common.view.clone(), self.first_thread);
-        shared.raise(Agent::Block(block.index), block.barrier);
-        shared.raise(Agent::Warp(first_thread), self.synchronized);
-        for lane in lanes::each(mask) {
-            let own = &mut self.lanes()[lane];
-            let mut snapshot = shared.clone();
-            snapshot.join(&own.view);
-            snapshot.raise(Agent::Thread(first_thread + lane as u32), block.clock);
-            own.fenced[..=scope as usize].fill(snapshot);
-        }
-    }
-
-    pub fn has_fenced(&self, block: &BlockClocks, lane: usize) -> bool {
-        self.lanes
-            .iter()
-            .map(|lanes| &lanes[lane])
-            .chain([&block.common])
-            .any(|knowledge| !knowledge.fenced[0].is_empty())
-    }
-
-    /// If not, no lane has anything to publish.
-    pub fn may_have_fenced(&self, block: &BlockClocks) -> bool {
-        self.lanes.is_some() || !block.common.fenced[0].is_empty()
-    }
-
-    /// An atomic or volatile write.
-    pub fn publish(&self, block: &mut BlockClocks, device: &mut Published, lane: usize, address: u64, scope: Scope) {
-        for (level, published) in [&mut block.published, device].into_iter().enumerate().take(scope as usize + 1) {
-            let own = self.lanes.iter().map(|lanes| &lanes[lane].fenced[level]);
-            for snapshot in own.chain([&block.common.fenced[level]]).filter(|snapshot| !snapshot.is_empty()) {
-                published.entry(address).or_default().join(snapshot);
-            }
-        }
-    }
-
-    /// An atomic or volatile read.
-    pub fn acquire(&mut self, block: &BlockClocks, device: &Published, lane: usize, address: u64, scope: Scope) {
-        for view in [&block.published, device]
-            .into_iter()
-            .take(scope as usize + 1)
-            .filter_map(|published| published.get(&address))
-        {
-            self.lanes()[lane].view.join(view);
-        }
-    }
-
-    /// The lane has read what a strong write at `write` stored, and so may overwrite it even without a fence.
-    pub fn observe(&mut self, lane: usize, write: Epoch) {
-        self.lanes()[lane].view.raise(Agent::StrongWritesOf(write.thread), write.clock + 1);
+    /// The same, for the lenient order only.
+    pub fn weakened(mut self) -> Knowledge {
+        self.fenced.iter_mut().chain([&mut self.history]).for_each(History::weaken);
+        Knowledge { observed_fences: Default::default(), ..self }
     }
 }

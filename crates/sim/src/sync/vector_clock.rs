@@ -1,7 +1,7 @@
 //! A sparse vector clock.
 //!
 //! A lock that passes through thousands of blocks carries an entry for each, and is copied at every step.
-//! So a view is a persistent Patricia trie: copies share their nodes, and a join skips whatever is shared.
+//! So it is a persistent Patricia trie: copies share their nodes, and a join skips whatever is shared.
 
 use std::rc::Rc;
 
@@ -12,8 +12,10 @@ pub enum Agent {
     /// By its first thread.
     Warp(u32),
     Thread(u32),
-    /// Only the thread's atomic and volatile writes.
-    StrongWritesOf(u32),
+    /// The asynchronous copies that a thread has started.
+    Copies(u32),
+    /// The writes of an observation chain. Its clock counts them.
+    Chain(u32),
 }
 
 impl Agent {
@@ -22,7 +24,8 @@ impl Agent {
             Agent::Block(id) => (0, id),
             Agent::Warp(id) => (1, id),
             Agent::Thread(id) => (2, id),
-            Agent::StrongWritesOf(id) => (3, id),
+            Agent::Copies(id) => (3, id),
+            Agent::Chain(id) => (4, id),
         };
         kind << 32 | u64::from(id)
     }
@@ -33,7 +36,7 @@ impl Agent {
 pub struct VectorClock(Option<Rc<Node>>);
 
 struct Node {
-    /// The bits above `bit` that every key below shares. A leaf has its whole key.
+    /// The bits above `bit` that every key below shares. A leaf has its agentle key.
     prefix: u64,
     /// The bit that tells the children apart, or 0 in a leaf.
     bit: u64,
@@ -46,17 +49,17 @@ impl VectorClock {
         self.0.is_none()
     }
 
-    pub fn get(&self, who: Agent) -> u32 {
-        let (key, Some(mut node)) = (who.key(), self.0.as_ref()) else { return 0 };
+    pub fn get(&self, agent: Agent) -> u32 {
+        let (key, Some(mut node)) = (agent.key(), self.0.as_ref()) else { return 0 };
         while let Some(children) = &node.children {
             node = &children[usize::from(key & node.bit != 0)];
         }
         if node.prefix == key { node.clock } else { 0 }
     }
 
-    pub fn raise(&mut self, who: Agent, clock: u32) {
-        if self.get(who) < clock {
-            self.join(&VectorClock(Some(Rc::new(Node { prefix: who.key(), bit: 0, clock, children: None }))));
+    pub fn raise(&mut self, agent: Agent, clock: u32) {
+        if self.get(agent) < clock {
+            self.join(&VectorClock(Some(Rc::new(Node { prefix: agent.key(), bit: 0, clock, children: None }))));
         }
     }
 
@@ -110,16 +113,16 @@ mod tests {
 
         #[test]
         fn a_join_is_the_maximum_of_each_entry(sides in vec(vec((0..300u32, 1..9u32), 0..40), 1..4)) {
-            let who = |id: u32| [Agent::Block, Agent::Warp, Agent::Thread][id as usize % 3](id.wrapping_mul(0x0101_0101));
+            let agent = |id: u32| [Agent::Block, Agent::Warp, Agent::Thread][id as usize % 3](id.wrapping_mul(0x0101_0101));
             let mut joined = VectorClock::default();
             for entries in &sides {
-                let mut view = VectorClock::default();
-                entries.iter().for_each(|&(id, clock)| view.raise(who(id), clock));
-                joined.join(&view);
+                let mut side = VectorClock::default();
+                entries.iter().for_each(|&(id, clock)| side.raise(agent(id), clock));
+                joined.join(&side);
             }
             for id in 0..300 {
                 let greatest = sides.iter().flatten().filter(|entry| entry.0 == id).map(|entry| entry.1).max();
-                prop_assert_eq!(joined.get(who(id)), greatest.unwrap_or(0));
+                prop_assert_eq!(joined.get(agent(id)), greatest.unwrap_or(0));
             }
         }
     }

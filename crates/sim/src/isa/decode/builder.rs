@@ -59,6 +59,7 @@ pub struct Builder<'l, 'm> {
     /// The current instruction's line, and whether it is a library's.
     line: (Line, bool),
     user_line: Option<Line>,
+    pub is_from_header: bool,
 }
 
 impl<'l, 'm> Builder<'l, 'm> {
@@ -83,6 +84,7 @@ impl<'l, 'm> Builder<'l, 'm> {
             guard: None,
             line: Default::default(),
             user_line: None,
+            is_from_header: false,
         };
         let body = written.body.as_deref().unwrap_or_default();
         builder.line = builder.linker.line(&[], 1);
@@ -180,7 +182,7 @@ impl<'l, 'm> Builder<'l, 'm> {
             let (line, is_library) = self.linker.line(&reader.origin, reader.line);
             if !is_library && matches!(self.look_up(name), Some((0, Named::Register(_)))) {
                 let action = Action::Unset(self.register(0, name));
-                self.linker.ops.push(Op { guard: None, line, is_library, action });
+                self.linker.ops.push(Op { guard: None, line, is_library, is_from_header: false, action });
             }
         }
     }
@@ -212,6 +214,7 @@ impl<'l, 'm> Builder<'l, 'm> {
         // Without optimisation, inlined library code does not say where it was inlined. The user's line before it does.
         self.user_line = Some(line).filter(|_| !is_library).or(self.user_line);
         self.line = (self.user_line.unwrap_or(line), self.user_line.is_none());
+        self.is_from_header = self.linker.is_in_header(&instruction.origin);
         if let Some(guard) = &instruction.guard {
             let (predicate, value) =
                 if let Operand::Not(predicate) = guard { (&**predicate, false) } else { (guard, true) };
@@ -264,7 +267,13 @@ impl<'l, 'm> Builder<'l, 'm> {
     }
 
     pub fn emit(&mut self, action: Action) {
-        self.linker.ops.push(Op { guard: self.guard, line: self.line.0, is_library: self.line.1, action });
+        self.linker.ops.push(Op {
+            guard: self.guard,
+            line: self.line.0,
+            is_library: self.line.1,
+            is_from_header: self.is_from_header,
+            action,
+        });
     }
 
     /// Lives until the end of this instruction.

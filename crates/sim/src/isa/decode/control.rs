@@ -58,6 +58,7 @@ fn call(builder: &mut Builder<'_, '_>, results: &[Operand], callee: &Operand, re
             }
         }),
     };
+    builder.linker.uses_printf |= matches!(callee, Callee::Builtin(Builtin::Printf));
     builder.linker.uses_heap |= matches!(callee, Callee::Builtin(Builtin::Malloc | Builtin::Free));
     Ok(Action::Call(Call { callee, arguments, results }.into()))
 }

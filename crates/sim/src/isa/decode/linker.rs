@@ -11,8 +11,9 @@ use warpcheck_ptx::{self as ptx, Operand, SourceLine, Space, readable_name, vari
 use super::builder::Builder;
 use super::{Decoded, Refusal, Refused, malformed};
 use crate::DeviceProfile;
+use crate::isa::branches;
 use crate::isa::lanes::WARP;
-use crate::isa::program::{Line, Op, Program, SharedVariable, Source};
+use crate::isa::program::{Action, Line, Op, Program, SharedVariable, Source};
 use crate::memory::address::{self, CODE};
 use crate::memory::shared::SharedLayout;
 use crate::module::LoadedModule;
@@ -36,6 +37,7 @@ pub struct Linker<'a> {
     /// It is set once all the variables are known.
     pub shared_layout: Arc<OnceLock<SharedLayout>>,
     pub uses_heap: bool,
+    pub uses_printf: bool,
     pub calls_through_pointers: bool,
     /// The functions that are called, and those whose addresses are taken.
     pub called: IndexSet<usize>,
@@ -44,6 +46,8 @@ pub struct Linker<'a> {
     /// By name and line, since two functions may each have a variable of one name.
     shared_slots: HashMap<(String, u32), usize>,
     lines: IndexSet<(PathBuf, u32)>,
+    /// Whether each source file is a library's, by its number.
+    headers: HashMap<u32, bool>,
     resolved: HashMap<Vec<SourceLine>, (Line, bool)>,
 }
 
@@ -62,6 +66,7 @@ pub fn decode(
         constants: IndexSet::from([Constant::Bits(0)]),
         shared_layout: Arc::default(),
         uses_heap: false,
+        uses_printf: false,
         calls_through_pointers: false,
         called: IndexSet::from([kernel]),
         pointed_to: loaded
@@ -74,6 +79,7 @@ pub fn decode(
         shared: vec![SharedVariable { name: "the dynamic shared memory".into(), ..SharedVariable::default() }],
         shared_slots: HashMap::new(),
         lines: IndexSet::new(),
+        headers: HashMap::new(),
         resolved: HashMap::new(),
     };
     let mut functions = vec![None; loaded.module.functions.len()];
@@ -93,7 +99,17 @@ pub fn decode(
         Constant::Bits(bits) => bits,
         Constant::SharedAddress { slot } => linker.shared[slot].address,
     };
-    Ok(Program {
+    let mut libraries = HashMap::new();
+    let has_tolerant_atomics =
+        linker.ops.iter().any(|op| matches!(&op.action, Action::Atomic(atomic) if atomic.kind.tolerates_stale_reads()));
+    let program = Program {
+        has_tolerant_atomics,
+        library_lines: linker
+            .lines
+            .iter()
+            .map(|(file, _)| *libraries.entry(file).or_insert_with(|| frames::is_library(file)))
+            .collect(),
+        branches: Vec::new(),
         shared_layout,
         name: brief(readable_name(&loaded.module.functions[kernel].name)),
         ops: linker.ops,
@@ -103,8 +119,10 @@ pub fn decode(
         shared: linker.shared,
         lines: linker.lines.into_iter().collect(),
         uses_heap: linker.uses_heap,
+        uses_printf: linker.uses_printf,
         speaks_to_host: linker.called.iter().any(|&number| speaks_to_host(&loaded.module.functions[number])),
-    })
+    };
+    Ok(Program { branches: branches::classify(&program), ..program })
 }
 
 /// A library's template arguments can run to pages.
@@ -207,6 +225,13 @@ impl Linker<'_> {
             self.resolved.insert(origin.to_vec(), found);
         }
         found
+    }
+
+    /// Whether the innermost line of an instruction is a library's.
+    pub fn is_in_header(&mut self, origin: &[SourceLine]) -> bool {
+        let is_header =
+            |file| self.loaded.module.files.get(&file).is_some_and(|path| frames::is_library(Path::new(path)));
+        origin.first().is_some_and(|at| *self.headers.entry(at.file).or_insert_with(|| is_header(at.file)))
     }
 
     pub fn refuse(&self, refusal: Refusal, what: &str, line: Line) -> Box<Refused> {

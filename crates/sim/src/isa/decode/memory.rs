@@ -6,27 +6,29 @@ use super::builder::Builder;
 use super::float::Finish;
 use super::integer::Int;
 use super::spelling::{self, Spelling};
-use super::{Decoded, Refusal, exactly, malformed, sync, wrong_count};
+use super::{Decoded, Refusal, exactly, malformed, mbarrier, wrong_count};
 use crate::isa::float::{Format, Round};
-use crate::isa::program::{Action, Address, Atomic, Combine, Flow, Scope, Strength, Transfer, ZERO, lanewise};
+use crate::isa::program::*;
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     // A cache policy is the last operand.
     let operands = &operands[..operands.len().saturating_sub(spelling.take("L2::cache_hint").into())];
+    let proxy = if spelling.take("nc") || spelling.opcode == "ldu" { Proxy::ReadOnly } else { Proxy::Generic };
     spelling.drop_cache_hints();
     if spelling.opcode == "cp" {
         return copy(builder, spelling, operands);
     }
     let (space, scope) = (spelling.space(), spelling.scope());
     let order = spelling.one_of(&["weak", "volatile", "relaxed", "acquire", "release", "acq_rel"]);
-    if matches!(order, Some("release" | "acq_rel")) {
-        builder.emit(Action::Fence(scope.unwrap_or(Scope::Device)));
-    }
     let strength = match order {
-        None | Some("weak") => Strength::Weak,
-        Some("volatile") => Strength::Volatile,
-        Some(_) => Strength::Strong(scope.unwrap_or(Scope::Device)),
+        None | Some("weak") if !matches!(spelling.opcode, "atom" | "red") => Strength::Weak,
+        // NVIDIA's libraries use `volatile` for what the manual makes it, a relaxed atomic.
+        Some("volatile") if !builder.is_from_header => Strength::Volatile,
+        _ => Strength::Strong(scope.unwrap_or(Scope::Device)),
     };
+    let (acquires, releases) =
+        (matches!(order, Some("acquire" | "acq_rel")), matches!(order, Some("release" | "acq_rel")));
+    let semantics = Semantics { strength, acquires, releases, proxy };
     match spelling.opcode {
         "prefetch" | "prefetchu" => Ok(()),
         "createpolicy" => {
@@ -39,13 +41,13 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
                 lanewise(|_, _, _, _| 0),
             )
         }
-        "atom" | "red" => atomic(builder, spelling, operands, space, scope.unwrap_or(Scope::Device)),
+        "atom" | "red" => atomic(builder, spelling, operands, space, semantics),
         opcode => {
             let [first, second] = exactly(operands)?;
             let (address, values) = if opcode == "st" { (first, second) } else { (second, first) };
             let address = builder.address(address, space)?;
             let (length, ty) = (spelling.vector_length(), spelling.ty()?);
-            transfer(builder, address, Builder::vector(values, length)?, ty, strength, opcode == "st")
+            transfer(builder, address, Builder::vector(values, length)?, ty, semantics, opcode == "st")
         }
     }
 }
@@ -55,10 +57,10 @@ pub fn transfer(
     address: Address,
     values: &[Operand],
     ty: Type,
-    strength: Strength,
+    semantics: Semantics,
     is_store: bool,
 ) -> Decoded {
-    let transfer = Transfer { address, element_bytes: ty.bytes(), is_signed: spelling::is_signed(ty), strength };
+    let transfer = Transfer { address, element_bytes: ty.bytes(), is_signed: spelling::is_signed(ty), semantics };
     let action = match is_store {
         true => Action::Store(transfer, builder.sources(values, &vec![ty; values.len()])?),
         false => Action::Load(transfer, values.iter().map(|value| builder.destination(value)).collect::<Decoded<_>>()?),
@@ -72,7 +74,7 @@ fn atomic(
     spelling: &mut Spelling<'_>,
     operands: &[Operand],
     space: Option<Space>,
-    scope: Scope,
+    semantics: Semantics,
 ) -> Decoded {
     let operation = spelling
         .one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])
@@ -112,12 +114,16 @@ fn atomic(
     let atomic = Atomic {
         address: builder.address(&operands[results], space)?,
         bytes: ty.bytes(),
-        scope,
+        semantics,
         operands: [sources[0], sources.get(1).copied().unwrap_or(ZERO)],
         combine,
         destination: operands[..results].first().map(|result| builder.destination(result)).transpose()?,
-        is_exchange: operation == "exch",
-        checks_a_guess: matches!(operation, "cas" | "min" | "max"),
+        kind: match operation {
+            "exch" => AtomicKind::Exchange,
+            "cas" => AtomicKind::CompareAndSwap,
+            "min" | "max" => AtomicKind::Extremum,
+            _ => AtomicKind::Other,
+        },
         commutes: operation == "add" && float.is_none() && ty.bytes() == 4,
         float_sum: float.filter(|_| operation == "add"),
     };
@@ -133,7 +139,7 @@ fn copy(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[
         (Some("wait_all"), []) => {
             [Action::AsyncCommit, Action::AsyncWait(0)].into_iter().for_each(|action| builder.emit(action))
         }
-        (Some("mbarrier"), [barrier]) => return sync::arrive_after_copies(builder, spelling, barrier),
+        (Some("mbarrier"), [barrier]) => return mbarrier::arrive_after_copies(builder, spelling, barrier),
         (None, [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..]) if rest.len() < 2 => {
             let (to, from) = (builder.address(to, spelling.space())?, builder.address(from, spelling.space())?);
             let present = match rest.first() {

@@ -8,6 +8,7 @@ mod convert;
 mod float;
 mod integer;
 mod linker;
+mod mbarrier;
 mod memory;
 mod moves;
 mod provenance;
@@ -63,7 +64,8 @@ fn instruction(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, opera
         "cvt" => convert::decode,
         "mov" | "cvta" | "isspacep" | "activemask" => moves::decode,
         "ld" | "ldu" | "st" | "atom" | "red" | "cp" | "prefetch" | "prefetchu" | "createpolicy" => memory::decode,
-        "bar" | "barrier" | "membar" | "fence" | "mbarrier" | "shfl" | "vote" | "match" | "redux" => sync::decode,
+        "bar" | "barrier" | "membar" | "fence" | "shfl" | "vote" | "match" | "redux" => sync::decode,
+        "mbarrier" => mbarrier::decode,
         "tex" | "suld" | "sust" => texture::decode,
         "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" | "nanosleep" => control::decode,
         _ => return Err(Refusal::Unsupported),

@@ -78,7 +78,7 @@ impl<'a> Spelling<'a> {
     /// Caching changes how fast memory is, and nothing else.
     pub fn drop_cache_hints(&mut self) {
         let is_hint = |modifier: &str| {
-            ["nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2"].contains(&modifier)
+            ["ca", "cg", "cs", "lu", "cv", "wb", "wt", "L1", "L2"].contains(&modifier)
                 || modifier.starts_with("L1::")
                 || modifier.starts_with("L2::")
         };

@@ -4,16 +4,22 @@ use warpcheck_ptx::{Operand, Type};
 
 use super::builder::Builder;
 use super::spelling::{self, Spelling};
-use super::{Decoded, Refusal, exactly, malformed, wrong_count};
+use super::{Decoded, Refusal, malformed, wrong_count};
 use crate::isa::program::*;
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     match spelling.opcode {
         "membar" | "fence" => {
-            spelling.one_of(&["sc", "acq_rel", "acquire", "release"]);
-            spelling.scope().map(|scope| builder.emit(Action::Fence(scope))).ok_or(Refusal::Unsupported)
+            let order = spelling.one_of(&["sc", "acq_rel", "acquire", "release"]);
+            let fence = Fence {
+                scope: spelling.scope().ok_or(Refusal::Unsupported)?,
+                acquires: order != Some("release"),
+                releases: order != Some("acquire"),
+                is_sequential: order == Some("sc") || spelling.opcode == "membar",
+            };
+            builder.emit(Action::Fence(fence));
+            Ok(())
         }
-        "mbarrier" => memory_barrier(builder, spelling, operands),
         "bar" | "barrier" => match spelling.take("warp") {
             true => collective(builder, spelling, operands),
             false => block_barrier(builder, spelling, operands),
@@ -96,99 +102,5 @@ fn collective(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let (members, sources) =
         (builder.source(members, Type::B32)?, [0, 1, 2].map(|position| sources.get(position).copied().unwrap_or(ZERO)));
     builder.emit(Action::Collective(Collective { kind, members, sources, destinations }));
-    Ok(())
-}
-
-// An mbarrier's layout is opaque, so it is built from ordinary atomics on a word of the engine's own design:
-// the arrivals still pending, the arrivals of a whole phase, and the phase's parity.
-const COUNT_BITS: u32 = 20;
-const COUNT: u64 = (1 << COUNT_BITS) - 1;
-const PARITY: u32 = 63;
-
-fn after_arrival(state: u64, arrivals: u64, drops: bool) -> u64 {
-    let expected = (state >> COUNT_BITS).wrapping_sub(if drops { arrivals } else { 0 }) & COUNT;
-    let pending = state.wrapping_sub(arrivals) & COUNT;
-    let (parity, pending) = if pending == 0 { (!state >> PARITY, expected) } else { (state >> PARITY, pending) };
-    parity << PARITY | expected << COUNT_BITS | pending
-}
-
-fn arrive(
-    builder: &mut Builder<'_, '_>,
-    address: Address,
-    arrivals: Source,
-    drops: bool,
-    destination: Option<Register>,
-) {
-    let combine: Combine = Box::new(move |state, arrivals, _, _| after_arrival(state, arrivals & COUNT, drops));
-    builder.emit(Action::Fence(Scope::Block));
-    let atomic = Atomic {
-        address,
-        bytes: 8,
-        scope: Scope::Block,
-        operands: [arrivals, ZERO],
-        combine,
-        destination,
-        is_exchange: false,
-        checks_a_guess: false,
-        commutes: false,
-        float_sum: None,
-    };
-    builder.emit(Action::Atomic(atomic.into()));
-}
-
-fn memory_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    let operation =
-        spelling.one_of(&["init", "inval", "arrive", "arrive_drop", "test_wait"]).ok_or(Refusal::Unsupported)?;
-    let (space, _) = (spelling.space(), spelling.ty_of(&[Type::B64])?);
-    spelling.one_of(&["release", "acquire"]);
-    spelling.take("cta");
-    let word = |address, strength| Transfer { address, element_bytes: 8, is_signed: false, strength };
-    match (operation, operands) {
-        ("inval", [_]) => {}
-        ("init", _) => {
-            let [barrier, count] = exactly(operands)?;
-            let (address, count) = (builder.address(barrier, space)?, builder.source(count, Type::U32)?);
-            let state = builder.derive(
-                &[count],
-                64,
-                Flow::All,
-                lanewise(|count, _, _, _| (count & COUNT) << COUNT_BITS | count & COUNT),
-            );
-            builder.emit(Action::Store(word(address, Strength::Weak), vec![state]));
-        }
-        ("test_wait", _) => {
-            let [result, barrier, phase] = exactly(operands)?;
-            let shift = if spelling.take("parity") { 0 } else { PARITY };
-            let (address, phase, state) =
-                (builder.address(barrier, space)?, builder.source(phase, Type::B64)?, builder.temporary());
-            builder.emit(Action::Load(word(address, Strength::Strong(Scope::Block)), vec![state]));
-            let has_ended = lanewise(move |state, phase, _, _| (state >> PARITY ^ phase >> shift) & 1);
-            builder
-                .destination(result)
-                .map(|result| builder.compute(result, &[Source::Register(state), phase], 1, Flow::All, has_ended))?;
-        }
-        ("arrive" | "arrive_drop", [result, barrier, count @ ..]) if count.len() < 2 => {
-            spelling.take("noComplete");
-            let (address, arrivals) = (
-                builder.address(barrier, space)?,
-                builder.source(count.first().unwrap_or(&Operand::Int(1)), Type::U32)?,
-            );
-            builder
-                .destination(result)
-                .map(|result| arrive(builder, address, arrivals, operation == "arrive_drop", Some(result)))?;
-        }
-        _ => return Err(malformed("its operands do not fit")),
-    }
-    Ok(())
-}
-
-/// `cp.async.mbarrier.arrive`. The copies finish at once, so unless it counts as an arrival it only publishes them.
-pub fn arrive_after_copies(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, barrier: &Operand) -> Decoded {
-    spelling.require("arrive").and(spelling.ty_of(&[Type::B64]))?;
-    let (address, arrivals) =
-        (builder.address(barrier, spelling.space())?, builder.linker.constant(spelling.take("noinc").into()));
-    builder.emit(Action::AsyncCommit);
-    builder.emit(Action::AsyncWait(0));
-    arrive(builder, address, arrivals, false, None);
     Ok(())
 }

@@ -5,7 +5,7 @@ use warpcheck_ptx::{Operand, Type};
 use super::builder::Builder;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, exactly, malformed, memory};
-use crate::isa::program::{Action, Address, Fetch, Outside, Place, Source, Strength, Texel, ZERO};
+use crate::isa::program::{Action, Address, Fetch, Outside, Place, Proxy, Semantics, Source, Texel, ZERO};
 
 #[derive(Clone, Copy)]
 struct Geometry {
@@ -66,9 +66,15 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         .unwrap_or(Outside::Trap);
     let (place, destination) = (self::place(builder, place, geometry, Type::S32)?, builder.temporary());
     builder.emit(Action::LocateTexel(Texel { place, bytes: ty.bytes() * length as u32, outside, destination }.into()));
-    let address =
-        Address { space: None, base: Source::Register(destination), offset: 0, provenance: crate::isa::program::ZERO };
-    memory::transfer(builder, address, values, ty, Strength::Weak, spelling.opcode == "sust")
+    let address = Address { space: None, base: Source::Register(destination), offset: 0, provenance: ZERO };
+    memory::transfer(
+        builder,
+        address,
+        values,
+        ty,
+        Semantics { proxy: Proxy::Surface, ..Semantics::default() },
+        spelling.opcode == "sust",
+    )
 }
 
 fn place(builder: &mut Builder<'_, '_>, place: &Operand, geometry: Geometry, ty: Type) -> Decoded<Place> {

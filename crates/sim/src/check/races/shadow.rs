@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Mode;
-use crate::isa::program::{Line, Scope};
+use super::crowd::Crowd;
+use super::site::SiteId;
 use crate::sync::Epoch;
 
 pub const PAGE_BYTES: u64 = 512;
@@ -12,71 +12,35 @@ pub const PAGE_BYTES: u64 = 512;
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Record {
     pub epoch: Epoch,
-    details: u32,
+    pub site: SiteId,
 }
 
 impl Record {
-    const PRESENT: u32 = 1;
-    const WRITES: u32 = 2;
-    const REPEATS: u32 = 4;
-    const OBSERVED: u32 = 8;
-    const CHECKS_A_GUESS: u32 = 16;
-    const SCOPE_SHIFT: u32 = 5;
-    const LINE_SHIFT: u32 = 7;
-
-    pub fn new(epoch: Epoch, line: Line, mode: Mode, scope: Option<Scope>) -> Record {
-        let mode = match mode {
-            Mode::Read => 0,
-            Mode::Write => Self::WRITES,
-            Mode::Update { is_observed, checks_a_guess, .. } => {
-                Self::WRITES
-                    | (u32::from(is_observed) * Self::OBSERVED)
-                    | (u32::from(checks_a_guess) * Self::CHECKS_A_GUESS)
-            }
-        };
-        let scope = scope.map_or(0, |scope| scope as u32 + 1) << Self::SCOPE_SHIFT;
-        Record { epoch, details: Self::PRESENT | mode | scope | line.0 << Self::LINE_SHIFT }
-    }
-
+    #[inline(always)]
     pub fn by_thread(self, thread: u32) -> Record {
         Record { epoch: Epoch { thread, ..self.epoch }, ..self }
     }
 
-    /// Marks a write of the value that another thread, unordered with it, had written.
-    pub fn repeating(self) -> Record {
-        Record { details: self.details | Self::REPEATS, ..self }
-    }
-
+    #[inline(always)]
     pub fn is_present(self) -> bool {
-        self.details != 0
+        self.site != SiteId::default()
     }
+}
 
-    pub fn writes(self) -> bool {
-        self.details & Self::WRITES != 0
+/// A cell's entry in one of a page's lists.
+#[inline(always)]
+pub fn get(list: &[Record], cell: usize) -> Record {
+    list.get(cell).copied().unwrap_or_default()
+}
+
+/// `cells` is the page's number of them.
+#[inline(always)]
+pub fn set(list: &mut Vec<Record>, cells: usize, cell: usize, record: Record) {
+    if list.is_empty() && record.is_present() {
+        list.resize(cells, Record::default());
     }
-
-    pub fn is_observed(self) -> bool {
-        self.details & Self::OBSERVED != 0
-    }
-
-    pub fn checks_a_guess(self) -> bool {
-        self.details & Self::CHECKS_A_GUESS != 0
-    }
-
-    pub fn repeats(self) -> bool {
-        self.details & Self::REPEATS != 0
-    }
-
-    pub fn scope(self) -> Option<Scope> {
-        match self.details >> Self::SCOPE_SHIFT & 3 {
-            0 => None,
-            1 => Some(Scope::Block),
-            _ => Some(Scope::Device),
-        }
-    }
-
-    pub fn line(self) -> Line {
-        Line(self.details >> Self::LINE_SHIFT)
+    if let Some(entry) = list.get_mut(cell) {
+        *entry = record;
     }
 }
 
@@ -114,7 +78,9 @@ pub struct Page {
     pub cell_shift: u32,
     pub writes: Vec<Record>,
     pub reads: [Vec<Record>; 2],
-    pub strong_writes: [Vec<Record>; 2],
+    pub updates: [Vec<Record>; 2],
+    /// The accesses that the lists have no room for, in the exact analysis.
+    pub crowds: Vec<Option<Box<Crowd>>>,
     /// The lists, while the page is packed.
     packed: Vec<Vec<Run>>,
 }
@@ -124,19 +90,20 @@ impl Page {
         (PAGE_BYTES >> self.cell_shift) as usize
     }
 
-    #[inline]
-    pub fn has_only_plain_writes(&self) -> bool {
-        self.reads[0].is_empty() && self.strong_writes[0].is_empty()
-    }
-
     fn lists(&mut self) -> impl Iterator<Item = &mut Vec<Record>> {
-        [&mut self.writes].into_iter().chain(&mut self.reads).chain(&mut self.strong_writes)
+        [&mut self.writes].into_iter().chain(&mut self.reads).chain(&mut self.updates)
     }
 
     fn split(&mut self, cell_shift: u32) {
         let copies = 1 << (self.cell_shift - cell_shift);
         self.lists()
             .for_each(|list| *list = list.iter().flat_map(|&record| std::iter::repeat_n(record, copies)).collect());
+        if copies > 1 {
+            self.crowds = std::mem::take(&mut self.crowds)
+                .into_iter()
+                .flat_map(|crowd| std::iter::repeat_n(crowd, copies))
+                .collect();
+        }
         self.cell_shift = cell_shift;
     }
 
@@ -144,7 +111,12 @@ impl Page {
     fn pack(&mut self) {
         let packed: Vec<_> = self.lists().map(|list| Run::encode(list)).collect();
         if 2 * packed.iter().map(Vec::len).sum::<usize>() < self.lists().map(|list| list.len()).sum() {
-            *self = Page { cell_shift: self.cell_shift, packed, ..Page::default() };
+            *self = Page {
+                cell_shift: self.cell_shift,
+                packed,
+                crowds: std::mem::take(&mut self.crowds),
+                ..Page::default()
+            };
         }
     }
 
@@ -199,8 +171,7 @@ mod tests {
 
     #[test]
     fn a_page_is_the_same_after_being_packed() {
-        let record =
-            |cell: u32| Record::new(Epoch { thread: 900 - cell, clock: cell / 100 }, Line(7), Mode::Write, None);
+        let record = |cell: u32| Record { epoch: Epoch { thread: 900 - cell, clock: cell / 100 }, site: SiteId::ANY };
         let records: Vec<_> =
             (0..512).map(|cell| if cell % 200 < 3 { Record::default() } else { record(cell) }).collect();
         let mut shadow = Shadow::default();

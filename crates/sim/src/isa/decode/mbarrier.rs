@@ -1,0 +1,55 @@
+//! The operations on an mbarrier.
+
+use warpcheck_ptx::{Operand, Type};
+
+use super::builder::Builder;
+use super::spelling::Spelling;
+use super::{Decoded, Refusal, malformed};
+use crate::isa::program::{Action, MbarrierKind, MbarrierOp, ZERO};
+
+pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    use MbarrierKind::*;
+    let kinds = [
+        ("init", Init),
+        ("inval", Invalidate),
+        ("arrive", Arrive { drops: false }),
+        ("arrive_drop", Arrive { drops: true }),
+        ("expect_tx", ExpectTransactions),
+        ("complete_tx", CompleteTransactions),
+    ];
+    let wait = spelling.one_of(&["test_wait", "try_wait"]).map(|_| Wait { by_parity: spelling.take("parity") });
+    let kind = wait.or_else(|| spelling.choice(&kinds)).ok_or(Refusal::Unsupported)?;
+    let (space, _) = (spelling.space(), spelling.ty_of(&[Type::B64])?);
+    let is_relaxed = spelling.one_of(&["release", "acquire", "relaxed"]) == Some("relaxed");
+    spelling.take("cta");
+
+    let (result, barrier, operand) = match (kind, operands) {
+        (Invalidate, [barrier]) => (None, barrier, &Operand::Int(0)),
+        (Init | ExpectTransactions | CompleteTransactions, [barrier, count]) => (None, barrier, count),
+        (Arrive { .. }, [result, barrier]) => (Some(result), barrier, &Operand::Int(1)),
+        (Arrive { .. }, [result, barrier, count]) => (Some(result), barrier, count),
+        // The operand after the phase is only a hint of how long to sleep.
+        (Wait { .. }, [result, barrier, phase] | [result, barrier, phase, _]) => (Some(result), barrier, phase),
+        _ => return Err(malformed("its operands do not fit")),
+    };
+    let (address, mut operand) = (builder.address(barrier, space)?, builder.source(operand, Type::B64)?);
+    if matches!(kind, Arrive { .. }) && !spelling.take("noComplete") && spelling.take("expect_tx") {
+        let bytes = std::mem::replace(&mut operand, builder.linker.constant(1));
+        let expect = MbarrierOp { address, kind: ExpectTransactions, operand: bytes, destination: None, is_relaxed };
+        builder.emit(Action::Mbarrier(expect.into()));
+    }
+    let destination = result.map(|result| builder.destination(result)).transpose()?;
+    builder.emit(Action::Mbarrier(MbarrierOp { address, kind, operand, destination, is_relaxed }.into()));
+    Ok(())
+}
+
+/// `cp.async.mbarrier.arrive`. Without `.noinc` it also adds to the pending count, so it does not count as an arrival.
+pub fn arrive_after_copies(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, barrier: &Operand) -> Decoded {
+    spelling.require("arrive").and(spelling.ty_of(&[Type::B64]))?;
+    let address = builder.address(barrier, spelling.space())?;
+    let operand = if spelling.take("noinc") { builder.linker.constant(1) } else { ZERO };
+    let op =
+        MbarrierOp { address, kind: MbarrierKind::ArriveAfterCopies, operand, destination: None, is_relaxed: true };
+    builder.emit(Action::Mbarrier(op.into()));
+    Ok(())
+}

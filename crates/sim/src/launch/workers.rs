@@ -1,0 +1,112 @@
+//! Runs a launch's blocks on the host's cores, with the same result on any number of them.
+//!
+//! Blocks first run side by side, each claiming the words that it touches. If no two meet, their order cannot
+//! matter. If any do, memory is restored and the launch runs again in one fixed order, where the checkers can see
+//! across blocks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::check;
+use crate::exec::block::Block;
+use crate::exec::{Interruptible, Worker, WorkerOutput};
+use crate::launch::context::{Interrupt, LaunchContext};
+use crate::memory::heap::Heap;
+
+/// One try at a launch.
+pub struct Attempt {
+    pub workers: Vec<WorkerOutput>,
+    pub interrupt: Option<Interrupt>,
+    pub blocks_finished: u32,
+    /// When it stopped, how long ago a block had last finished.
+    pub since_last_block: Option<Duration>,
+}
+
+pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, threads: usize) -> Attempt {
+    let (next, finished) = (AtomicU32::new(0), AtomicU32::new(0));
+    let work = || {
+        let mut worker = Worker::with_heap(heap.clone());
+        let next_block = || {
+            next.fetch_update(Relaxed, Relaxed, |index| (index < blocks).then_some(index + 1))
+                .ok()
+                .map(|nth| launch.schedule.block(nth, blocks))
+        };
+        let mut resident = Vec::new();
+        let interrupt = run_blocks(launch, &mut worker, &mut resident, next_block, &finished).err();
+        resident.iter_mut().for_each(|block| block.finish_recordings(&mut worker));
+        launch.is_abandoned.fetch_or(interrupt.is_some(), Relaxed);
+        (worker.finish(), interrupt)
+    };
+    let results = thread::scope(|scope| {
+        let threads = if launch.is_parallel { threads.min(blocks as usize) } else { 1 };
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        let mut results = vec![work()];
+        results.extend(
+            others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        );
+        results
+    });
+
+    let (workers, interrupts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    let since_last_block = workers.iter().filter_map(|worker| worker.last_block_at).max().map(|at| at.elapsed());
+    let urgency = |interrupt: &Interrupt| match interrupt {
+        Interrupt::Watch(_) | Interrupt::NextPass => 0,
+        Interrupt::Serialize | Interrupt::Fault(_) | Interrupt::Unavailable(_) => 1,
+        Interrupt::OverBudget | Interrupt::OutOfTime(_) => 2,
+        Interrupt::Abandoned => 3,
+    };
+    let interrupt = interrupts.into_iter().flatten().min_by_key(urgency).map(|interrupt| match interrupt {
+        // Which block faults first would depend on the threads.
+        Interrupt::Fault(_) | Interrupt::Unavailable(_) if launch.is_parallel => Interrupt::Serialize,
+        other => other,
+    });
+    Attempt { workers, interrupt, blocks_finished: finished.into_inner(), since_last_block }
+}
+
+/// One block at a time, and another beside it whenever one waits on global memory, up to what the device holds.
+fn run_blocks(
+    launch: &LaunchContext<'_>,
+    worker: &mut Worker,
+    resident: &mut Vec<Block>,
+    next_block: impl Fn() -> Option<u32>,
+    finished: &AtomicU32,
+) -> Interruptible {
+    let Some(kernel) = &launch.program.functions[launch.program.kernel] else { return Ok(()) };
+    let shared_bytes = launch.program.static_shared_bytes() + u64::from(launch.config.shared_bytes);
+    let most_resident = launch.profile.resident_blocks(launch.threads_per_block(), shared_bytes) as usize;
+    // Blocks that share nothing gain nothing from being interleaved.
+    let least_resident = if launch.is_parallel { 1 } else { launch.schedule.concurrent_blocks() };
+    let (mut is_stuck, mut rounds) = (false, 0u32);
+    loop {
+        let is_waiting = std::mem::take(&mut worker.waits_on_global);
+        let wanted = if is_waiting { 1 + resident.len() / 8 } else { least_resident.saturating_sub(resident.len()) }
+            .min(most_resident - resident.len());
+        let before = resident.len();
+        resident.extend((0..wanted).map_while(|_| next_block()).map(|index| Block::new(launch, kernel, index)));
+        if resident.is_empty() {
+            return Ok(());
+        } else if is_stuck && resident.len() == before {
+            return Err(Interrupt::Fault(
+                check::deadlock(launch, resident.iter().flat_map(|block| block.waiting(launch))).into(),
+            ));
+        }
+
+        let changes = worker.changes;
+        rounds = rounds.wrapping_add(1);
+        launch
+            .schedule
+            .turns(resident.len(), (u32::MAX, rounds))
+            .try_for_each(|turn| resident[turn].round(launch, worker))?;
+        for mut block in resident.extract_if(.., |block| block.is_done()) {
+            block.finish_recordings(worker);
+            worker.checkers.announce(|observer, _| observer.block_ended(block.index(), launch.is_parallel));
+            finished.fetch_add(1, Relaxed);
+            worker.last_block_at = Some(Instant::now());
+        }
+        is_stuck = worker.changes == changes && resident.iter().all(Block::is_stuck);
+        let line = resident.first().and_then(|block| block.waiting(launch).next()).map(|(line, ..)| line);
+        worker.check_limits(launch, line.unwrap_or_default())?;
+    }
+}

@@ -1,0 +1,232 @@
+//! What each thread knows to have happened, and how barriers spread it.
+
+use std::ops::Range;
+
+use super::patterns::Patterns;
+use super::vector_clock::{Agent, VectorClock};
+use super::{Epoch, History, Knowledge, PastAccess, Relation};
+use crate::isa::lanes::{self, WARP};
+
+pub struct BlockClocks {
+    pub index: u32,
+    pub threads: Range<u32>,
+    pub clock: u32,
+    /// The clock when every thread of the block last met.
+    pub(super) barrier: u32,
+    /// What every running thread of the block knows.
+    pub(super) common: Knowledge,
+    /// A barrier has opened without a thread that had exited.
+    pub has_left_threads_behind: bool,
+}
+
+pub struct WarpClocks {
+    pub first_thread: u32,
+    /// The lanes that it started with.
+    pub all_lanes: u32,
+    /// The clock when all of those last met.
+    pub(super) synchronized: u32,
+    /// What every running lane knows beyond the block's common knowledge, and what each knows beyond that.
+    pub(super) common: Knowledge,
+    pub(super) lanes: Option<Box<[Knowledge; WARP]>>,
+    pub(super) patterns: Option<Box<[Patterns; WARP]>>,
+}
+
+impl BlockClocks {
+    pub fn new(index: u32, threads: Range<u32>) -> Self {
+        BlockClocks {
+            index,
+            threads,
+            clock: 0,
+            barrier: 0,
+            common: Knowledge::default(),
+            has_left_threads_behind: false,
+        }
+    }
+
+    /// Separates the accesses so far from those to come.
+    pub fn tick(&mut self) {
+        self.clock += 1;
+    }
+
+    /// A barrier at which every thread of the block waits.
+    pub fn synchronize<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpClocks>) {
+        for warp in warps {
+            warp.pool();
+            self.common.join(&std::mem::take(&mut warp.common));
+        }
+        self.tick();
+        self.barrier = self.clock;
+    }
+
+    /// Tells every running thread.
+    pub fn learn(&mut self, knowledge: &Knowledge) {
+        self.common.join(knowledge);
+    }
+
+    /// Whether it was in this block, before every thread of it last met.
+    #[inline(always)]
+    pub fn is_before_barrier(&self, earlier: Epoch) -> bool {
+        earlier.clock < self.barrier && self.threads.contains(&earlier.thread)
+    }
+
+    /// Whether the access happens before whatever any thread of the block does from now on.
+    pub fn all_follow(&self, past: &PastAccess) -> bool {
+        (!past.is_copy && self.is_before_barrier(Epoch { thread: past.warp, clock: past.clock }))
+            || self.uncovered(&self.common.history.strict, past, past.lanes) == 0
+    }
+
+    /// Those of `lanes` whose part of an access a vector clock does not cover.
+    fn uncovered(&self, known: &VectorClock, past: &PastAccess, lanes: u32) -> u32 {
+        let covers = |agent| past.clock < known.get(agent);
+        if known.is_empty() || lanes == 0 {
+            return lanes;
+        } else if past.write.is_some_and(|write| write.position < known.get(Agent::Chain(write.chain)))
+            || !past.is_copy
+                && (covers(Agent::Block(past.warp / self.threads.len() as u32)) || covers(Agent::Warp(past.warp)))
+        {
+            return 0;
+        }
+        let agent = if past.is_copy { Agent::Copies } else { Agent::Thread };
+        lanes::each(lanes)
+            .filter(|&lane| !covers(agent(past.warp + lane as u32)))
+            .fold(0, |mask, lane| mask | 1 << lane)
+    }
+}
+
+impl WarpClocks {
+    pub fn new(first_thread: u32, all_lanes: u32) -> Self {
+        WarpClocks {
+            first_thread,
+            all_lanes,
+            synchronized: 0,
+            common: Knowledge::default(),
+            lanes: None,
+            patterns: None,
+        }
+    }
+
+    pub(super) fn own(&mut self, lane: usize) -> &mut Knowledge {
+        &mut self.lanes.get_or_insert_default()[lane]
+    }
+
+    /// All the parts of a lane's knowledge.
+    pub(super) fn knowledge<'a>(&'a self, block: &'a BlockClocks, lane: usize) -> impl Iterator<Item = &'a Knowledge> {
+        [&block.common, &self.common].into_iter().chain(self.lanes.iter().map(move |lanes| &lanes[lane]))
+    }
+
+    pub fn now(&self, block: &BlockClocks, lane: usize) -> Epoch {
+        Epoch { thread: self.first_thread + lane as u32, clock: block.clock }
+    }
+
+    /// Whether program order, or a barrier of a whole block or warp, puts an access before what `lane` does now.
+    #[inline(always)]
+    pub fn follows_by_barriers(&self, block: &BlockClocks, lane: usize, earlier: Epoch) -> bool {
+        let lane_there = earlier.thread.wrapping_sub(self.first_thread);
+        lane_there == lane as u32
+            || block.is_before_barrier(earlier)
+            || (earlier.clock < self.synchronized && lane_there < WARP as u32)
+    }
+
+    /// How the worst part of an access stands to what `lane` does now, and a thread that made that part.
+    pub fn relation(
+        &self,
+        block: &BlockClocks,
+        lane: usize,
+        past: &PastAccess,
+        is_in_libraries: bool,
+    ) -> (Relation, u32) {
+        let thread = |lanes: u32| past.warp + lanes::first(lanes) as u32;
+        let is_own = past.warp == self.first_thread && !past.is_copy;
+        let mut lanes = past.lanes & !(u32::from(is_own) << lane);
+        if lanes == 0
+            || !past.is_copy
+                && self.follows_by_barriers(block, lane, Epoch { thread: thread(lanes), clock: past.clock })
+        {
+            return (Relation::Ordered, thread(past.lanes));
+        }
+        let parts = || self.knowledge(block, lane).map(|knowledge| &knowledge.history);
+        lanes = parts().fold(lanes, |lanes, history| block.uncovered(&history.strict, past, lanes));
+        let leniently = parts()
+            .flat_map(|history| [&history.lenient].into_iter().chain(is_in_libraries.then_some(&history.in_libraries)));
+        match leniently.fold(lanes, |lanes, known| block.uncovered(known, past, lanes)) {
+            _ if lanes == 0 => (Relation::Ordered, thread(past.lanes)),
+            0 => (Relation::LenientlyOrdered, thread(lanes)),
+            unordered => (Relation::Unordered, thread(unordered)),
+        }
+    }
+
+    /// All that happens before what `lane` does at the block's next tick.
+    pub(super) fn history(&self, block: &BlockClocks, lane: usize) -> History {
+        let mut history = History::default();
+        self.knowledge(block, lane).for_each(|knowledge| history.join(&knowledge.history));
+        history.strict.raise(Agent::Block(block.index), block.barrier);
+        history.strict.raise(Agent::Warp(self.first_thread), self.synchronized);
+        history.strict.raise(Agent::Thread(self.first_thread + lane as u32), block.clock + 1);
+        history
+    }
+
+    /// What the lanes in `mask` bring to a barrier: all that they have done, and know beyond the rest of the block.
+    pub fn gather(&self, block: &mut BlockClocks, mask: u32) -> Knowledge {
+        if mask == 0 {
+            return Knowledge::default();
+        }
+        block.tick();
+        let (mut gathered, is_whole) = (self.common.clone(), mask == self.all_lanes);
+        gathered
+            .history
+            .strict
+            .raise(Agent::Warp(self.first_thread), if is_whole { block.clock } else { self.synchronized });
+        for lane in lanes::each(mask) {
+            if !is_whole {
+                gathered.history.strict.raise(Agent::Thread(self.first_thread + lane as u32), block.clock);
+            }
+            self.lanes.iter().for_each(|lanes| gathered.join(&lanes[lane]));
+        }
+        gathered
+    }
+
+    /// Tells the lanes in `mask`. Those in `live` are still running.
+    pub fn learn(&mut self, mask: u32, live: u32, knowledge: &Knowledge) {
+        match mask == live && mask != 0 {
+            true => self.common.join(knowledge),
+            false => lanes::each(mask).for_each(|lane| self.own(lane).join(knowledge)),
+        }
+    }
+
+    /// Makes what any lane knows common to the warp.
+    fn pool(&mut self) {
+        self.lanes.take().iter().flat_map(|lanes| lanes.iter()).for_each(|lane| self.common.join(lane));
+    }
+
+    /// `__syncwarp` among the `members` that are `live`.
+    pub fn synchronize(&mut self, block: &mut BlockClocks, members: u32, live: u32) {
+        let (present, exited) = (members & live, members & self.all_lanes & !live);
+        if present == self.all_lanes {
+            self.pool();
+            block.tick();
+            self.synchronized = block.clock;
+            return;
+        }
+        let mut knowledge = self.gather(block, present);
+        knowledge.join(&self.gather(block, exited).weakened());
+        block.has_left_threads_behind |= exited != 0;
+        self.learn(present, live, &knowledge);
+    }
+
+    /// A shuffle or a vote among the lanes in `present`.
+    pub fn converge(&mut self, block: &mut BlockClocks, present: u32, live: u32) {
+        let in_libraries = self.gather(block, present).history.merged();
+        self.learn(
+            present,
+            live,
+            &Knowledge { history: History { in_libraries, ..History::default() }, ..Knowledge::default() },
+        );
+    }
+
+    /// The knowledge that a lane's asynchronous copies have finished, as far as they started before `clock`.
+    pub fn copies_before(&self, lane: usize, clock: u32) -> Knowledge {
+        let mut knowledge = Knowledge::default();
+        knowledge.history.strict.raise(Agent::Copies(self.first_thread + lane as u32), clock);
+        knowledge
+    }
+}
