@@ -42,6 +42,20 @@ template <typename T = int> T *device(size_t count = N)
     return pointer;
 }
 
+inline cudaStream_t stream(unsigned flags = cudaStreamDefault)
+{
+    cudaStream_t made;
+    cudaStreamCreateWithFlags(&made, flags);
+    return made;
+}
+
+inline int *pinned()
+{
+    int *values;
+    cudaMallocHost(&values, BYTES);
+    return (int *)std::memset(values, 0, BYTES);
+}
+
 template <typename T> double total(const T *on_device, size_t count = N)
 {
     std::vector<T> values(count);

@@ -6,20 +6,6 @@ __global__ void copy_over(int *out, const int *in) { out[threadIdx.x] = in[threa
 __global__ void alternate(int *out, int parity) { out[2 * threadIdx.x + parity] = 1; }
 __global__ void tally(int *count) { atomicAdd(count, 1); }
 
-static cudaStream_t stream(unsigned flags = cudaStreamDefault)
-{
-    cudaStream_t made;
-    cudaStreamCreateWithFlags(&made, flags);
-    return made;
-}
-
-static int *pinned()
-{
-    int *values;
-    cudaMallocHost(&values, BYTES);
-    return (int *)std::memset(values, 0, BYTES);
-}
-
 SCENARIO(consumer_in_another_stream)
 {
     int *first = device(), *second = device();
@@ -74,6 +60,17 @@ SCENARIO(streams_share_a_buffer_and_no_byte)
         tally<<<1, N, 0, own>>>(count);
     }
     REQUIRE(total(out) == N && total(count, 1) == 2 * N);
+}
+
+__global__ void tally_in_block(int *count) { atomicAdd_block(count, 1); }
+
+SCENARIO(block_atomics_in_two_streams)
+{
+    int *count = device(1);
+    cudaMemset(count, 0, sizeof *count);
+    tally<<<1, N, 0, stream()>>>(count);
+    tally_in_block<<<1, N, 0, stream()>>>(count);  //~ stream-race
+    total(count, 1);
 }
 
 SCENARIO(pinned_source_is_refilled)

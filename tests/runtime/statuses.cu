@@ -31,6 +31,9 @@ __global__ void store(int *at) { *at = 1; }
 __global__ void add_up() { shared_total += table[3] + counter; }
 __global__ void claim(int value) { assert(value == 0); }
 __global__ void stop() { __trap(); }
+__global__ void recount() { counter = 9; }
+__global__ void borrow(size_t size) { void *volatile taken = malloc(size); free(taken); }
+__global__ void mention(int value) { if (value) printf("%d\n", value); }
 __global__ void tiled(int *out)
 {
     __shared__ int tile[2048];
@@ -386,6 +389,119 @@ static void launches()
     TRY(cudaDeviceSynchronize());
 }
 
+static void flags()
+{
+    char *device, *pinned, *mapped;
+    int number;
+    unsigned flags;
+    cudaEvent_t event;
+    cudaStream_t stream;
+    cudaFuncAttributes about;
+    cudaMalloc(&device, 256), cudaStreamCreate(&stream);
+    TRY(cudaSetDeviceFlags(3));
+    TRY(cudaSetDeviceFlags(0x4000));
+    TRY(cudaInitDevice(99, 0, 0));
+    TRY(cudaInitDevice(0, 0, 8));
+    TRY(cudaInitDevice(0, 0x4000, cudaInitDeviceFlagsAreValid));
+    TRY(cudaInitDevice(0, cudaDeviceScheduleYield, cudaInitDeviceFlagsAreValid));
+    TRY(cudaGetDeviceFlags(&flags));
+    VALUE(flags & cudaDeviceScheduleMask);
+    TRY(cudaChooseDevice(&number, nullptr));
+    TRY(cudaDeviceEnablePeerAccess(0, 1));
+    TRY(cudaDeviceSetCacheConfig(cudaFuncCache(9)));
+    TRY(cudaDeviceSetSharedMemConfig(cudaSharedMemConfig(9)));
+    TRY(cudaFuncSetCacheConfig(idle, cudaFuncCache(9)));
+    TRY(cudaFuncSetSharedMemConfig(idle, cudaSharedMemConfig(9)));
+    TRY(cudaFuncSetAttribute(idle, cudaFuncAttributePreferredSharedMemoryCarveout, 500));
+    TRY(cudaFuncSetAttribute(idle, cudaFuncAttributePreferredSharedMemoryCarveout, -2));
+    TRY(cudaFuncSetAttribute(idle, cudaFuncAttributePreferredSharedMemoryCarveout, 50));
+    TRY(cudaFuncGetAttributes(&about, idle));
+    VALUE(about.preferredShmemCarveout);
+    TRY(cudaFuncSetAttribute(idle, cudaFuncAttribute(99), 0));
+    TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&number, idle, 32, 0, 8));
+    TRY(cudaHostAlloc(&pinned, 256, 0x4000));
+    TRY(cudaHostAlloc(&pinned, 256, 7));
+    TRY(cudaHostGetDevicePointer(&mapped, pinned, 1));
+    TRY(cudaHostRegister(host, 4096, 0x4000));
+    TRY(cudaEventCreateWithFlags(&event, cudaEventInterprocess));
+    TRY(cudaEventCreateWithFlags(&event, cudaEventInterprocess | cudaEventDisableTiming));
+    cudaEventCreate(&event);
+    TRY(cudaEventRecordWithFlags(event, stream, 8));
+    TRY(cudaEventRecordWithFlags(event, stream, cudaEventRecordExternal));
+    TRY(cudaStreamWaitEvent(stream, event, 8));
+    TRY(cudaStreamWaitEvent(stream, event, cudaEventWaitExternal));
+    TRY(cudaStreamAddCallback(stream, [](cudaStream_t, cudaError_t, void *) {}, nullptr, 1));
+    cudaStreamAttrValue value = {};
+    TRY(cudaStreamSetAttribute(stream, cudaStreamAttrID(99), &value));
+    TRY(cudaMemcpyPeer(device, 99, device + 128, 0, 8));
+    TRY(cudaMemcpyPeerAsync(device, 0, device + 128, -1, 8));
+    cudaArray_t array;
+    auto floats = cudaCreateChannelDesc<float>();
+    TRY(cudaMallocArray(&array, &floats, 8, 4, 0x4000));
+    cudaMemPool_t pool;
+    size_t size = 0;
+    TRY(cudaDeviceGetDefaultMemPool(&pool, 0));
+    TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &size));
+    TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttr(99), &size));
+    TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &size));
+    TRY(cudaMemPoolTrimTo(nullptr, 0));
+    TRY(cudaMallocFromPoolAsync(&mapped, 64, nullptr, stream));
+}
+
+static void managed()
+{
+    char *managed;
+    cudaStream_t stream;
+    cudaMallocManaged(&managed, 256), cudaStreamCreate(&stream);
+    const cudaMemLocation here = {cudaMemLocationTypeDevice, 0}, absent = {cudaMemLocationTypeDevice, 99}, nowhere = {};
+    TRY(cudaMemPrefetchAsync(managed, 256, absent, 0, stream));
+    TRY(cudaMemPrefetchAsync(managed, 256, nowhere, 0, stream));
+    TRY(cudaMemPrefetchAsync(managed, 256, here, 1, stream));
+    TRY(cudaMemPrefetchAsync(managed, 256, cudaMemLocation{cudaMemLocationTypeHost, 99}, 0, stream));
+    TRY(cudaMemAdvise(managed, 256, cudaMemAdviseSetPreferredLocation, absent));
+    TRY(cudaMemAdvise(managed, 256, cudaMemAdviseSetAccessedBy, absent));
+    TRY(cudaMemAdvise(managed, 256, cudaMemAdviseUnsetAccessedBy, nowhere));
+    TRY(cudaMemAdvise(managed, 256, cudaMemAdviseSetReadMostly, absent));
+    TRY(cudaMemAdvise(managed, 256, cudaMemAdviseUnsetPreferredLocation, absent));
+    TRY(cudaMemAdvise(managed, 256, cudaMemoryAdvise(99), here));
+    TRY(cudaStreamAttachMemAsync(stream, managed, 0, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(stream, managed, 128, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(stream, managed, 0, 64));
+    TRY(cudaStreamAttachMemAsync(0, managed, 0, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(0, managed, 256, cudaMemAttachGlobal));
+    TRY(cudaDeviceSynchronize());
+}
+
+static void resets()
+{
+    int number;
+    size_t size;
+    char *ordered;
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 16 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 2 << 20));
+    LAUNCH(mention<<<1, 1>>>(0));
+    TRY(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 4 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 32 << 20));
+    TRY(cudaDeviceReset());
+    LAUNCH(borrow<<<1, 1>>>(16));
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 8 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 4 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitStackSize, 4096));
+    TRY(cudaFuncSetAttribute(idle, cudaFuncAttributeMaxDynamicSharedMemorySize, 60000));
+    TRY(cudaMallocAsync(&ordered, 64, 0));
+    LAUNCH(recount<<<1, 1>>>());
+    TRY(cudaDeviceSynchronize());
+    TRY(cudaDeviceReset());
+    TRY(cudaDeviceGetLimit(&size, cudaLimitStackSize));
+    VALUE(size);
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20));
+    TRY(cudaMemcpyFromSymbol(&number, counter, 4));
+    VALUE(number);
+    LAUNCH(idle<<<1, 1, 60000>>>());
+    TRY(cudaFree(ordered));
+}
+
 template <typename Fault> static void sticky(Fault fault)
 {
     char *device;
@@ -412,6 +528,9 @@ int main(int, char **argv)
         {"arrays", arrays},
         {"streams", streams},
         {"launches", launches},
+        {"flags", flags},
+        {"managed", managed},
+        {"resets", resets},
         {"null", [] { sticky([](char *) { store<<<1, 1>>>(nullptr); }); }},
         {"misaligned", [] { sticky([](char *device) { store<<<1, 1>>>((int *)(device + 1)); }); }},
         {"assertion", [] { sticky([](char *) { claim<<<1, 1>>>(1); }); }},

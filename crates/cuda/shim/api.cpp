@@ -7,11 +7,16 @@
 
 namespace {
 
+void urge_worker();
+
+// A call that has to wait for a host function is made again. Other threads have their turns in between.
 cudaError_t call(uint64_t entry, bool has_stream_per_thread, std::initializer_list<Word> words)
 {
-    Answer answer = ask(entry, has_stream_per_thread, words);
-    calls_made = calls_made + 1;
-    return (cudaError_t)answer.first;
+    for (;; urge_worker()) {
+        Answer answer = ask(entry, has_stream_per_thread, words);
+        calls_made = calls_made + 1;
+        if (!answer.second) return (cudaError_t)answer.first;
+    }
 }
 
 // The toolkit's own library has the words for each error, and needs no driver to give them.
@@ -60,6 +65,7 @@ using Stream = cudaStream_t;
 
 #include "calls.h"
 #include "events.h"
+#include "worker.h"
 
 extern "C" {
 
@@ -73,7 +79,8 @@ extern "C" {
 int warpcheck_serve(int (*make_call)(int, void **))
 {
     static void *arguments[8192];
-    for (int status = 0;;) status = make_call(send_ready(status, arguments, sizeof arguments), arguments);
+    for (int status = 0;; send_await_host_functions())
+        status = make_call(send_ready(status, arguments, sizeof arguments), arguments);
 }
 
 void **__cudaRegisterFatBinary(void *) { return (void **)(uintptr_t)send_register_module(); }
@@ -108,12 +115,12 @@ cudaError_t __cudaGetKernel(In *kernel, In stub) { return *kernel = stub, cudaSu
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *out, In f)
 {
-    uint64_t words[6];
+    uint64_t words[7];
     if (cudaError_t status = send_cudaFuncGetAttributes(out ? words : nullptr, f)) return status;
     *out = {};
     out->sharedSizeBytes = words[0], out->localSizeBytes = words[1], out->maxThreadsPerBlock = words[2];
     out->numRegs = words[3], out->ptxVersion = out->binaryVersion = words[4], out->maxDynamicSharedSizeBytes = words[5];
-    out->preferredShmemCarveout = -1;
+    out->preferredShmemCarveout = words[6];
     return cudaSuccess;
 }
 
@@ -163,6 +170,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     FIELD(maxTexture2DLayered[1], MaxTexture2DLayeredHeight)
     FIELD(maxTexture2DLayered[2], MaxTexture2DLayeredLayers)
     FIELD(maxTextureCubemap, MaxTextureCubemapWidth)
+    FIELD(maxTextureCubemapLayered[0], MaxTextureCubemapLayeredWidth)
+    FIELD(maxTextureCubemapLayered[1], MaxTextureCubemapLayeredLayers)
+    FIELD(maxSurface1D, MaxSurface1DWidth)
+    FIELD(maxSurface2D[0], MaxSurface2DWidth)
+    FIELD(maxSurface2D[1], MaxSurface2DHeight)
+    FIELD(maxSurface3D[0], MaxSurface3DWidth)
+    FIELD(maxSurface3D[1], MaxSurface3DHeight)
+    FIELD(maxSurface3D[2], MaxSurface3DDepth)
+    FIELD(maxSurface1DLayered[0], MaxSurface1DLayeredWidth)
+    FIELD(maxSurface1DLayered[1], MaxSurface1DLayeredLayers)
+    FIELD(maxSurface2DLayered[0], MaxSurface2DLayeredWidth)
+    FIELD(maxSurface2DLayered[1], MaxSurface2DLayeredHeight)
+    FIELD(maxSurface2DLayered[2], MaxSurface2DLayeredLayers)
     FIELD(concurrentKernels, ConcurrentKernels)
     FIELD(asyncEngineCount, AsyncEngineCount)
     FIELD(unifiedAddressing, UnifiedAddressing)
@@ -190,6 +210,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     FIELD(clockRate, ClockRate)
     FIELD(memoryClockRate, MemoryClockRate)
     FIELD(deviceOverlap, GpuOverlap)
+    FIELD(maxTexture1DLinear, MaxTexture1DLinearWidth)
+    FIELD(singleToDoublePrecisionPerfRatio, SingleToDoublePrecisionPerfRatio)
 #endif
     return cudaSuccess;
 }
@@ -202,16 +224,16 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *out, In p)
     return cudaSuccess;
 }
 
-// The stream's work is all done by the time of the call, so a callback runs at once.
-#define CALLBACK(name, parameters, invocation)              \
-    cudaError_t name parameters                             \
-    {                                                       \
-        cudaError_t status = send_##name(s);                \
-        if (status == cudaSuccess) invocation;              \
-        return status;                                      \
+#define HOST_FUNCTIONS(suffix)                                                                                     \
+    cudaError_t cudaLaunchHostFunc##suffix(Stream s, cudaHostFn_t f, void *data)                                   \
+    {                                                                                                              \
+        return enqueue({f, nullptr, s, data}, [&](In kept) { return send_cudaLaunchHostFunc##suffix(s, kept); });  \
+    }                                                                                                              \
+    cudaError_t cudaStreamAddCallback##suffix(Stream s, cudaStreamCallback_t f, void *data, unsigned flags)        \
+    {                                                                                                              \
+        auto send = [&](In kept) { return send_cudaStreamAddCallback##suffix(s, kept, flags); };                   \
+        return enqueue({nullptr, f, s, data}, send);                                                               \
     }
-CALLBACK(cudaLaunchHostFunc, (Stream s, cudaHostFn_t f, void *data), f(data))
-CALLBACK(cudaLaunchHostFunc_ptsz, (Stream s, cudaHostFn_t f, void *data), f(data))
-CALLBACK(cudaStreamAddCallback, (Stream s, cudaStreamCallback_t f, void *data, unsigned), f(s, status, data))
-CALLBACK(cudaStreamAddCallback_ptsz, (Stream s, cudaStreamCallback_t f, void *data, unsigned), f(s, status, data))
+HOST_FUNCTIONS()
+HOST_FUNCTIONS(_ptsz)
 }

@@ -27,7 +27,7 @@ struct Word {
     template <typename T> Word(T value) : bits((uint64_t)value) {}
 };
 
-enum Request : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, FILL, FILL_MAPPED, POISON, UNPOISON, PRINT };
+enum Request : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, FILL, FILL_MAPPED, POISON, UNPOISON, PRINT, REMIND };
 
 // A request's three operands are an address, a length and a detail. The first two of RETURN are the results.
 struct Answer {
@@ -132,6 +132,8 @@ void print(uint64_t length)
     }
 }
 
+void set_reminder(uint64_t milliseconds);
+
 Answer obey()
 {
     for (;;) {
@@ -150,6 +152,7 @@ Answer obey()
         case POISON: __asan_poison_memory_region(bytes, length); break;
         case UNPOISON: __asan_unpoison_memory_region(bytes, length); break;
         case PRINT: print(length); break;
+        case REMIND: set_reminder(request[3]); break;
         default: return {request[1], request[2]};
         }
     }

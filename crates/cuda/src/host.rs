@@ -1,6 +1,7 @@
 //! The program that makes the calls, as far as the model and the rules can reach into it.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use warpcheck_diagnostics::{Location, words};
 use warpcheck_ptx::readable_name;
@@ -45,6 +46,9 @@ pub trait Host: HostReader {
 
     /// Appends to the program's standard output.
     fn print(&mut self, text: &str) -> Result<(), Gone>;
+
+    /// Has the program send [`HostEvent::Reminder`] after this time, in place of any that is still to come.
+    fn remind(&mut self, delay: Duration) -> Result<(), Gone>;
 
     /// The memory as a running kernel fetches it.
     fn for_kernels(&mut self) -> &mut dyn warpcheck_sim::Host;
@@ -120,6 +124,8 @@ pub enum HostEvent {
     BadFree { address: u64 },
     /// It gets a signal that ends it.
     Signal { number: i32, address: u64, is_stack_overflow: bool },
+    /// The time that [`Host::remind`] was given has passed.
+    Reminder,
     /// It is about to exit, and its memory can still be read.
     Exit,
 }

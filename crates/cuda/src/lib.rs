@@ -12,8 +12,8 @@
 //! | `session` | One device, with the rules that watch it | Sockets |
 //! | `program` | The front end for an executable that is linked to the C++ shim | What a command does |
 //!
-//! Every command is carried out at once and in full, so a program's values never depend on timing. What a GPU could
-//! have overlapped is worked out apart from that, by happens-before.
+//! Work is carried out as soon as all that it comes after has been, which is within its call unless a host function
+//! is in the way. What a GPU could have overlapped is worked out apart from that, by happens-before.
 //!
 //! This crate is a part of warpcheck. Its interface is unstable, and may change in any release.
 

@@ -13,6 +13,8 @@ pub struct Log {
     findings: IndexMap<(Kind, u64), Finding>,
     /// The numbers of those that are new, or have changed in more than their count.
     changed: BTreeSet<usize>,
+    /// In the order in which they became so.
+    partly_checked: Vec<Kind>,
 }
 
 impl Log {
@@ -38,6 +40,16 @@ impl Log {
                 *finding = finding.clone().after_earlier_fault(true);
                 self.changed.insert(number);
             }
+        }
+    }
+
+    pub fn partly_checked(&self) -> &[Kind] {
+        &self.partly_checked
+    }
+
+    pub fn note_partly_checked(&mut self, kind: Kind) {
+        if !self.partly_checked.contains(&kind) {
+            self.partly_checked.push(kind);
         }
     }
 

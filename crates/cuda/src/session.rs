@@ -27,7 +27,10 @@ impl Session {
 
     /// Returns what the call returns. A failure ends the check.
     pub fn execute(&mut self, host: &mut dyn Host, call: &Call, command: &Command) -> Outcome<u64> {
-        match self.device.execute(&mut Context { call, host, observer: &mut self.rules }, command) {
+        self.rules.restore_flag(host)?;
+        let outcome = self.device.execute(&mut Context { call, host, observer: &mut self.rules }, command);
+        self.device.memory.simulator.partly_checked().iter().for_each(|&kind| self.rules.log.note_partly_checked(kind));
+        match outcome {
             Err(Failure::Unsupported(what)) => Err(unsupported(&what, call)),
             other => other,
         }
@@ -35,6 +38,10 @@ impl Session {
 
     /// For an access, returns the addresses at which the same instruction is of no interest until the next command.
     pub fn notify(&mut self, host: &mut dyn Host, call: &Call, event: &HostEvent) -> Outcome<Range<u64>> {
+        // A reminder is about a flag, and is out of date if the program has done anything since it read that.
+        if !self.rules.restore_flag(host)? && matches!(event, HostEvent::Reminder) {
+            return Ok(0..0);
+        }
         self.rules.observe(&Event::Host(event), &self.device, call, host)?;
         let feedback = self.rules.take_feedback();
         self.device.streams.host.join(&feedback.host_has_seen);

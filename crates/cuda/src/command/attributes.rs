@@ -106,9 +106,16 @@ pub enum Limit {
     PersistingL2CacheSize = 6,
 }
 
-/// `cudaFuncAttribute`, less those that are only hints.
+/// `cudaFuncAttribute`.
 #[derive(Clone, Copy, Debug, PartialEq, FromRepr)]
 #[repr(i32)]
 pub enum FunctionAttribute {
     MaxDynamicSharedMemorySize = 8,
+    PreferredSharedMemoryCarveout = 9,
+    ClusterDimMustBeSet = 10,
+    RequiredClusterWidth = 11,
+    RequiredClusterHeight = 12,
+    RequiredClusterDepth = 13,
+    NonPortableClusterSizeAllowed = 14,
+    ClusterSchedulingPolicyPreference = 15,
 }

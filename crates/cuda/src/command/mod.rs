@@ -51,6 +51,11 @@ pub enum Command {
     SetDevice {
         device: i32,
     },
+    InitDevice {
+        device: i32,
+        device_flags: u32,
+        flags: u32,
+    },
     GetDeviceFlags {
         out: Out,
     },
@@ -88,13 +93,13 @@ pub enum Command {
     },
     EnablePeerAccess {
         peer: i32,
+        flags: u32,
     },
     SynchronizeDevice,
     ResetDevice,
     /// Starts or stops a profiler, of which there is none.
     Profile,
-    /// A preference about caches or pools, which changes no result.
-    TuneDevice,
+    TuneDevice(Hint),
 
     // Memory.
     Malloc {
@@ -109,10 +114,12 @@ pub enum Command {
     MallocPinned {
         out: Out,
         bytes: u64,
+        flags: u32,
     },
     MallocInStream {
         out: Out,
         bytes: u64,
+        pool: Option<PoolHandle>,
         stream: StreamHandle,
     },
     MallocPitch {
@@ -137,6 +144,7 @@ pub enum Command {
     RegisterHostMemory {
         pointer: Pointer,
         bytes: u64,
+        flags: u32,
     },
     UnregisterHostMemory {
         pointer: Pointer,
@@ -144,16 +152,17 @@ pub enum Command {
     GetDevicePointer {
         out: Out,
         pointer: Pointer,
+        flags: u32,
     },
     /// `out` is a `cudaMemoryType`.
     GetMemoryType {
         out: Out,
         pointer: Pointer,
     },
-    /// A preference about where managed memory lies, which changes no result.
     TuneManagedMemory {
         pointer: Pointer,
         bytes: u64,
+        hint: ManagedHint,
     },
     GetSymbolAddress {
         out: Out,
@@ -170,6 +179,13 @@ pub enum Command {
         from: Place,
         bytes: u64,
         kind: Enumerator<CopyKind>,
+        submission: Submission,
+    },
+    CopyPeer {
+        to: Place,
+        from: Place,
+        devices: [i32; 2],
+        bytes: u64,
         submission: Submission,
     },
     Copy2D {
@@ -241,9 +257,9 @@ pub enum Command {
         stream: StreamHandle,
         property: StreamProperty,
     },
-    /// A preference of a stream's, which changes no result.
     TuneStream {
         stream: StreamHandle,
+        hint: Hint,
     },
     SynchronizeStream {
         stream: StreamHandle,
@@ -251,13 +267,25 @@ pub enum Command {
     QueryStream {
         stream: StreamHandle,
     },
-    /// The program runs the function itself, once this command has succeeded.
+    /// `record` is how the program knows the function.
     LaunchHostFunction {
         stream: StreamHandle,
+        record: Pointer,
+        flags: u32,
     },
+    /// The thread that runs host functions asks for one that a call is waiting for, or for any if they are overdue.
+    /// If there is one, `out` gets two 64-bit words: its record, and the status of the work before it.
+    StartHostFunction {
+        out: Out,
+        is_overdue: bool,
+    },
+    FinishHostFunction,
+    /// Waits for them all, and for nothing else.
+    AwaitHostFunctions,
     WaitForEvent {
         stream: StreamHandle,
         event: EventHandle,
+        flags: u32,
     },
     CreateEvent {
         out: Out,
@@ -269,6 +297,7 @@ pub enum Command {
     RecordEvent {
         event: EventHandle,
         stream: StreamHandle,
+        flags: u32,
     },
     SynchronizeEvent {
         event: EventHandle,
@@ -309,21 +338,22 @@ pub enum Command {
         attribute: Enumerator<FunctionAttribute>,
         value: i32,
     },
-    /// `out` gets six 64-bit words: the static shared bytes, the local bytes, the most threads, the registers, the
-    /// architecture and the most dynamic shared bytes.
+    /// `out` gets seven 64-bit words: the static shared bytes, the local bytes, the most threads, the registers, the
+    /// architecture, the most dynamic shared bytes and the preferred carveout.
     GetFunctionAttributes {
         out: Out,
         function: FunctionHandle,
     },
-    /// A preference of a kernel's, which changes no result.
     TuneFunction {
         function: FunctionHandle,
+        hint: Hint,
     },
     GetOccupancy {
         out: Out,
         function: FunctionHandle,
         threads: i32,
         shared_bytes: u64,
+        flags: u32,
     },
     Launch(Launch),
 }

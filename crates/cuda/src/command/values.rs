@@ -32,8 +32,38 @@ pub struct EventHandle(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ArrayHandle(pub u64);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TextureHandle(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PoolHandle(pub u64);
+
+/// A preference that changes no result, with the number of its enumerator.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hint {
+    CacheConfig(i32),
+    SharedMemoryConfig(i32),
+    ResetPersistingCache,
+    StreamAttribute(i32),
+    PoolAttribute(PoolHandle, i32),
+    TrimPool(PoolHandle),
+}
+
+/// A preference about where managed memory lies, which changes no result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ManagedHint {
+    Advise { advice: i32, location: MemoryLocation },
+    Prefetch { location: MemoryLocation, flags: u32, stream: StreamHandle },
+    Attach { flags: u32, stream: StreamHandle },
+}
+
+/// `cudaMemLocation`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MemoryLocation {
+    Device(i32),
+    Host,
+    Invalid(i32),
+}
 
 /// Modules count from 1.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,16 +1,16 @@
 //! The commands that allocate and free: plain, managed, pinned, pitched and in a stream's order.
 
 use warpcheck_diagnostics::Kind;
-use warpcheck_sim::{AllocationId, Tag, Touch, is_device_address};
+use warpcheck_sim::{AllocationId, Touch, is_device_address};
 
 use super::failure::unsupported;
 use super::properties::{Settings, require_device};
 use super::{
-    AboutAllocation, Allocation, Cause, Context, Device, Event, Failure, MemoryKind, Outcome, Rows, Status, Verb,
-    chunks,
+    AboutAllocation, Allocation, Cause, Context, Device, Event, Failure, MemoryKind, Outcome, Rows, Status, StreamId,
+    Verb, require_flags,
 };
 use crate::bytes;
-use crate::command::{Deallocator, Extent, Out, Pointer, StreamHandle};
+use crate::command::{Deallocator, Extent, Out, Pointer, PoolHandle, StreamHandle};
 
 /// No GPU has this much, so asking for it is the program's fault and not a limit of the model's.
 const BEYOND_ANY_GPU: u64 = 512 << 30;
@@ -18,8 +18,14 @@ const BEYOND_ANY_GPU: u64 = 512 << 30;
 /// next to nothing.
 pub const FRESH_WORD: u32 = 0x8055_a5c3;
 const POOL_HANDLE: u64 = 0x6f00_0000;
-const ATTACH_GLOBAL: u32 = 1;
-const ATTACH_HOST: u32 = 2;
+pub const ATTACH_GLOBAL: u32 = 1;
+pub const ATTACH_HOST: u32 = 2;
+const ALL_HOST_ALLOC_FLAGS: u32 = 7;
+const ALL_HOST_REGISTER_FLAGS: u32 = 15;
+
+pub fn require_pool(PoolHandle(handle): PoolHandle) -> Outcome {
+    if handle == POOL_HANDLE { Ok(()) } else { Status::InvalidValue.because("its pool is none of the device's") }
+}
 
 impl Device {
     /// Stores the address through `out`, whose variable gives the allocation its name.
@@ -77,13 +83,7 @@ impl Device {
         // The host's mapping is whole pages, so it has room for all of the last word.
         let start = self.memory[id].origin;
         cx.host.fill(&(start..start + length.next_multiple_of(4)), FRESH_WORD)?;
-        let first = chunks(0..length).next().unwrap_or_default();
-        let values = FRESH_WORD.to_le_bytes().repeat(first.end.div_ceil(4) as usize);
-        let tags = vec![Tag::UNWRITTEN.0; values.len()];
-        for chunk in chunks(0..length) {
-            let count = (chunk.end - chunk.start) as usize;
-            self.memory.simulator.store(id, chunk.start, &values[..count], &tags[..count]);
-        }
+        self.memory.simulator.set_fresh_word(id, FRESH_WORD);
         Ok(())
     }
 
@@ -116,6 +116,11 @@ impl Device {
         self.malloc(cx, out, MemoryKind::Managed, length).map(drop)
     }
 
+    pub(super) fn malloc_pinned(&mut self, cx: &mut Context<'_>, out: Out, length: u64, flags: u32) -> Outcome {
+        require_flags(flags, ALL_HOST_ALLOC_FLAGS)?;
+        self.malloc(cx, out, MemoryKind::Pinned, length).map(drop)
+    }
+
     pub(super) fn malloc_in_stream(
         &mut self,
         cx: &mut Context<'_>,
@@ -123,14 +128,18 @@ impl Device {
         length: u64,
         stream: StreamHandle,
     ) -> Outcome {
-        self.stream(stream, cx.call.thread)?;
-        self.malloc(cx, out, MemoryKind::Device, length)?.map_or(Ok(()), |id| self.claim_in_stream(cx, id, stream))
+        let stream = self.stream_for_work(stream, cx.call.thread)?;
+        let Some(id) = self.malloc(cx, out, MemoryKind::Device, length)? else { return Ok(()) };
+        self.memory.mark_stream_ordered(id);
+        self.claim_in_stream(cx, id, stream)
     }
 
     /// Another stream may use the memory only in order with this one, as if this one wrote all of it.
-    fn claim_in_stream(&mut self, cx: &mut Context<'_>, id: AllocationId, stream: StreamHandle) -> Outcome {
-        let operation = self.enqueue(cx.call, stream)?;
-        self.announce_access(cx, &operation, id, Touch::Write, &self.memory[id].addresses.clone().into())
+    fn claim_in_stream(&mut self, cx: &mut Context<'_>, id: AllocationId, stream: StreamId) -> Outcome {
+        let operation = self.streams.enqueue(stream, cx.call, None);
+        self.submit(cx, stream, move |device, cx| {
+            device.announce_access(cx, &operation, id, Touch::Write, &device.memory[id].addresses.clone().into())
+        })
     }
 
     pub(super) fn get_memory_pool(&self, cx: &mut Context<'_>, out: Out, device: i32) -> Outcome {
@@ -167,13 +176,22 @@ impl Device {
         }
         let id = allocation.id;
         match by {
-            Deallocator::FreeInStream(stream) => self.claim_in_stream(cx, id, stream)?,
+            Deallocator::FreeInStream(stream) => {
+                let stream = self.stream_for_work(stream, cx.call.thread)?;
+                self.claim_in_stream(cx, id, stream)?;
+                // If this is held, something else may free the memory first. Freeing it again says so.
+                return self.submit(cx, stream, move |device, cx| match device.memory[id].is_freed() {
+                    true => device.free(cx, Pointer(address), by),
+                    false => device.release(cx, id),
+                });
+            }
+            _ if allocation.is_stream_ordered => self.announce(cx, Event::FreeingAtOnce(allocation))?,
             _ => self.wait_for(cx, &self.streams.everything())?,
         }
         self.release(cx, id)
     }
 
-    fn release(&mut self, cx: &mut Context<'_>, id: AllocationId) -> Outcome {
+    pub(super) fn release(&mut self, cx: &mut Context<'_>, id: AllocationId) -> Outcome {
         let allocation = &self.memory[id];
         self.announce(cx, Event::Freeing(allocation))?;
         if allocation.kind.is_shared_with_host() && allocation.kind != MemoryKind::Registered {
@@ -187,11 +205,14 @@ impl Device {
     pub(super) fn reset(&mut self, cx: &mut Context<'_>) -> Outcome {
         self.advance_host(cx.host, &self.streams.everything())?;
         self.announce(cx, Event::Resetting)?;
-        let allocated: Vec<_> =
-            self.memory.live().filter(|each| !each.kind.is_variable()).map(|each| each.id).collect();
-        allocated.into_iter().try_for_each(|id| self.release(cx, id))?;
+        let doomed = self.memory.live().filter(|each| !each.kind.is_variable() && !each.is_stream_ordered);
+        let doomed: Vec<_> = doomed.map(|each| each.id).collect();
+        doomed.into_iter().try_for_each(|id| self.release(cx, id))?;
+        self.streams.destroy_all();
+        self.events.iter_mut().for_each(|event| event.is_destroyed = true);
+        self.textures.drain().for_each(|texture| self.memory.simulator.remove_sampler(texture.0));
         self.settings = Settings::default();
-        Ok(())
+        self.reset_modules(cx)
     }
 
     pub(super) fn register_host_memory(
@@ -199,7 +220,9 @@ impl Device {
         cx: &mut Context<'_>,
         Pointer(start): Pointer,
         length: u64,
+        flags: u32,
     ) -> Outcome {
+        require_flags(flags, ALL_HOST_REGISTER_FLAGS)?;
         let (addresses, capacity) = (start..start.saturating_add(length), self.options.profile.memory_bytes());
         if start == 0 || length == 0 || length > BEYOND_ANY_GPU || is_device_address(start) {
             return Status::InvalidValue.because("it takes some of the program's own host memory");
@@ -251,19 +274,6 @@ impl Device {
             Some(_) => MemoryType::Device,
         };
         self.put(cx, out, &(memory_type as i32).to_le_bytes())
-    }
-
-    pub(super) fn require_managed(&self, Pointer(start): Pointer, length: u64) -> Outcome {
-        match self.memory.live_at(start).filter(|allocation| allocation.kind.is_managed()) {
-            Some(allocation) if length <= allocation.addresses.end - start => Ok(()),
-            Some(allocation) => Status::InvalidValue.because(format!(
-                "{} run past the end of {}, which has {}",
-                bytes(length),
-                allocation.name,
-                bytes(allocation.length())
-            )),
-            None => Status::InvalidValue.because("the memory is not from cudaMallocManaged"),
-        }
     }
 }
 

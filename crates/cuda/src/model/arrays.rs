@@ -115,6 +115,8 @@ impl Device {
         extent: Extent,
         flags: ArrayFlags,
     ) -> Outcome {
+        const ALL_ARRAY_FLAGS: u32 = 0xef;
+        super::require_flags(flags.0, ALL_ARRAY_FLAGS)?;
         let shape = ArrayShape { format: TexelFormat::of(format)?, extent, flags };
         if let Some(reason) = shape.why_invalid(&self.options.profile.texture_limits()) {
             return Status::InvalidValue.because(reason);

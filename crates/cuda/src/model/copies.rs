@@ -2,6 +2,7 @@
 
 use warpcheck_diagnostics::Kind;
 
+use super::properties::require_device;
 use super::{AboutAllocation, Context, Device, Event, Operand, Outcome, Status};
 use crate::bytes;
 use crate::command::{
@@ -54,6 +55,27 @@ impl Device {
     pub(super) fn copy(&mut self, cx: &mut Context<'_>, sides: [Place; 2], length: u64, manner: Manner) -> Outcome {
         let [to, from] = sides.map(|side| self.flat_operand(cx.call, side, length));
         self.transfer(cx, [to?, from?], Extent::flat(length), manner)
+    }
+
+    /// The synchronous form comes after all earlier work and before all later work, in non-blocking streams too.
+    pub(super) fn copy_peer(
+        &mut self,
+        cx: &mut Context<'_>,
+        sides: [Place; 2],
+        devices: [i32; 2],
+        length: u64,
+        submission: Submission,
+    ) -> Outcome {
+        devices.into_iter().try_for_each(require_device)?;
+        let is_barrier = !submission.is_async && length > 0;
+        if is_barrier {
+            self.streams.barrier = self.streams.everything();
+        }
+        self.copy(cx, sides, length, Manner { kind: Ok(CopyKind::DeviceToDevice), submission })?;
+        if is_barrier {
+            self.streams.barrier = self.streams.everything();
+        }
+        Ok(())
     }
 
     fn flat_operand(&self, call: &Call, place: Place, length: u64) -> Outcome<Operand> {

@@ -1,10 +1,11 @@
 //! What the model announces to its observer.
 
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
 use warpcheck_diagnostics::Finding;
-use warpcheck_sim::{Contents, Footprint, Kernel, LaunchConfig, Sampler, Trace};
+use warpcheck_sim::{AllocationId, Contents, Footprint, Kernel, LaunchConfig, Sampler, Trace};
 
 use super::{Allocation, Cause, Device, Operand, Operation, Status, Transfer, WrongKind};
 use crate::command::{ArgumentIndex, Call, Extent, PitchedPointer, TextureHandle};
@@ -28,14 +29,16 @@ pub enum Event<'a> {
     Allocated(&'a Allocation),
     /// Its memory can still be read.
     Freeing(&'a Allocation),
+    /// The host is about to free it, with a call that waits for nothing.
+    FreeingAtOnce(&'a Allocation),
     /// The host keeps the memory, and may read it unseen from now on.
     ReturnedToHost(&'a Allocation),
     /// The device has no room for an allocation, which ends the check.
     OutOfMemory,
-    /// All memory is about to be freed.
+    /// All memory is about to be freed, except what was allocated in a stream.
     Resetting,
 
-    /// An operation other than a kernel, which is the latest in its stream, has touched an allocation.
+    /// An operation other than a kernel has touched an allocation.
     Accessed {
         operation: &'a Rc<Operation>,
         allocation: &'a Allocation,
@@ -80,6 +83,7 @@ pub enum Event<'a> {
 
     /// The host asks for the time between two events, and has not waited for both.
     EarlyElapsedTime,
+    HostFunctionEnqueued,
 
     Launched(&'a Launched<'a>),
     /// A fault has ended the kernel of the launch that was just announced.
@@ -100,7 +104,12 @@ pub struct Launched<'a> {
     pub trace: &'a Trace,
     /// Those of the simulator's checkers.
     pub findings: &'a [Finding],
+    /// For each allocation in which it may have set flags for the host.
+    pub old_flags: &'a HashMap<AllocationId, Rc<OldFlags>>,
 }
+
+/// What each run of a launch's strong writes held before, by its first offset.
+pub type OldFlags = BTreeMap<u64, Vec<u8>>;
 
 impl Launched<'_> {
     /// For the launch's line. A wrong grid is often plain to see once its sizes are.

@@ -23,6 +23,8 @@ pub enum Status {
     UnsupportedLimit = 215,
     PeerAccessUnsupported = 217,
     InvalidResourceHandle = 400,
+    IllegalState = 401,
+    NotReady = 600,
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
     Assert = 710,
@@ -31,6 +33,7 @@ pub enum Status {
     MisalignedAddress = 716,
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
+    NotPermitted = 800,
 }
 
 #[derive(Debug)]
@@ -41,6 +44,8 @@ pub enum Failure {
     Unable(String),
     /// The program cannot be checked any further, since the model lacks this.
     Unsupported(String),
+    /// The call has to wait for a host function. It has changed nothing, and is to be made again.
+    Blocked,
     /// A kernel never finishes.
     Stopped,
     /// The time limit has come in a launch that had too little of it to be blamed.
@@ -81,6 +86,14 @@ impl Status {
 
     pub fn with_help<T>(self, call: &Call, reason: &str, help: &str) -> Outcome<T> {
         self.with_finding(self.finding(call, reason).help(help))
+    }
+}
+
+pub fn require_flags(flags: u32, known: u32) -> Outcome {
+    match known {
+        _ if flags & !known == 0 => Ok(()),
+        0 => Status::InvalidValue.because(format!("its flags must be 0, and are {flags:#x}")),
+        _ => Status::InvalidValue.because(format!("{:#x} is none of its flags", flags & !known)),
     }
 }
 

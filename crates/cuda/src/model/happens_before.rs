@@ -21,7 +21,7 @@ impl StreamId {
 }
 
 /// An operation's place in its stream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Epoch {
     pub stream: StreamId,
     tick: u64,
@@ -37,6 +37,11 @@ impl VectorClock {
         self.0.iter_mut().zip(&other.0).for_each(|(own, &theirs)| *own = theirs.max(*own));
     }
 
+    pub fn add(&mut self, Epoch { stream, tick }: Epoch) {
+        self.0.resize(self.0.len().max(stream.0 + 1), 0);
+        self.0[stream.0] = tick.max(self.0[stream.0]);
+    }
+
     pub fn covers(&self, other: &VectorClock) -> bool {
         other.0.iter().enumerate().all(|(stream, &tick)| tick <= self.0.get(stream).copied().unwrap_or(0))
     }
@@ -46,7 +51,7 @@ impl VectorClock {
     }
 }
 
-/// One thing that was put into a stream: a launch, a copy, a memset, an allocation or an event's record.
+/// One thing that was put into a stream: a launch, a copy, a memset, an allocation, a host function, and so on.
 pub struct Operation {
     pub epoch: Epoch,
     pub site: CallSite,
@@ -90,6 +95,8 @@ pub struct Streams {
     /// The operations of all destroyed streams, and of the blocking ones among them.
     destroyed: VectorClock,
     destroyed_blocking: VectorClock,
+    /// What all later work comes after, whatever its stream.
+    pub(super) barrier: VectorClock,
 }
 
 impl Default for Streams {
@@ -102,6 +109,7 @@ impl Default for Streams {
             variables: HashSet::new(),
             destroyed: VectorClock::default(),
             destroyed_blocking: VectorClock::default(),
+            barrier: VectorClock::default(),
         }
     }
 }
@@ -158,10 +166,17 @@ impl Streams {
         }
     }
 
+    /// A thread gets a new default stream when it next uses one.
+    pub(super) fn destroy_all(&mut self) {
+        self.per_thread.clear();
+        self.live.clone().into_iter().filter(|&id| id != StreamId::LEGACY).for_each(|id| self.destroy(id));
+    }
+
     /// All that the stream's next operation comes after.
     pub(super) fn frontier(&self, id: StreamId) -> VectorClock {
         let mut clock = self[id].clock.clone();
         clock.join(&self.host);
+        clock.join(&self.barrier);
         if id == StreamId::LEGACY {
             clock.join(&self.destroyed_blocking);
             let live = self.live.iter().map(|&other| &self[other]);

@@ -1,13 +1,17 @@
 //! Launches: their arguments, their limits, and the faults that end them.
 
+use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use warpcheck_diagnostics::{Finding, Kind};
-use warpcheck_sim::{LaunchOutcome, LaunchRequest, Stop, Touch, Trace, argument_words, is_device_address};
+use warpcheck_sim::{
+    AllocationId, Kernel, LaunchOutcome, LaunchRequest, Stop, Touch, Trace, argument_words, is_device_address,
+};
 
 use super::failure::unsupported;
 use super::modules::Function;
-use super::{Context, Device, Event, Failure, KernelFault, Launched, Outcome, Status, StreamId};
+use super::{Context, Device, Event, Failure, KernelFault, Launched, OldFlags, Operation, Outcome, Status, StreamId};
 use crate::command::{Call, Launch, Pointer};
 use crate::host::Host;
 
@@ -35,23 +39,40 @@ impl Device {
             return unsupported("thread block clusters");
         }
         let function = self.function(launch.function)?;
-        let (kernel, config) = (&function.kernel, launch.config);
+        let kernel = function.kernel.clone();
         let arguments = read_arguments(cx.host, &kernel.parameter_bytes, launch.arguments)?;
-        let stream =
-            self.check_limits(cx.call, &function, launch).and_then(|()| self.stream(launch.stream, cx.call.thread));
+        let stream = self
+            .check_limits(cx.call, &function, launch)
+            .and_then(|()| self.stream_for_work(launch.stream, cx.call.thread));
         let pointers: Vec<_> = argument_words(&arguments).map(|(_, word)| word).collect();
         let stream = self.note_missed_write(cx, stream, &pointers)?;
         let operation = self.streams.enqueue(stream, cx.call, Some(kernel.clone()));
+        self.settings.has_used_printf |= kernel.uses_printf();
+        if kernel.uses_heap() {
+            self.fix_heap()?;
+        }
+        let launch = launch.clone();
+        self.submit(cx, stream, move |device, cx| device.run_kernel(cx, &operation, &kernel, &launch, &arguments))
+    }
+
+    fn run_kernel(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: &Rc<Operation>,
+        kernel: &Rc<Kernel>,
+        launch: &Launch,
+        arguments: &[Vec<u8>],
+    ) -> Outcome {
         if self.fault.is_some() {
             return Ok(());
         }
-
+        let (config, stream) = (launch.config, operation.epoch.stream);
         let time_left = self.deadline.saturating_duration_since(Instant::now());
         self.memory.simulator.set_time_left(time_left);
         let LaunchOutcome { trace, findings, result } = self.memory.simulator.launch(LaunchRequest {
             kernel,
             config,
-            arguments: &arguments,
+            arguments,
             is_cooperative: launch.is_cooperative,
             host: Some(cx.host.for_kernels()),
         });
@@ -59,13 +80,14 @@ impl Device {
         if trace.prints {
             self.unshown_print = Some(operation.clone());
         }
+        let old_flags = &self.old_flags(cx.host, &trace)?;
         for (id, footprint) in &trace.footprints {
             if self.memory.get(*id).is_some_and(|allocation| allocation.kind.is_shared_with_host()) {
                 self.memory.write_back(cx.host, *id, &footprint.written())?;
             }
         }
-        let (arguments, findings) = (&arguments[..], &findings[..]);
-        let launched = Launched { operation: &operation, kernel, config: &config, arguments, trace: &trace, findings };
+        let findings = &findings[..];
+        let launched = Launched { operation, kernel, config: &config, arguments, trace: &trace, findings, old_flags };
         self.announce(cx, Event::Launched(&launched))?;
 
         let status = match result {
@@ -85,6 +107,22 @@ impl Device {
         };
         self.fault = status.map(|status| KernelFault { status, launch: operation.clone() });
         Ok(())
+    }
+
+    /// The host's memory still holds them, until the launch's writes are given to it.
+    fn old_flags(&self, host: &mut dyn Host, trace: &Trace) -> Outcome<HashMap<AllocationId, Rc<OldFlags>>> {
+        let mut flags = HashMap::new();
+        for (id, footprint) in trace.footprints.iter().filter(|(_, footprint)| footprint.speaks_to_host) {
+            let Some(allocation) =
+                self.memory.get(*id).filter(|each| each.kind.is_shared_with_host() && !each.is_freed())
+            else {
+                continue;
+            };
+            let (runs, origin) = (footprint[Touch::StrongWrite].runs(), allocation.origin);
+            let addresses: Vec<_> = runs.iter().map(|run| origin + run.start..origin + run.end).collect();
+            flags.insert(*id, Rc::new(runs.iter().map(|run| run.start).zip(host.read_each(&addresses)?).collect()));
+        }
+        Ok(flags)
     }
 
     fn check_limits(&self, call: &Call, function: &Function, launch: &Launch) -> Outcome {

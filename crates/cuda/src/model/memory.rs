@@ -81,6 +81,8 @@ pub struct Allocation {
     /// The address that offsets count from. It is the start, except in registered memory.
     pub origin: u64,
     pub rows: Option<Rows>,
+    /// It is from `cudaMallocAsync`.
+    pub is_stream_ordered: bool,
     pub allocated_at: CallSite,
     pub freed_at: Option<CallSite>,
 }
@@ -162,7 +164,17 @@ impl Memory {
     pub fn describe(&self, id: AllocationId, name: String, kind: MemoryKind) -> Allocation {
         let addresses = self.simulator.addresses(id);
         let (origin, allocated_at) = (addresses.start, CallSite::default());
-        Allocation { id, name, kind, addresses, origin, rows: None, allocated_at, freed_at: None }
+        Allocation {
+            id,
+            name,
+            kind,
+            addresses,
+            origin,
+            rows: None,
+            is_stream_ordered: false,
+            allocated_at,
+            freed_at: None,
+        }
     }
 
     /// One that is known already keeps its first record.
@@ -179,6 +191,10 @@ impl Memory {
         }
         self.live_bytes += if kind.counts_against_the_device() { allocation.length() } else { 0 };
         self.allocations.insert(id, allocation);
+    }
+
+    pub(super) fn mark_stream_ordered(&mut self, id: AllocationId) {
+        self.allocations.entry(id).and_modify(|allocation| allocation.is_stream_ordered = true);
     }
 
     /// It leaves the simulator's bytes alone.

@@ -6,15 +6,17 @@ mod copies;
 mod events;
 mod failure;
 mod happens_before;
+mod hints;
 mod launches;
 mod memory;
 mod modules;
 mod properties;
+mod queue;
 mod streams;
 mod textures;
 mod transfer;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -22,7 +24,7 @@ use warpcheck_sim::{Budget, DeviceProfile, Simulator};
 
 pub use self::allocations::FRESH_WORD;
 pub use self::copies::PITCHED_POINTER_HELP;
-pub use self::events::{Event, HostOverrun, Launched, Observer, RunEnd, Verb};
+pub use self::events::{Event, HostOverrun, Launched, Observer, OldFlags, RunEnd, Verb};
 pub use self::failure::{Cause, Failure, Outcome, Status};
 pub use self::happens_before::{Epoch, Operation, StreamId, Streams, VectorClock};
 pub use self::launches::is_outside_cuda;
@@ -30,10 +32,11 @@ pub use self::memory::{AboutAllocation, Allocation, Memory, MemoryKind, Rows, ch
 pub use self::modules::Modules;
 pub use self::transfer::{Operand, Transfer, WrongKind};
 
-use self::failure::unsupported;
+use self::failure::{require_flags, unsupported};
 use self::properties::Settings;
-use self::streams::EventState;
-use crate::command::{Call, Command, Out, ThreadId};
+use self::queue::Queue;
+use self::streams::{EventState, Queries};
+use crate::command::{Call, Command, Out, TextureHandle, ThreadId};
 use crate::host::Host;
 use crate::libraries;
 
@@ -62,7 +65,12 @@ pub struct Device {
     pub streams: Streams,
     pub modules: Modules,
     events: Vec<EventState>,
+    queries: Queries,
+    queue: Queue,
+    textures: HashSet<TextureHandle>,
     settings: Settings,
+    /// The size of the simulator's heap, once a kernel has used it. A reset does not change it.
+    heap_bytes: Option<u64>,
     last_errors: HashMap<ThreadId, Status>,
     fault: Option<KernelFault>,
     /// A launch whose printing waits for the host to synchronise.
@@ -87,7 +95,11 @@ impl Device {
             streams: Streams::default(),
             modules: Modules::default(),
             events: Vec::new(),
+            queries: Queries::default(),
+            queue: Queue::default(),
+            textures: HashSet::new(),
             settings: Settings::default(),
+            heap_bytes: None,
             last_errors: HashMap::new(),
             fault: None,
             unshown_print: None,
@@ -115,13 +127,24 @@ impl Device {
             Command::RegisterModule { version } => return Ok(self.modules.register(*version).0),
             Command::GetLastError => return Ok(code(self.last_errors.remove(&cx.call.thread))),
             Command::PeekAtLastError => return Ok(code(self.last_errors.get(&cx.call.thread).copied())),
-            _ if works_after_a_fault(command) => self.dispatch(cx, command),
-            _ => self.require_context().and_then(|()| self.dispatch(cx, command)),
+            Command::FinishHostFunction => self.dispatch(cx, command),
+            _ => self.prepare(cx, command).and_then(|()| self.dispatch(cx, command)),
         };
         let Err(Failure::Status(status, cause)) = outcome else { return outcome.map(|()| 0) };
+        if status == Status::NotReady {
+            return Ok(status as u64);
+        }
         self.last_errors.insert(cx.call.thread, status);
         self.has_failed_a_call |= !matches!(cause, Cause::HostOverrun);
         self.announce(cx, Event::Failed(status, &cause)).map(|()| status as u64)
+    }
+
+    fn prepare(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
+        self.queue.require_outside_function(cx.call.thread)?;
+        if works_after_a_fault(command) {
+            return Ok(());
+        }
+        self.require_context().and_then(|()| self.reload_modules(cx))
     }
 
     fn dispatch(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
@@ -130,12 +153,19 @@ impl Device {
         match *command {
             Unsupported => unsupported(describe(&cx.call.name)),
             // `execute` has answered the first three.
-            RegisterModule { .. } | GetLastError | PeekAtLastError | Profile | TuneDevice => Ok(()),
+            RegisterModule { .. } | GetLastError | PeekAtLastError | Profile => Ok(()),
+            TuneDevice(hint) => hints::check(hint),
 
             GetVersion { out } => self.put(cx, out, &self.modules.version.to_le_bytes()),
             GetDeviceCount { out } => self.put(cx, out, &1i32.to_le_bytes()),
             GetDevice { out } => self.put(cx, out, &0i32.to_le_bytes()),
             SetDevice { device } => properties::require_device(device),
+            InitDevice { device, device_flags, flags } => {
+                const FLAGS_ARE_VALID: u32 = 1;
+                // The real runtime ignores the other bits of `flags`.
+                properties::require_device(device)?;
+                if flags & FLAGS_ARE_VALID != 0 { self.settings.set_flags(device_flags) } else { Ok(()) }
+            }
             GetDeviceFlags { out } => self.put(cx, out, &self.settings.flags.to_le_bytes()),
             SetDeviceFlags { flags } => self.settings.set_flags(flags),
             GetAttribute { out, attribute, device } => self.get_attribute(cx, out, attribute, device),
@@ -150,8 +180,8 @@ impl Device {
                 [device, peer].into_iter().try_for_each(properties::require_device)?;
                 self.put(cx, out, &0i32.to_le_bytes())
             }
-            EnablePeerAccess { peer } => {
-                properties::require_device(peer)?;
+            EnablePeerAccess { peer, flags } => {
+                properties::require_device(peer).and_then(|()| require_flags(flags, 0))?;
                 Status::PeerAccessUnsupported.because("a device cannot be its own peer")
             }
             SynchronizeDevice => self.wait_for(cx, &self.streams.everything()),
@@ -159,8 +189,11 @@ impl Device {
 
             Malloc { out, bytes } => self.malloc(cx, out, MemoryKind::Device, bytes).map(drop),
             MallocManaged { out, bytes, flags } => self.malloc_managed(cx, out, bytes, flags),
-            MallocPinned { out, bytes } => self.malloc(cx, out, MemoryKind::Pinned, bytes).map(drop),
-            MallocInStream { out, bytes, stream } => self.malloc_in_stream(cx, out, bytes, stream),
+            MallocPinned { out, bytes, flags } => self.malloc_pinned(cx, out, bytes, flags),
+            MallocInStream { out, bytes, pool, stream } => {
+                pool.map_or(Ok(()), allocations::require_pool)?;
+                self.malloc_in_stream(cx, out, bytes, stream)
+            }
             MallocPitch { out, pitch, row_bytes, rows } => {
                 let chosen = self.malloc_rows(cx, out, row_bytes, rows)?;
                 self.put(cx, pitch, &chosen.to_le_bytes())
@@ -168,11 +201,13 @@ impl Device {
             Malloc3D { out, extent } => self.malloc_3d(cx, out, extent),
             GetMemoryPool { out, device } => self.get_memory_pool(cx, out, device),
             Free { pointer, by } => self.free(cx, pointer, by),
-            RegisterHostMemory { pointer, bytes } => self.register_host_memory(cx, pointer, bytes),
+            RegisterHostMemory { pointer, bytes, flags } => self.register_host_memory(cx, pointer, bytes, flags),
             UnregisterHostMemory { pointer } => self.unregister_host_memory(cx, pointer),
-            GetDevicePointer { out, pointer } => self.get_device_pointer(cx, out, pointer),
+            GetDevicePointer { out, pointer, flags } => {
+                require_flags(flags, 0).and_then(|()| self.get_device_pointer(cx, out, pointer))
+            }
             GetMemoryType { out, pointer } => self.get_memory_type(cx, out, pointer),
-            TuneManagedMemory { pointer, bytes } => self.require_managed(pointer, bytes),
+            TuneManagedMemory { pointer, bytes, hint } => self.tune_managed_memory(cx.call, pointer, bytes, hint),
             GetSymbolAddress { out, symbol } => {
                 self.put(cx, out, &self.variable(cx.call, symbol)?.origin.to_le_bytes())
             }
@@ -180,6 +215,10 @@ impl Device {
 
             Copy { to, from, bytes, kind, submission } => {
                 let copied = self.copy(cx, [to, from], bytes, copies::Manner { kind, submission });
+                self.note_missed_write(cx, copied, &[to.address(), from.address()])
+            }
+            CopyPeer { to, from, devices, bytes, submission } => {
+                let copied = self.copy_peer(cx, [to, from], devices, bytes, submission);
                 self.note_missed_write(cx, copied, &[to.address(), from.address()])
             }
             Copy2D { to, from, extent, kind, submission } => {
@@ -203,7 +242,8 @@ impl Device {
             }
             CreateSurface { out, resource } => self.create_surface(cx, out, resource),
             DestroyTexture { texture } => {
-                self.memory.simulator.remove_sampler(texture.0);
+                self.textures.remove(&texture);
+                self.after_held_work(cx.call, move |device| device.memory.simulator.remove_sampler(texture.0));
                 Ok(())
             }
 
@@ -211,17 +251,28 @@ impl Device {
             CreateStream { out, flags, priority } => self.create_stream(cx, out, flags, priority),
             DestroyStream { stream } => self.destroy_stream(stream, thread),
             GetStreamProperty { out, stream, property } => self.get_stream_property(cx, out, stream, property),
-            TuneStream { stream } => self.stream(stream, thread).map(drop),
-            // The work is done, so a query says so, and the host then knows it as if it had waited.
-            SynchronizeStream { stream } | QueryStream { stream } | LaunchHostFunction { stream } => {
+            TuneStream { stream, hint } => self.stream(stream, thread).and_then(|_| hints::check(hint)),
+            SynchronizeStream { stream } => {
                 let stream = self.stream(stream, thread)?;
                 self.wait_for(cx, &self.streams.frontier(stream))
             }
-            WaitForEvent { stream, event } => self.wait_for_event(cx.call, stream, event),
+            QueryStream { stream } => {
+                let stream = self.stream(stream, thread)?;
+                self.query(cx, &self.streams.frontier(stream))
+            }
+            LaunchHostFunction { stream, record, flags } => self.launch_host_function(cx, stream, record, flags),
+            StartHostFunction { out, is_overdue } => self.start_host_function(cx, out, is_overdue),
+            FinishHostFunction => self.finish_host_function(cx),
+            AwaitHostFunctions => self.queue.require_finished(&self.streams.everything()),
+            WaitForEvent { stream, event, flags } => self.wait_for_event(cx.call, stream, event, flags),
             CreateEvent { out, flags } => self.create_event(cx, out, flags),
             DestroyEvent { event } => self.event(event).map(|event| event.is_destroyed = true),
-            RecordEvent { event, stream } => self.record_event(cx.call, event, stream),
-            SynchronizeEvent { event } | QueryEvent { event } => {
+            RecordEvent { event, stream, flags } => self.record_event(cx.call, event, stream, flags),
+            QueryEvent { event } => {
+                let clock = self.event(event)?.clock().unwrap_or_default();
+                self.query(cx, &clock)
+            }
+            SynchronizeEvent { event } => {
                 let clock = self.event(event)?.clock().unwrap_or_default();
                 self.wait_for(cx, &clock)
             }
@@ -240,8 +291,10 @@ impl Device {
                 self.set_function_attribute(function, attribute, value)
             }
             GetFunctionAttributes { out, function } => self.get_function_attributes(cx, out, function),
-            TuneFunction { function } => self.function(function).map(drop),
-            GetOccupancy { out, function, threads, shared_bytes } => {
+            TuneFunction { function, hint } => self.function(function).and_then(|_| hints::check(hint)),
+            GetOccupancy { out, function, threads, shared_bytes, flags } => {
+                const DISABLE_CACHING_OVERRIDE: u32 = 1;
+                require_flags(flags, DISABLE_CACHING_OVERRIDE)?;
                 let blocks = self.function(function)?.occupancy(threads, shared_bytes)?;
                 self.put(cx, out, &blocks.to_le_bytes())
             }
@@ -255,18 +308,19 @@ impl Device {
 
     /// Passes the outcome on. If it is an error, the memory at these addresses lacks what was meant for it.
     fn note_missed_write<T>(&self, cx: &mut Context<'_>, outcome: Outcome<T>, addresses: &[u64]) -> Outcome<T> {
-        if outcome.is_err() {
+        if !matches!(outcome, Ok(_) | Err(Failure::Blocked)) {
             self.announce(cx, Event::WriteMissed(addresses))?;
         }
         outcome
     }
 
     /// A kernel's fault is told to the host when it has waited for that kernel, and from then on.
+    fn known_fault(&self) -> Option<Status> {
+        self.fault.as_ref().filter(|fault| self.streams.host.includes(fault.launch.epoch)).map(|fault| fault.status)
+    }
+
     fn require_context(&self) -> Outcome {
-        match self.fault.as_ref().filter(|fault| self.streams.host.includes(fault.launch.epoch)) {
-            Some(fault) => Err(Failure::Status(fault.status, Cause::KernelFault)),
-            None => Ok(()),
-        }
+        self.known_fault().map_or(Ok(()), |status| Err(Failure::Status(status, Cause::KernelFault)))
     }
 
     /// Stores a result through a pointer of the caller's.
@@ -319,6 +373,8 @@ fn works_after_a_fault(command: &Command) -> bool {
             | GetAttribute { .. }
             | GetProperties { .. }
             | ResetDevice
+            | StartHostFunction { .. }
+            | AwaitHostFunctions
     )
 }
 

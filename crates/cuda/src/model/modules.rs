@@ -1,6 +1,7 @@
 //! The program's kernels and device variables, as it registers them and asks about them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use warpcheck_ptx::{readable_name, variable_name};
@@ -12,6 +13,7 @@ use crate::command::{Call, Enumerator, FunctionAttribute, FunctionHandle, Module
 
 /// What a kernel is taken to need when ptxas has not said.
 const USUAL_REGISTERS: u64 = 32;
+const DEFAULT_CARVEOUT: i32 = -1;
 
 #[derive(Default)]
 pub struct Modules {
@@ -19,6 +21,10 @@ pub struct Modules {
     pub(super) version: i32,
     /// In the order in which the program will register them.
     loaded: Vec<ModuleId>,
+    /// The path and the text of each one's files.
+    sources: Vec<Vec<(PathBuf, Vec<u8>)>>,
+    /// A reset has destroyed the variables.
+    needs_reload: bool,
     registered: u64,
     kernels: HashMap<FunctionHandle, RegisteredKernel>,
     /// By the start of the host's stand-in.
@@ -28,12 +34,23 @@ pub struct Modules {
 struct RegisteredKernel {
     module: ModuleHandle,
     name: String,
+    attributes: KernelAttributes,
+}
+
+/// Those that the program has set. They outlast a reset, as they do in the runtime of CUDA 13.
+#[derive(Default)]
+struct KernelAttributes {
     dynamic_shared_limit: Option<u64>,
+    carveout: Option<i32>,
 }
 
 struct RegisteredVariable {
     stand_in_end: u64,
     id: AllocationId,
+    module: ModuleHandle,
+    name: String,
+    /// Where the program keeps the address of a managed one.
+    pointer: Option<Out>,
 }
 
 impl Modules {
@@ -43,7 +60,10 @@ impl Modules {
     }
 
     pub(super) fn register_kernel(&mut self, module: ModuleHandle, function: FunctionHandle, name: &str) {
-        self.kernels.insert(function, RegisteredKernel { module, name: name.to_owned(), dynamic_shared_limit: None });
+        self.kernels.insert(
+            function,
+            RegisteredKernel { module, name: name.to_owned(), attributes: KernelAttributes::default() },
+        );
     }
 
     fn get(&self, ModuleHandle(handle): ModuleHandle) -> Option<ModuleId> {
@@ -103,6 +123,38 @@ impl Device {
     /// Links the sources into the next module that the program will register.
     pub fn load_module(&mut self, sources: &[PtxSource<'_>]) -> Outcome {
         self.modules.loaded.push(self.memory.simulator.load_module(sources)?);
+        self.modules.sources.push(sources.iter().map(|each| (each.path.into(), each.text.into())).collect());
+        Ok(())
+    }
+
+    /// Most programs end after a reset, so the modules wait for the next call. But the host can touch a managed
+    /// variable without one.
+    pub(super) fn reset_modules(&mut self, cx: &mut Context<'_>) -> Outcome {
+        self.modules.needs_reload = true;
+        if self.modules.variables.values().any(|each| each.pointer.is_some()) {
+            self.reload_modules(cx)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// After a reset, loads the modules again, which gives their variables new memory with their first values.
+    pub(super) fn reload_modules(&mut self, cx: &mut Context<'_>) -> Outcome {
+        if !std::mem::take(&mut self.modules.needs_reload) {
+            return Ok(());
+        }
+        for (loaded, files) in self.modules.loaded.iter_mut().zip(&self.modules.sources) {
+            let sources: Vec<_> = files.iter().map(|(path, text)| PtxSource { text, path }).collect();
+            *loaded = self.memory.simulator.load_module(&sources)?;
+        }
+        for (start, RegisteredVariable { id, module, name, pointer, .. }) in std::mem::take(&mut self.modules.variables)
+        {
+            self.release(cx, id)?;
+            match pointer {
+                Some(out) => self.register_managed_variable(cx, module, out, &name)?,
+                None => self.register_variable(module, Symbol(start), &name),
+            }
+        }
         Ok(())
     }
 
@@ -116,7 +168,13 @@ impl Device {
     pub(super) fn register_variable(&mut self, module: ModuleHandle, Symbol(start): Symbol, name: &str) {
         if let Some(id) = self.add_variable(module, name, MemoryKind::Variable) {
             let stand_in_end = start + self.memory[id].length().max(1);
-            self.modules.variables.entry(start).or_insert(RegisteredVariable { stand_in_end, id });
+            self.modules.variables.entry(start).or_insert(RegisteredVariable {
+                stand_in_end,
+                id,
+                module,
+                name: name.into(),
+                pointer: None,
+            });
         }
     }
 
@@ -132,7 +190,10 @@ impl Device {
         let addresses = self.memory[id].addresses.clone();
         self.memory.map(cx.host, id)?;
         self.memory.write_back(cx.host, id, &(0..self.memory[id].length()).into())?;
-        self.modules.variables.insert(addresses.start, RegisteredVariable { stand_in_end: addresses.end, id });
+        self.modules.variables.insert(
+            addresses.start,
+            RegisteredVariable { stand_in_end: addresses.end, id, module, name: name.into(), pointer: Some(out) },
+        );
         Ok(cx.host.write(out.0, &addresses.start.to_le_bytes())?)
     }
 
@@ -148,7 +209,7 @@ impl Device {
     }
 
     pub(super) fn function(&mut self, handle: FunctionHandle) -> Outcome<Function> {
-        let Some(RegisteredKernel { module, name, dynamic_shared_limit }) = self.modules.kernels.get(&handle) else {
+        let Some(RegisteredKernel { module, name, attributes }) = self.modules.kernels.get(&handle) else {
             return Status::InvalidResourceHandle.because("its function is no kernel");
         };
         let missing = || Failure::Unable(format!("the compiled code has no kernel `{}`", readable_name(name)));
@@ -157,7 +218,7 @@ impl Device {
         let by_default = profile.default_shared_bytes.saturating_sub(kernel.static_shared_bytes());
         Ok(Function {
             registers: self.options.registers.get(name).map_or(USUAL_REGISTERS, |&count| count.into()),
-            dynamic_shared_limit: dynamic_shared_limit.unwrap_or(by_default),
+            dynamic_shared_limit: attributes.dynamic_shared_limit.unwrap_or(by_default),
             kernel,
             profile,
         })
@@ -171,16 +232,22 @@ impl Device {
     ) -> Outcome {
         let static_bytes = self.function(handle)?.kernel.static_shared_bytes();
         let room = self.options.profile.max_shared_bytes.saturating_sub(static_bytes);
+        let Some(RegisteredKernel { attributes, .. }) = self.modules.kernels.get_mut(&handle) else { return Ok(()) };
         match attribute {
-            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) if value as u64 > room => Status::InvalidValue
-                .because(format!("it asks for {value} bytes of dynamic shared memory, and the limit is {room}")),
-            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) => {
-                self.modules.kernels.entry(handle).and_modify(|each| each.dynamic_shared_limit = Some(value as u64));
-                Ok(())
+            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) if value as u64 > room => {
+                return Status::InvalidValue
+                    .because(format!("it asks for {value} bytes of dynamic shared memory, and the limit is {room}"));
             }
-            // The other attributes are hints.
-            Err(_) => Ok(()),
+            Ok(FunctionAttribute::MaxDynamicSharedMemorySize) => attributes.dynamic_shared_limit = Some(value as u64),
+            Ok(FunctionAttribute::PreferredSharedMemoryCarveout) if !(DEFAULT_CARVEOUT..=100).contains(&value) => {
+                return Status::InvalidValue.because(format!("a carveout is a percentage or -1, and not {value}"));
+            }
+            Ok(FunctionAttribute::PreferredSharedMemoryCarveout) => attributes.carveout = Some(value),
+            // These matter only to a launch with clusters, which is not supported.
+            Ok(_) => {}
+            Err(number) => return Status::InvalidValue.because(format!("{number} is no cudaFuncAttribute")),
         }
+        Ok(())
     }
 
     pub(super) fn get_function_attributes(
@@ -192,7 +259,9 @@ impl Device {
         let function = self.function(handle)?;
         let Function { kernel, registers, dynamic_shared_limit, .. } = &function;
         let (shared, local) = (kernel.static_shared_bytes(), kernel.local_bytes());
-        let words = [shared, local, function.most_threads(), *registers, kernel.arch.into(), *dynamic_shared_limit];
+        let carveout = self.modules.kernels[&handle].attributes.carveout.unwrap_or(DEFAULT_CARVEOUT) as u64;
+        let words =
+            [shared, local, function.most_threads(), *registers, kernel.arch.into(), *dynamic_shared_limit, carveout];
         self.put(cx, out, words.map(u64::to_le_bytes).as_flattened())
     }
 }

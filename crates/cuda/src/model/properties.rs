@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use warpcheck_sim::{DEFAULT_HEAP_LIMIT, DeviceProfile};
 
+use super::failure::unsupported;
 use super::{Context, Device, Outcome, Status};
 use crate::command::{DeviceAttribute, Enumerator, Limit, Out};
 
 pub const WARP_THREADS: u64 = 32;
 const ALL_DEVICE_FLAGS: u32 = 0xff;
+/// Spinning, yielding and blocking, which exclude each other.
+const SCHEDULING_FLAGS: u32 = 7;
 
 /// What `cudaDeviceReset` puts back to its default.
 #[derive(Default)]
@@ -16,11 +19,14 @@ pub struct Settings {
     pub flags: u32,
     /// Those that the program has set.
     limits: HashMap<Limit, u64>,
+    /// A kernel has, which fixes the limit.
+    pub has_used_printf: bool,
+    has_used_heap: bool,
 }
 
 impl Settings {
     pub fn set_flags(&mut self, flags: u32) -> Outcome {
-        if flags > ALL_DEVICE_FLAGS {
+        if flags > ALL_DEVICE_FLAGS || (flags & SCHEDULING_FLAGS).count_ones() > 1 {
             return Status::InvalidValue.because(format!("{flags:#x} is no set of device flags"));
         }
         self.flags = flags;
@@ -47,8 +53,12 @@ fn supported(limit: Enumerator<Limit>) -> Outcome<Limit> {
 pub fn require_device(device: i32) -> Outcome {
     match device {
         0 => Ok(()),
-        other => Status::InvalidDevice.because(format!("there is no device {other}; the only one here is 0")),
+        other => Status::InvalidDevice.because(no_such_device(other)),
     }
+}
+
+pub fn no_such_device(device: i32) -> String {
+    format!("there is no device {device}; the only one here is 0")
 }
 
 fn value_of(attribute: DeviceAttribute, profile: &DeviceProfile) -> i32 {
@@ -138,9 +148,27 @@ impl Device {
 
     pub(super) fn set_limit(&mut self, limit: Enumerator<Limit>, value: u64) -> Outcome {
         let limit = supported(limit)?;
-        self.settings.limits.insert(limit, value);
-        if limit == Limit::MallocHeapSize {
-            self.memory.simulator.set_heap_limit(value);
+        let used = match limit {
+            Limit::MallocHeapSize if self.settings.has_used_heap => "malloc or free",
+            Limit::PrintfFifoSize if self.settings.has_used_printf => "printf",
+            _ => {
+                self.settings.limits.insert(limit, value);
+                return Ok(());
+            }
+        };
+        Status::InvalidValue
+            .because(format!("the limit must be set before the first launch of a kernel that uses {used}"))
+    }
+
+    /// The first kernel that uses the heap fixes its size.
+    pub(super) fn fix_heap(&mut self) -> Outcome {
+        let limit = self.settings.limit(Ok(Limit::MallocHeapSize))?;
+        self.settings.has_used_heap = true;
+        if self.heap_bytes.is_none() {
+            self.memory.simulator.set_heap_limit(limit);
+        }
+        if *self.heap_bytes.get_or_insert(limit) < limit {
+            return unsupported("a larger heap for kernels after cudaDeviceReset");
         }
         Ok(())
     }

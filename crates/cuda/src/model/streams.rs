@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Context, Device, Event, Outcome, Status, StreamId, VectorClock};
+use super::{Cause, Context, Device, Event, Failure, Outcome, Status, StreamId, VectorClock, require_flags};
 use crate::command::{Call, EventHandle, Out, StreamHandle, StreamProperty, ThreadId};
 use crate::host::Host;
 
@@ -12,7 +12,22 @@ const FIRST_EVENT: u64 = 0x5200_0000_0000;
 const GREATEST_PRIORITY: i32 = -5;
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_DISABLE_TIMING: u32 = 2;
+const EVENT_INTERPROCESS: u32 = 4;
 const ALL_EVENT_FLAGS: u32 = 7;
+/// `cudaEventRecordExternal` and `cudaEventWaitExternal`.
+const EXTERNAL: u32 = 1;
+
+/// What has been asked about once, and twice.
+#[derive(Default)]
+pub struct Queries([VectorClock; 2]);
+
+fn require_no_capture_flags(flags: u32) -> Outcome {
+    require_flags(flags, EXTERNAL)?;
+    match flags {
+        EXTERNAL => Status::IllegalState.because("its flag is only for a stream that is being captured"),
+        _ => Ok(()),
+    }
+}
 
 /// A `cudaEvent_t`.
 #[derive(Default)]
@@ -58,8 +73,24 @@ impl Device {
         self.advance_host(cx.host, clock).and_then(|()| self.require_context())
     }
 
+    /// Work that the host has not waited for is not ready the first two times, as it may not be on a GPU. So a loop
+    /// goes round, and a program that ignores the answer has not waited.
+    pub(super) fn query(&mut self, cx: &mut Context<'_>, clock: &VectorClock) -> Outcome {
+        let not_ready = Err(Failure::Status(Status::NotReady, Cause::Announced));
+        if self.streams.host.covers(clock) {
+            return self.wait_for(cx, clock);
+        } else if let Some(asked) = self.queries.0.iter_mut().find(|asked| !asked.covers(clock)) {
+            asked.join(clock);
+            return not_ready;
+        } else if self.queue.holds(clock) {
+            return self.give_way(clock).and(not_ready);
+        }
+        self.wait_for(cx, clock)
+    }
+
     /// What kernels have printed appears when the host waits.
     pub fn advance_host(&mut self, host: &mut dyn Host, clock: &VectorClock) -> Outcome {
+        self.queue.require_finished(clock)?;
         self.streams.host.join(clock);
         if self.unshown_print.take().is_some() {
             host.print(&self.memory.simulator.empty_print_buffer())?;
@@ -106,6 +137,8 @@ impl Device {
     pub(super) fn create_event(&mut self, cx: &mut Context<'_>, out: Out, flags: u32) -> Outcome {
         if flags > ALL_EVENT_FLAGS {
             return Status::InvalidValue.because(format!("{flags:#x} is no set of event flags"));
+        } else if flags & (EVENT_INTERPROCESS | EVENT_DISABLE_TIMING) == EVENT_INTERPROCESS {
+            return Status::InvalidValue.because("cudaEventInterprocess needs cudaEventDisableTiming too");
         }
         let handle = FIRST_EVENT + self.events.len() as u64;
         self.events.push(EventState { is_untimed: flags & EVENT_DISABLE_TIMING != 0, ..EventState::default() });
@@ -113,7 +146,14 @@ impl Device {
     }
 
     /// A record is an operation in its stream, so in the default stream it holds up the blocking ones.
-    pub(super) fn record_event(&mut self, call: &Call, event: EventHandle, stream: StreamHandle) -> Outcome {
+    pub(super) fn record_event(
+        &mut self,
+        call: &Call,
+        event: EventHandle,
+        stream: StreamHandle,
+        flags: u32,
+    ) -> Outcome {
+        require_no_capture_flags(flags)?;
         self.event(event)?;
         let stream = self.stream(stream, call.thread)?;
         self.streams.enqueue(stream, call, None);
@@ -121,11 +161,21 @@ impl Device {
         self.event(event).map(|event| event.recorded = Some((clock, Instant::now())))
     }
 
-    pub(super) fn wait_for_event(&mut self, call: &Call, stream: StreamHandle, event: EventHandle) -> Outcome {
+    /// So is a wait, unless the event has never been recorded.
+    pub(super) fn wait_for_event(
+        &mut self,
+        call: &Call,
+        stream: StreamHandle,
+        event: EventHandle,
+        flags: u32,
+    ) -> Outcome {
+        require_no_capture_flags(flags)?;
         let (stream, clock) = (self.stream(stream, call.thread)?, self.event(event)?.clock());
-        let stream = &mut self.streams[stream];
-        stream.waited_in_vain = clock.is_none().then(|| call.site.clone());
-        stream.clock.join(&clock.unwrap_or_default());
+        self.streams[stream].waited_in_vain = clock.is_none().then(|| call.site.clone());
+        if let Some(clock) = clock {
+            self.streams[stream].clock.join(&clock);
+            self.streams.enqueue(stream, call, None);
+        }
         Ok(())
     }
 

@@ -8,11 +8,11 @@ use warpcheck_sim::{AllocationId, Contents, Footprint, NULL_REACH, Ranges, Touch
 
 use super::copies::Manner;
 use super::{
-    AboutAllocation, Cause, Context, Device, Event, Failure, HostOverrun, Memory, MemoryKind, Operation, Outcome,
-    Status, Verb,
+    AboutAllocation, Allocation, Cause, Context, Device, Event, Failure, HostOverrun, Memory, MemoryKind, Operation,
+    Outcome, Status, StreamId, Verb,
 };
 use crate::bytes;
-use crate::command::{ArgumentIndex, Call, CopyKind, Extent, StreamHandle, Submission};
+use crate::command::{ArgumentIndex, Call, CopyKind, Extent, Submission};
 use crate::host::{Located, Storage};
 
 /// One side of a transfer.
@@ -89,7 +89,32 @@ pub struct WrongKind {
     pub status: Option<Status>,
 }
 
+/// How long a copy or a memset keeps the host.
+#[derive(Clone, Copy, PartialEq)]
+enum HostWait {
+    None,
+    /// For the earlier work in its stream, and not for itself.
+    ForStream,
+    ForCompletion,
+}
+
 impl Transfer {
+    /// By "API synchronization behavior" in the runtime's manual.
+    fn host_wait(&self, memory: &Memory, is_async: bool) -> HostWait {
+        let is_on_host = |side: &Operand| side.memory_kind(memory).is_none_or(MemoryKind::is_pinned);
+        // Into pageable memory, the manual only says that the asynchronous form may wait. It always does.
+        if self.to.allocation.is_none() || (is_on_host(&self.to) && is_on_host(&self.from)) {
+            HostWait::ForCompletion
+        } else if is_async || (self.to.is_device_only(memory) && self.from.is_device_only(memory)) {
+            HostWait::None
+        } else if self.to.is_device_only(memory) && self.from.allocation.is_none() {
+            // The call returns once the bytes are in a staging buffer.
+            HostWait::ForStream
+        } else {
+            HostWait::ForCompletion
+        }
+    }
+
     pub fn operand(&self, role: Role) -> &Operand {
         if role == Role::Source { &self.from } else { &self.to }
     }
@@ -121,6 +146,25 @@ impl Transfer {
     }
 }
 
+fn require_live(call: &Call, allocation: &Allocation, role: Role) -> Outcome {
+    if !allocation.is_freed() {
+        return Ok(());
+    }
+    let message = format!("the {role} of {} is {}, which has been freed", call.name, allocation.name);
+    let finding = call.finding(Kind::UseAfterFree, message).about_lifetime(allocation);
+    Status::InvalidValue.with_finding(finding.help("free the memory after its last use"))
+}
+
+/// Pageable memory is read during the call, whenever the copy is carried out.
+fn stage(cx: &mut Context<'_>, from: &Operand, extent: Extent) -> Outcome<Contents> {
+    let mut values = cx.host.read(from.span(extent))?;
+    if !extent.is_flat() {
+        let row = |row: &Range<u64>| &values[(row.start - from.address) as usize..(row.end - from.address) as usize];
+        values = from.rows(extent).runs().iter().map(row).collect::<Vec<_>>().concat();
+    }
+    Ok(Contents { values, tags: Vec::new() })
+}
+
 impl Device {
     pub(super) fn transfer(
         &mut self,
@@ -136,6 +180,8 @@ impl Device {
         }
         let (to, from) = (self.resolve(cx.call, to, Role::Destination)?, self.resolve(cx.call, from, Role::Source)?);
         let transfer = Transfer { to, from, extent, kind };
+        let wait = transfer.host_wait(&self.memory, submission.is_async);
+        let stream = self.stream_for_transfer(cx.call, submission, wait)?;
         self.check_kind(cx, &transfer)?;
         // The runtime refuses a copy that overruns its own memory before it touches the host's.
         let (writable, readable) = if to.allocation.is_none() {
@@ -144,23 +190,37 @@ impl Device {
         } else {
             (self.valid_end(cx, &to, extent, Verb::Writes)?, self.valid_end(cx, &from, extent, Verb::Reads)?)
         };
-        let operation = self.enqueue(cx.call, submission.stream)?;
+        if wait == HostWait::ForStream {
+            self.wait_for(cx, &self.streams.frontier(stream))?;
+        }
+        let operation = self.streams.enqueue(stream, cx.call, None);
         if self.fault.is_none() {
-            // The bytes travel with their tags. A copy from the host's memory is no larger than what the host holds.
-            self.require_machine_bytes(from.allocation.map_or(0, |_| 2 * extent.volume()))?;
-            let contents = self.gather(cx, &operation, &from, extent)?;
+            let staged = from.allocation.is_none().then(|| stage(cx, &from, extent)).transpose()?;
             if writable < to.span(extent).end {
                 // This kills the program if the real copy would. Otherwise the neighbours are spared.
                 cx.host.read(to.span(extent))?;
             }
-            self.scatter(cx, &operation, &transfer, &contents, writable)?;
-            self.announce(cx, Event::Copied { transfer: &transfer, contents: &contents })?;
-            if readable < from.span(extent).end {
-                self.announce(cx, Event::WriteMissed(&[to.address]))?;
-            }
+            self.submit(cx, stream, move |device, cx| {
+                if !device.can_carry_out(cx.call, &[(to, Role::Destination), (from, Role::Source)])? {
+                    return Ok(());
+                }
+                let contents = match from.allocation {
+                    Some(id) => {
+                        // The bytes travel with their tags.
+                        device.require_machine_bytes(2 * extent.volume())?;
+                        device.gather(cx, &operation, id, &from.rows(extent))?
+                    }
+                    None => staged.unwrap_or_default(),
+                };
+                device.scatter(cx, &operation, &transfer, &contents, writable)?;
+                device.announce(cx, Event::Copied { transfer: &transfer, contents: &contents })?;
+                if readable < from.span(extent).end {
+                    device.announce(cx, Event::WriteMissed(&[to.address]))?;
+                }
+                Ok(())
+            })?;
         }
-        let stays_on_device = to.is_device_only(&self.memory) && from.is_device_only(&self.memory);
-        self.finish(cx, &operation, to.allocation.is_none() || !(submission.is_async || stays_on_device))
+        self.finish(cx, stream, wait)
     }
 
     pub(super) fn memset(
@@ -179,26 +239,37 @@ impl Device {
             let help = "pass the device pointer itself, and not its address or the host's copy";
             return Status::InvalidValue.with_help(cx.call, "its destination is host memory", help);
         };
+        let blocks = self.memory[id].kind.is_shared_with_host() && !submission.is_async;
+        let wait = if blocks { HostWait::ForCompletion } else { HostWait::None };
+        let stream = self.stream_for_transfer(cx.call, submission, wait)?;
         let end = self.valid_end(cx, &to, extent, Verb::Writes)? - self.memory[id].origin;
-        let (operation, rows) = (self.enqueue(cx.call, submission.stream)?, to.rows(extent));
-        if self.fault.is_none() {
-            rows.runs().iter().try_for_each(|row| self.memory.fill(cx.host, id, row, value as u8))?;
-            self.moved_bytes += extent.volume();
-            self.announce_access(cx, &operation, id, Touch::Write, &rows)?;
-            self.announce(cx, Event::Memset { allocation: &self.memory[id], end, value, value_argument })?;
+        let (operation, rows) = (self.streams.enqueue(stream, cx.call, None), to.rows(extent));
+        self.submit(cx, stream, move |device, cx| {
+            if !device.can_carry_out(cx.call, &[(to, Role::Destination)])? {
+                return Ok(());
+            }
+            rows.runs().iter().try_for_each(|row| device.memory.fill(cx.host, id, row, value as u8))?;
+            device.moved_bytes += extent.volume();
+            device.announce_access(cx, &operation, id, Touch::Write, &rows)?;
+            device.announce(cx, Event::Memset { allocation: &device.memory[id], end, value, value_argument })
+        })?;
+        self.finish(cx, stream, wait)
+    }
+
+    /// While a transfer is held, a kernel may have a fault, or its memory may be freed.
+    fn can_carry_out(&self, call: &Call, operands: &[(Operand, Role)]) -> Outcome<bool> {
+        for &(operand, role) in operands {
+            operand.allocation.map_or(Ok(()), |id| require_live(call, &self.memory[id], role))?;
         }
-        self.finish(cx, &operation, self.memory[id].kind.is_shared_with_host() && !submission.is_async)
+        Ok(self.fault.is_none())
     }
 
     /// Finds the allocation that an operand points into.
     fn resolve(&self, call: &Call, operand: Operand, role: Role) -> Outcome<Operand> {
         match self.memory.near(operand.address) {
-            Some(freed) if freed.is_freed() => {
-                let message = format!("the {role} of {} is {}, which has been freed", call.name, freed.name);
-                let finding = call.finding(Kind::UseAfterFree, message).about_lifetime(freed);
-                Status::InvalidValue.with_finding(finding.help("free the memory after its last use"))
+            Some(allocation) => {
+                require_live(call, allocation, role).map(|()| Operand { allocation: Some(allocation.id), ..operand })
             }
-            Some(allocation) => Ok(Operand { allocation: Some(allocation.id), ..operand }),
             None if operand.address < NULL_REACH => {
                 let help = "a function that allocates must take the pointer by address or by reference, or return it";
                 Status::InvalidValue.with_help(call, &format!("its {role} is a null pointer"), help)
@@ -271,14 +342,16 @@ impl Device {
         Ok(if is_freed { span.start } else { end })
     }
 
-    /// Puts a call that is no launch into a stream.
-    pub(super) fn enqueue(&mut self, call: &Call, stream: StreamHandle) -> Outcome<Rc<Operation>> {
-        let stream = self.stream(stream, call.thread)?;
-        Ok(self.streams.enqueue(stream, call, None))
+    fn stream_for_transfer(&mut self, call: &Call, submission: Submission, wait: HostWait) -> Outcome<StreamId> {
+        let stream = self.stream_for_work(submission.stream, call.thread)?;
+        if wait != HostWait::None {
+            self.queue.require_finished(&self.streams.frontier(stream))?;
+        }
+        Ok(stream)
     }
 
-    fn finish(&mut self, cx: &mut Context<'_>, operation: &Operation, blocks_the_host: bool) -> Outcome {
-        if blocks_the_host { self.wait_for(cx, &self.streams[operation.epoch.stream].clock.clone()) } else { Ok(()) }
+    fn finish(&mut self, cx: &mut Context<'_>, stream: StreamId, wait: HostWait) -> Outcome {
+        if wait == HostWait::ForCompletion { self.wait_for(cx, &self.streams[stream].clock.clone()) } else { Ok(()) }
     }
 
     pub(super) fn announce_access(
@@ -299,20 +372,11 @@ impl Device {
         &mut self,
         cx: &mut Context<'_>,
         operation: &Rc<Operation>,
-        from: &Operand,
-        extent: Extent,
+        id: AllocationId,
+        rows: &Ranges,
     ) -> Outcome<Contents> {
-        let Some(id) = from.allocation else {
-            let mut values = cx.host.read(from.span(extent))?;
-            if !extent.is_flat() {
-                let row =
-                    |row: &Range<u64>| &values[(row.start - from.address) as usize..(row.end - from.address) as usize];
-                values = from.rows(extent).runs().iter().map(row).collect::<Vec<_>>().concat();
-            }
-            return Ok(Contents { values, tags: Vec::new() });
-        };
-        let (rows, mut whole) = (from.rows(extent), Contents::default());
-        self.announce_access(cx, operation, id, Touch::Read, &rows)?;
+        let mut whole = Contents::default();
+        self.announce_access(cx, operation, id, Touch::Read, rows)?;
         for row in rows.runs() {
             whole.append(self.memory.load(cx.host, id, row)?);
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use warpcheck_diagnostics::{Ending, Finding, Location};
+use warpcheck_diagnostics::{Ending, Finding, Kind, Location};
 use warpcheck_sim::Budget;
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub(super) enum Record {
     /// It replaces any earlier one of its number.
     Found(usize, Box<Finding>),
     Launched,
+    PartlyChecked(Kind),
     Concluded(Conclusion),
 }
 
@@ -49,6 +50,8 @@ pub(super) enum Record {
 pub struct Transcript {
     pub findings: Vec<Finding>,
     pub has_launched: bool,
+    /// The kinds for which a budget or an approximation has applied, so that a finding may have been missed.
+    pub partly_checked: Vec<Kind>,
     /// Nothing if the runtime's process was killed.
     pub conclusion: Option<Conclusion>,
 }
@@ -72,6 +75,7 @@ impl Transcript {
             match record {
                 Record::Found(number, finding) => drop(findings.insert(number, *finding)),
                 Record::Launched => transcript.has_launched = true,
+                Record::PartlyChecked(kind) => transcript.partly_checked.push(kind),
                 Record::Concluded(conclusion) => transcript.conclusion = Some(conclusion),
             }
         }

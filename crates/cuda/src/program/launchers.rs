@@ -145,6 +145,11 @@ impl<'a> Launchers<'a> {
         new.map(|(_, finding)| finding.clone()).collect()
     }
 
+    /// The kinds for which a budget or an approximation of the host rules has applied so far.
+    pub fn partly_checked(&mut self) -> Vec<Kind> {
+        self.server.session.log().partly_checked().into()
+    }
+
     /// Applies the rules for a program's end. The caller has read its buffers, and they are not the host code's to free.
     pub fn finish(&mut self) {
         let Server { session, process, .. } = &mut self.server;

@@ -137,6 +137,10 @@ impl Host for Process {
         Ok(self.socket.send_bytes(Request::Print, 0, text.as_bytes())?)
     }
 
+    fn remind(&mut self, delay: Duration) -> Result<(), Gone> {
+        Ok(self.socket.request(Request::Remind, &(0..0), delay.as_millis() as u64)?)
+    }
+
     fn for_kernels(&mut self) -> &mut dyn warpcheck_sim::Host {
         &mut self.socket
     }

@@ -24,6 +24,8 @@ use crate::site::CallSite;
 const GLANCE: Duration = Duration::from_millis(20);
 /// A program whose calls do less than this on average, in a warp's instructions or loads, would be slow on a GPU too.
 const LIGHT_CALL: u64 = 2000;
+/// The second word of the answer to a call that is blocked.
+const ASK_AGAIN: u64 = 1;
 
 /// Runs the program of the job in this file, whose standard streams are this process's.
 pub fn serve(job_file: &Path) -> Result<(), Box<dyn Error>> {
@@ -34,9 +36,12 @@ pub fn serve(job_file: &Path) -> Result<(), Box<dyn Error>> {
 
     let mut server = Server::start(&job)?;
     guard_memory(server.machine_bytes, write.clone());
-    let (loaded, mut has_launched) = (server.load_modules(), false);
+    let (loaded, mut has_launched, mut partial_kinds) = (server.load_modules(), false, 0);
     let paused = server.run(loaded, |session| {
         session.log().take_changed().for_each(found);
+        let kinds = session.log().partly_checked();
+        let written = std::mem::replace(&mut partial_kinds, kinds.len());
+        kinds[written..].iter().for_each(|&kind| write(Record::PartlyChecked(kind)));
         if session.device.launches > 0 && !std::mem::replace(&mut has_launched, true) {
             write(Record::Launched);
         }
@@ -147,7 +152,10 @@ impl<'a> Server<'a> {
         let is_last = matches!(message, Message::Event(HostEvent::Exit | HostEvent::Signal { .. }));
         self.unfinished = call.site.clone();
         let (first, second) = match message {
-            Message::Command(command) => (self.session.execute(&mut self.process, call, &command)?, 0),
+            Message::Command(command) => match self.session.execute(&mut self.process, call, &command) {
+                Err(Failure::Blocked) => (0, ASK_AGAIN),
+                other => (other?, 0),
+            },
             Message::Unsupported(_) => (self.session.execute(&mut self.process, call, &Command::Unsupported)?, 0),
             Message::Event(event) => {
                 self.session.notify(&mut self.process, call, &event).map(|quiet| (quiet.start, quiet.end))?
@@ -169,7 +177,7 @@ impl<'a> Server<'a> {
             Err(Failure::Unable(reason) | Failure::Unsupported(reason)) => return Ok(Some(Conclusion::Unable(reason))),
             Err(Failure::Stopped) => return Ok(Some(Conclusion::Stopped)),
             Err(Failure::Gone) => thread::sleep(Duration::from_micros(200)),
-            Ok(()) | Err(Failure::Status(..) | Failure::OutOfTime) => {}
+            Ok(()) | Err(Failure::Status(..) | Failure::OutOfTime | Failure::Blocked) => {}
         }
         let status = if may_have_ended { self.process.child.try_wait()? } else { None };
         Ok(match status.map(Ending::of) {

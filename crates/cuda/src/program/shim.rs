@@ -9,13 +9,14 @@ use super::words::Words;
 pub(super) const SOCKET_VARIABLE: &str = "WARPCHECK_RUNTIME";
 
 /// Each file's name and text. The first is the one to compile, and includes the others.
-pub fn sources() -> [(&'static str, &'static str); 4] {
+pub fn sources() -> [(&'static str, &'static str); 5] {
     static CALLS: LazyLock<String> = LazyLock::new(|| ENTRIES.iter().enumerate().map(definitions).collect());
     [
         ("api.cpp", include_str!("../../shim/api.cpp")),
         ("calls.h", &CALLS),
         ("events.h", include_str!("../../shim/events.h")),
         ("wire.h", include_str!("../../shim/wire.h")),
+        ("worker.h", include_str!("../../shim/worker.h")),
     ]
 }
 

@@ -27,6 +27,7 @@ pub enum Request {
     Poison,
     Unpoison,
     Print,
+    Remind,
 }
 
 /// One message from the program, before it is decoded.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use super::words::Words;
 use crate::command::Command::{self, *};
-use crate::command::{Deallocator, Extent, Launch, Out, PitchedPointer, StreamProperty};
+use crate::command::{Deallocator, Extent, Hint, Launch, ManagedHint, Out, PitchedPointer, PoolHandle, StreamProperty};
 use crate::host::{HostAccess, HostEvent};
 
 pub enum Message {
@@ -130,6 +130,7 @@ fn program(t: &mut Table) {
         let (number, address) = (w.get("number"), w.get("address"));
         Message::Event(HostEvent::Signal { number, address, is_stack_overflow: w.get("is_overflow") })
     });
+    t.other(Form::Told, "reminder", "", |_| Message::Event(HostEvent::Reminder));
     t.other(Form::Told, "exit", "", |_| Message::Event(HostEvent::Exit));
 }
 
@@ -142,9 +143,15 @@ fn device(t: &mut Table) {
     t.api("cudaProfilerStop", "", |_| Profile);
     t.api("cudaGetDeviceCount", "int *out", |w| GetDeviceCount { out: w.get("out") });
     t.api("cudaGetDevice", "int *out", |w| GetDevice { out: w.get("out") });
-    t.api("cudaChooseDevice", "int *out, const cudaDeviceProp *", |w| GetDevice { out: w.get("out") });
+    t.api("cudaChooseDevice", "int *out, const cudaDeviceProp *like", |w| GetDevice {
+        out: w.get("like ? out : nullptr"),
+    });
     t.api("cudaSetDevice", "int device", |w| SetDevice { device: w.get("device") });
-    t.api("cudaInitDevice", "int device, unsigned, unsigned", |w| SetDevice { device: w.get("device") });
+    t.api("cudaInitDevice", "int device, unsigned device_flags, unsigned flags", |w| InitDevice {
+        device: w.get("device"),
+        device_flags: w.get("device_flags"),
+        flags: w.get("flags"),
+    });
     t.api("cudaSetDeviceFlags", "unsigned flags", |w| SetDeviceFlags { flags: w.get("flags") });
     t.api("cudaGetDeviceFlags", "unsigned *out", |w| GetDeviceFlags { out: w.get("out") });
     t.api("cudaDeviceGetAttribute", "int *out, cudaDeviceAttr which, int device", |w| GetAttribute {
@@ -168,15 +175,20 @@ fn device(t: &mut Table) {
         limit: w.get("which"),
         value: w.get("value"),
     });
-    t.api("cudaDeviceSetCacheConfig", "cudaFuncCache", |_| TuneDevice);
-    t.api("cudaDeviceSetSharedMemConfig", "cudaSharedMemConfig", |_| TuneDevice);
-    t.api("cudaCtxResetPersistingL2Cache", "", |_| TuneDevice);
+    t.api("cudaDeviceSetCacheConfig", "cudaFuncCache config", |w| TuneDevice(Hint::CacheConfig(w.get("config"))));
+    t.api("cudaDeviceSetSharedMemConfig", "cudaSharedMemConfig config", |w| {
+        TuneDevice(Hint::SharedMemoryConfig(w.get("config")))
+    });
+    t.api("cudaCtxResetPersistingL2Cache", "", |_| TuneDevice(Hint::ResetPersistingCache));
     t.api("cudaDeviceCanAccessPeer", "int *out, int device, int peer", |w| CanAccessPeer {
         out: w.get("out"),
         device: w.get("device"),
         peer: w.get("peer"),
     });
-    t.api("cudaDeviceEnablePeerAccess", "int peer, unsigned", |w| EnablePeerAccess { peer: w.get("peer") });
+    t.api("cudaDeviceEnablePeerAccess", "int peer, unsigned flags", |w| EnablePeerAccess {
+        peer: w.get("peer"),
+        flags: w.get("flags"),
+    });
     t.api("cudaMemGetInfo", "size_t *free, size_t *total", |w| GetMemoryInfo {
         free: w.get("free"),
         total: w.get("total"),
@@ -234,21 +246,30 @@ fn code(t: &mut Table) {
         out: w.get("out"),
         function: w.get("f"),
     });
-    t.api("cudaFuncSetCacheConfig", "In f, cudaFuncCache", |w| TuneFunction { function: w.get("f") });
-    t.api("cudaFuncSetSharedMemConfig", "In f, cudaSharedMemConfig", |w| TuneFunction { function: w.get("f") });
-    fn occupancy(w: &mut Words<'_>) -> Command {
+    t.api("cudaFuncSetCacheConfig", "In f, cudaFuncCache config", |w| TuneFunction {
+        function: w.get("f"),
+        hint: Hint::CacheConfig(w.get("config")),
+    });
+    t.api("cudaFuncSetSharedMemConfig", "In f, cudaSharedMemConfig config", |w| TuneFunction {
+        function: w.get("f"),
+        hint: Hint::SharedMemoryConfig(w.get("config")),
+    });
+    fn occupancy(flags: u32, w: &mut Words<'_>) -> Command {
         GetOccupancy {
             out: w.get("out"),
             function: w.get("f"),
             threads: w.get("threads"),
             shared_bytes: w.get("shared"),
+            flags,
         }
     }
-    t.api("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "int *out, In f, int threads, size_t shared", occupancy);
+    t.api("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "int *out, In f, int threads, size_t shared", |w| {
+        occupancy(0, w)
+    });
     t.api(
         "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
-        "int *out, In f, int threads, size_t shared, unsigned",
-        occupancy,
+        "int *out, In f, int threads, size_t shared, unsigned flags",
+        |w| occupancy(w.get("flags"), w),
     );
     t.api("cudaGetSymbolAddress", "void **out, In symbol", |w| GetSymbolAddress {
         out: w.get("out"),
@@ -261,17 +282,20 @@ fn code(t: &mut Table) {
 }
 
 fn memory(t: &mut Table) {
-    let pinned = |w: &mut Words<'_>| MallocPinned { out: w.get("out"), bytes: w.get("size") };
-    let in_stream =
-        |w: &mut Words<'_>| MallocInStream { out: w.get("out"), bytes: w.get("size"), stream: w.stream("on") };
+    fn pinned(flags: u32, w: &mut Words<'_>) -> Command {
+        MallocPinned { out: w.get("out"), bytes: w.get("size"), flags }
+    }
+    fn in_stream(pool: Option<PoolHandle>, w: &mut Words<'_>) -> Command {
+        MallocInStream { out: w.get("out"), bytes: w.get("size"), pool, stream: w.stream("on") }
+    }
     t.api("cudaMalloc", "void **out, size_t size", |w| Malloc { out: w.get("out"), bytes: w.get("size") });
     t.api("cudaMallocManaged", "void **out, size_t size, unsigned flags", |w| MallocManaged {
         out: w.get("out"),
         bytes: w.get("size"),
         flags: w.get("flags"),
     });
-    t.api("cudaMallocHost", "void **out, size_t size", pinned);
-    t.api("cudaHostAlloc", "void **out, size_t size, unsigned", pinned);
+    t.api("cudaMallocHost", "void **out, size_t size", |w| pinned(0, w));
+    t.api("cudaHostAlloc", "void **out, size_t size, unsigned flags", |w| pinned(w.get("flags"), w));
     t.api("cudaMallocPitch", "void **out, size_t *pitch, size_t width, size_t height", |w| MallocPitch {
         out: w.get("out"),
         pitch: w.get("pitch"),
@@ -282,14 +306,19 @@ fn memory(t: &mut Table) {
         out: w.get("out"),
         extent: w.extent("extent"),
     });
-    t.api("cudaMallocAsync", "void **out, size_t size, Stream on", in_stream).with_stream();
-    t.api("cudaMallocFromPoolAsync", "void **out, size_t size, cudaMemPool_t, Stream on", in_stream).with_stream();
+    t.api("cudaMallocAsync", "void **out, size_t size, Stream on", |w| in_stream(None, w)).with_stream();
+    t.api("cudaMallocFromPoolAsync", "void **out, size_t size, cudaMemPool_t pool, Stream on", |w| {
+        in_stream(Some(w.get("pool")), w)
+    })
+    .with_stream();
 
     let pool = |w: &mut Words<'_>| GetMemoryPool { out: w.get("out"), device: w.get("device") };
     t.api("cudaDeviceGetDefaultMemPool", "cudaMemPool_t *out, int device", pool);
     t.api("cudaDeviceGetMemPool", "cudaMemPool_t *out, int device", pool);
-    t.api("cudaMemPoolSetAttribute", "cudaMemPool_t, cudaMemPoolAttr, void *", |_| TuneDevice);
-    t.api("cudaMemPoolTrimTo", "cudaMemPool_t, size_t", |_| TuneDevice);
+    t.api("cudaMemPoolSetAttribute", "cudaMemPool_t pool, cudaMemPoolAttr which, void *", |w| {
+        TuneDevice(Hint::PoolAttribute(w.get("pool"), w.get("which")))
+    });
+    t.api("cudaMemPoolTrimTo", "cudaMemPool_t pool, size_t", |w| TuneDevice(Hint::TrimPool(w.get("pool"))));
 
     t.api("cudaFree", "void *p", |w| Free { pointer: w.get("p"), by: Deallocator::Free });
     t.api("cudaFreeHost", "void *p", |w| Free { pointer: w.get("p"), by: Deallocator::FreePinned });
@@ -300,29 +329,48 @@ fn memory(t: &mut Table) {
     })
     .with_stream();
 
-    t.api("cudaHostRegister", "void *p, size_t size, unsigned", |w| RegisterHostMemory {
+    t.api("cudaHostRegister", "void *p, size_t size, unsigned flags", |w| RegisterHostMemory {
+        flags: w.get("flags"),
         pointer: w.get("p"),
         bytes: w.get("size"),
     });
     t.api("cudaHostUnregister", "void *p", |w| UnregisterHostMemory { pointer: w.get("p") });
-    t.api("cudaHostGetDevicePointer", "void **out, void *p, unsigned", |w| GetDevicePointer {
+    t.api("cudaHostGetDevicePointer", "void **out, void *p, unsigned flags", |w| GetDevicePointer {
+        flags: w.get("flags"),
         out: w.get("out"),
         pointer: w.get("p"),
     });
     t.sent("cudaPointerGetAttributes", "int *out, In p", |w| GetMemoryType { out: w.get("out"), pointer: w.get("p") });
 
-    let tune = |w: &mut Words<'_>| TuneManagedMemory { pointer: w.get("p"), bytes: w.get("size") };
-    t.api("cudaStreamAttachMemAsync", "Stream, void *p, size_t size, unsigned", tune).with_stream();
-    t.api("cudaMemPrefetchAsync", "In p, size_t size, int, Stream", tune).with_stream().only_if(BEFORE_13);
-    t.api("cudaMemPrefetchAsync", "In p, size_t size, cudaMemLocation, unsigned, Stream", tune)
-        .with_stream()
-        .only_if(SINCE_13);
-    t.api("cudaMemAdvise", "In p, size_t size, cudaMemoryAdvise, int", tune).only_if(BEFORE_13);
-    t.api("cudaMemAdvise", "In p, size_t size, cudaMemoryAdvise, cudaMemLocation", tune).only_if(SINCE_13);
+    fn tune(hint: ManagedHint, w: &mut Words<'_>) -> Command {
+        TuneManagedMemory { pointer: w.get("p"), bytes: w.get("size"), hint }
+    }
+    t.api("cudaStreamAttachMemAsync", "Stream on, void *p, size_t size, unsigned flags", |w| {
+        tune(ManagedHint::Attach { flags: w.get("flags"), stream: w.stream("on") }, w)
+    })
+    .with_stream();
+    t.api("cudaMemPrefetchAsync", "In p, size_t size, int to, Stream on", |w| {
+        tune(ManagedHint::Prefetch { location: w.device_or_host("to"), flags: 0, stream: w.stream("on") }, w)
+    })
+    .with_stream()
+    .only_if(BEFORE_13);
+    t.api("cudaMemPrefetchAsync", "In p, size_t size, cudaMemLocation to, unsigned flags, Stream on", |w| {
+        tune(ManagedHint::Prefetch { location: w.location("to"), flags: w.get("flags"), stream: w.stream("on") }, w)
+    })
+    .with_stream()
+    .only_if(SINCE_13);
+    t.api("cudaMemAdvise", "In p, size_t size, cudaMemoryAdvise advice, int at", |w| {
+        tune(ManagedHint::Advise { advice: w.get("advice"), location: w.device_or_host("at") }, w)
+    })
+    .only_if(BEFORE_13);
+    t.api("cudaMemAdvise", "In p, size_t size, cudaMemoryAdvise advice, cudaMemLocation at", |w| {
+        tune(ManagedHint::Advise { advice: w.get("advice"), location: w.location("at") }, w)
+    })
+    .only_if(SINCE_13);
 }
 
 fn copies(t: &mut Table) {
-    use crate::command::{CopyKind, Place, Place2D};
+    use crate::command::{Place, Place2D};
     fn copy(to: Place, from: Place, w: &mut Words<'_>) -> Command {
         Copy { to, from, bytes: w.get("size"), kind: w.get("kind"), submission: w.submission() }
     }
@@ -332,9 +380,10 @@ fn copies(t: &mut Table) {
     t.both_forms("cudaMemcpy", "void *to, In from, size_t size, Kind kind", |w| {
         copy(w.memory("to", 0), w.memory("from", 1), w)
     });
-    t.both_forms("cudaMemcpyPeer", "void *to, int, In from, int, size_t size", |w| {
+    t.both_forms("cudaMemcpyPeer", "void *to, int to_device, In from, int from_device, size_t size", |w| {
         let (to, from) = (w.memory("to", 0), w.memory("from", 2));
-        Copy { to, from, bytes: w.get("size"), kind: Ok(CopyKind::DeviceToDevice), submission: w.submission() }
+        let devices = [w.get("to_device"), w.get("from_device")];
+        CopyPeer { to, from, devices, bytes: w.get("size"), submission: w.submission() }
     });
     t.both_forms("cudaMemcpyToSymbol", "In symbol, In from, size_t size, size_t offset, Kind kind", |w| {
         copy(w.variable(), w.memory("from", 1), w)
@@ -456,28 +505,43 @@ fn streams(t: &mut Table) {
     t.api("cudaStreamGetPriority", "Stream s, int *out", |w| get(StreamProperty::Priority, w)).with_stream();
     t.api("cudaStreamIsCapturing", "Stream s, cudaStreamCaptureStatus *out", |w| get(StreamProperty::CaptureStatus, w))
         .with_stream();
-    t.api("cudaStreamSetAttribute", "Stream s, cudaStreamAttrID, const cudaStreamAttrValue *", |w| TuneStream {
+    t.api("cudaStreamSetAttribute", "Stream s, cudaStreamAttrID which, const cudaStreamAttrValue *", |w| TuneStream {
+        hint: Hint::StreamAttribute(w.get("which")),
         stream: w.stream("s"),
     })
     .with_stream();
     t.api("cudaStreamSynchronize", "Stream s", |w| SynchronizeStream { stream: w.stream("s") }).with_stream();
     t.api("cudaStreamQuery", "Stream s", |w| QueryStream { stream: w.stream("s") }).with_stream();
-    t.api("cudaStreamWaitEvent", "Stream s, Event e, unsigned", |w| WaitForEvent {
+    t.api("cudaStreamWaitEvent", "Stream s, Event e, unsigned flags", |w| WaitForEvent {
+        flags: w.get("flags"),
         stream: w.stream("s"),
         event: w.get("e"),
     })
     .with_stream();
-    t.sent("cudaLaunchHostFunc", "Stream s", |w| LaunchHostFunction { stream: w.stream("s") }).with_stream();
-    t.sent("cudaStreamAddCallback", "Stream s", |w| LaunchHostFunction { stream: w.stream("s") }).with_stream();
 
-    let record = |w: &mut Words<'_>| RecordEvent { event: w.get("e"), stream: w.stream("s") };
+    fn host_function(flags: u32, w: &mut Words<'_>) -> Command {
+        LaunchHostFunction { stream: w.stream("s"), record: w.get("record"), flags }
+    }
+    t.sent("cudaLaunchHostFunc", "Stream s, In record", |w| host_function(0, w)).with_stream();
+    t.sent("cudaStreamAddCallback", "Stream s, In record, unsigned flags", |w| host_function(w.get("flags"), w))
+        .with_stream();
+    t.sent("start_host_function", "uint64_t *out, bool is_overdue", |w| StartHostFunction {
+        out: w.get("out"),
+        is_overdue: w.get("is_overdue"),
+    });
+    t.sent("finish_host_function", "", |_| FinishHostFunction);
+    t.sent("await_host_functions", "", |_| AwaitHostFunctions);
+
+    fn record(flags: u32, w: &mut Words<'_>) -> Command {
+        RecordEvent { event: w.get("e"), stream: w.stream("s"), flags }
+    }
     t.api("cudaEventCreate", "Event *out", |w| CreateEvent { out: w.get("out"), flags: 0 });
     t.api("cudaEventCreateWithFlags", "Event *out, unsigned flags", |w| CreateEvent {
         out: w.get("out"),
         flags: w.get("flags"),
     });
-    t.api("cudaEventRecord", "Event e, Stream s", record).with_stream();
-    t.api("cudaEventRecordWithFlags", "Event e, Stream s, unsigned", record).with_stream();
+    t.api("cudaEventRecord", "Event e, Stream s", |w| record(0, w)).with_stream();
+    t.api("cudaEventRecordWithFlags", "Event e, Stream s, unsigned flags", |w| record(w.get("flags"), w)).with_stream();
     t.api("cudaEventSynchronize", "Event e", |w| SynchronizeEvent { event: w.get("e") });
     t.api("cudaEventQuery", "Event e", |w| QueryEvent { event: w.get("e") });
     t.api("cudaEventElapsedTime", "float *out, Event start, Event end", |w| GetElapsedTime {

@@ -59,6 +59,7 @@ from_word! {
     TextureHandle = TextureHandle;
     ModuleHandle = ModuleHandle;
     FunctionHandle = FunctionHandle;
+    PoolHandle = PoolHandle;
     ArrayFlags = |word| ArrayFlags(word as u32);
     Enumerator<CopyKind> = |word| enumerator(word, CopyKind::from_repr);
     Enumerator<ChannelKind> = |word| enumerator(word, ChannelKind::from_repr);
@@ -115,6 +116,23 @@ impl<'a> Words<'a> {
 
     pub fn submission(&mut self) -> Submission {
         Submission { stream: self.stream(if self.is_async { "on" } else { "0" }), is_async: self.is_async }
+    }
+
+    /// A `cudaMemLocation`.
+    pub fn location(&mut self, of: &str) -> MemoryLocation {
+        match (self.field(of, "type"), self.field(of, "id")) {
+            (1, device) => MemoryLocation::Device(device),
+            (2..=4, _) => MemoryLocation::Host,
+            (other, _) => MemoryLocation::Invalid(other),
+        }
+    }
+
+    /// A device's number, or `cudaCpuDeviceId`.
+    pub fn device_or_host(&mut self, expression: &str) -> MemoryLocation {
+        match self.get(expression) {
+            -1 => MemoryLocation::Host,
+            device => MemoryLocation::Device(device),
+        }
     }
 
     pub fn config(&mut self, grid: &str, block: &str, shared_bytes: &str) -> LaunchConfig {

@@ -99,6 +99,7 @@ impl CopiedBack {
         tags.iter_mut().filter(|tag| Tag(**tag).cause() == Some(Cause::NonFinite)).for_each(|tag| *tag = 0);
         if tags.iter().any(|&tag| tag != 0) {
             if self.watched.len() >= MOST_WATCHED {
+                out.request(Request::PartlyChecked(Kind::UninitializedRead));
                 out.request(Request::Unwatch(self.watched.remove(0).addresses));
             }
             out.request(Request::Watch(copy.addresses.clone()));
@@ -111,10 +112,14 @@ impl CopiedBack {
         let start = access.addresses.start;
         if let Some(position) = self.watched.iter().position(|copy| copy.addresses.contains(&start)) {
             let copy = &mut self.watched[position];
+            let reported = out.findings.len();
             let quiet = copy.check(access, view, out)?;
             out.request(Request::Quiet(quiet));
             copy.patience = copy.patience.saturating_sub(1);
             if copy.patience == 0 {
+                if out.findings.len() == reported && copy.contents.tags.iter().any(|&tag| tag != 0) {
+                    out.request(Request::PartlyChecked(Kind::UninitializedRead));
+                }
                 out.request(Request::Unwatch(self.watched.remove(position).addresses));
             }
         } else {

@@ -8,7 +8,7 @@ use warpcheck_diagnostics::{Finding, Kind, Witness, words};
 use super::{Response, Rule, View};
 use crate::bytes;
 use crate::host::Gone;
-use crate::model::{Allocation, Event, Memory, MemoryKind};
+use crate::model::{Allocation, Event, MemoryKind};
 
 /// A program that is cut short has had no chance to free anything. But if it holds this many bytes, then a stack
 /// that has made [`PILE`] of the allocations is leaking, and may be why it was cut short.
@@ -24,14 +24,16 @@ impl Rule for Leaks {
     fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone> {
         let memory = &view.device.memory;
         match *event {
-            // A reset frees everything, so only what has piled up by then is a leak.
-            Event::Resetting => report(memory, 2, out),
+            // Of what a reset frees, only what has piled up by then is a leak.
+            Event::Resetting => report(memory.live().filter(|each| !each.is_stream_ordered), 2, out),
             Event::OutOfMemory => {
                 self.has_run_out = true;
-                report(memory, PILE, out);
+                report(memory.live(), PILE, out);
             }
-            Event::Ended(end) if end.is_success => report(memory, 1, out),
-            Event::Ended(_) if memory.live_bytes() > HOARD_BYTES && !self.has_run_out => report(memory, PILE, out),
+            Event::Ended(end) if end.is_success => report(memory.live(), 1, out),
+            Event::Ended(_) if memory.live_bytes() > HOARD_BYTES && !self.has_run_out => {
+                report(memory.live(), PILE, out)
+            }
             _ => {}
         }
         Ok(())
@@ -39,12 +41,12 @@ impl Rule for Leaks {
 }
 
 /// For each stack that has at least `fewest` live allocations. The stacks through one line share a finding.
-fn report(memory: &Memory, fewest: usize, out: &mut Response) {
-    let live = || memory.live().filter(|each| !each.kind.is_variable() && each.kind != MemoryKind::Registered);
+fn report<'a>(live: impl Iterator<Item = &'a Allocation>, fewest: usize, out: &mut Response) {
+    let live: Vec<_> = live.filter(|each| !each.kind.is_variable() && each.kind != MemoryKind::Registered).collect();
     let mut by_stack: HashMap<_, usize> = HashMap::new();
-    live().for_each(|each| *by_stack.entry(&each.allocated_at).or_default() += 1);
+    live.iter().for_each(|each| *by_stack.entry(&each.allocated_at).or_default() += 1);
     let mut by_line: IndexMap<_, Vec<&Allocation>> = IndexMap::new();
-    for each in live().filter(|each| by_stack[&each.allocated_at] >= fewest) {
+    for each in live.into_iter().filter(|each| by_stack[&each.allocated_at] >= fewest) {
         by_line.entry(each.allocated_at.position()).or_default().push(each);
     }
     for (line, leaked) in by_line {

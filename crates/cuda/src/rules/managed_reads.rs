@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use warpcheck_diagnostics::Kind;
 use warpcheck_sim::{AllocationId, Simulator, Tag};
 
 use super::undefined::{PATIENCE, RECHECK_COST, SEARCH_BYTES, Undefined, is_padding};
@@ -45,10 +46,16 @@ impl Rule for ManagedReads {
                 if let Some(allocation) = memory.shared_at(access.addresses.start)
                     && let Some(patience) = self.patience.remove(&allocation.id)
                     && memory.simulator.has_tags(allocation.id)
-                    && let left @ 1.. = patience.saturating_sub(check(access, allocation, view, out)?)
                 {
-                    self.patience.insert(allocation.id, left);
-                    out.request(Request::KeepWatching);
+                    let reported = out.findings.len();
+                    match patience.saturating_sub(check(access, allocation, view, out)?) {
+                        0 if out.findings.len() > reported => {}
+                        0 => out.request(Request::PartlyChecked(Kind::UninitializedRead)),
+                        left => {
+                            self.patience.insert(allocation.id, left);
+                            out.request(Request::KeepWatching);
+                        }
+                    }
                 }
             }
             _ => {}

@@ -12,8 +12,10 @@ mod kernels;
 mod leaks;
 mod managed_reads;
 mod memset;
+mod overlaps;
 mod oversized;
 mod pitch;
+mod polls;
 mod races;
 mod response;
 mod results;
@@ -23,6 +25,7 @@ mod usage;
 mod watches;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use warpcheck_sim::AllocationId;
 
@@ -33,6 +36,9 @@ use crate::command::Call;
 use crate::host::{Gone, Host, HostEvent, HostReader};
 use crate::log::Log;
 use crate::model::{Device, Event, Observer, VectorClock};
+
+/// A program that does nothing for this long after it is shown an old flag is taken to spin on it.
+const SILENT_SPIN: Duration = Duration::from_millis(500);
 
 trait Rule {
     fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone>;
@@ -72,6 +78,8 @@ pub struct Rules {
     rules: Vec<Box<dyn Rule>>,
     watches: Watches,
     feedback: Feedback,
+    /// The address and the true bytes of the flag whose old value the host is being shown.
+    hidden_flag: Option<(u64, Vec<u8>)>,
 }
 
 impl Default for Rules {
@@ -79,6 +87,7 @@ impl Default for Rules {
         let rules: Vec<Box<dyn Rule>> = vec![
             Box::new(failed_calls::FailedCalls),
             Box::new(copy_kind::CopyKinds),
+            Box::new(overlaps::OverlappingCopies),
             Box::new(host_overruns::HostOverruns),
             Box::new(copied_back::CopiedBack::default()),
             Box::new(managed_reads::ManagedReads::default()),
@@ -93,13 +102,18 @@ impl Default for Rules {
             Box::new(leaks::Leaks::default()),
         ];
         let (log, usage, watches, feedback) = Default::default();
-        Rules { log, usage, rules, watches, feedback }
+        Rules { log, usage, rules, watches, feedback, hidden_flag: None }
     }
 }
 
 impl Rules {
     pub fn take_feedback(&mut self) -> Feedback {
         std::mem::take(&mut self.feedback)
+    }
+
+    /// Undoes [`Request::ShowOldFlag`], and says whether there was one.
+    pub fn restore_flag(&mut self, host: &mut dyn Host) -> Result<bool, Gone> {
+        self.hidden_flag.take().map_or(Ok(false), |(address, bytes)| host.write(address, &bytes).map(|()| true))
     }
 
     fn carry_out(&mut self, request: Request, device: &Device, host: &mut dyn Host) -> Result<(), Gone> {
@@ -109,6 +123,12 @@ impl Rules {
             Request::KeepWatching => {}
             Request::Quiet(addresses) => self.feedback.quiet = overlap(&self.feedback.quiet, &addresses),
             Request::HostHasSeen(clock) => self.feedback.host_has_seen.join(&clock),
+            Request::ShowOldFlag(address, old) => {
+                self.hidden_flag = Some((address, host.read(address..address + old.len() as u64)?));
+                host.write(address, &old)?;
+                host.remind(SILENT_SPIN)?;
+            }
+            Request::PartlyChecked(kind) => self.log.note_partly_checked(kind),
             Request::Refresh(id, offsets) => self.feedback.stale.push((id, offsets)),
             Request::NoteMissedWrite(id) => self.usage.note_missed_write(id),
             Request::ExplainAway(kind, addresses) => self.log.explain_away(kind, &addresses),

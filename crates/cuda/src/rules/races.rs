@@ -1,5 +1,8 @@
 //! Races between streams, and between a stream and the host: two accesses to one byte, one of them a write, that
 //! nothing orders. Atomic and volatile accesses are safe beside each other.
+//!
+//! The rule is approximate, and says so, for a program with several host threads, a host function or a polled flag,
+//! where strong accesses of two streams meet, and where it has had to forget an operation that it needs.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -8,18 +11,54 @@ use std::rc::Rc;
 use warpcheck_diagnostics::{Access, AccessKind, Confidence, Finding, Kind, Location, Witness};
 use warpcheck_sim::{AllocationId, Footprint, Touch};
 
+use super::polls::{Polls, Reading};
 use super::{Request, Response, Rule, View, overlap};
+use crate::command::ThreadId;
 use crate::host::{Gone, HostAccess, HostEvent};
-use crate::model::{AboutAllocation, Allocation, Epoch, Event, Operation, StreamId, Streams, VectorClock};
+use crate::model::{AboutAllocation, Allocation, Epoch, Event, OldFlags, Operation, StreamId, Streams, VectorClock};
+use crate::site::CallSite;
 
 /// An allocation remembers this many of the latest operations that the host has not waited for. That bounds what an
 /// operation costs, and a race with an older one is missed.
 const MOST_PENDING: usize = 1024;
+/// The widest atomic access.
+const MOST_FLAG_BYTES: u64 = 16;
+const APPROXIMATE: Request = Request::PartlyChecked(Kind::StreamRace);
 
 #[derive(Default)]
 pub struct StreamRaces {
     /// The oldest first.
     pending: HashMap<AllocationId, VecDeque<Pending>>,
+    /// The operations that have been dropped for want of room.
+    forgotten: HashMap<AllocationId, VectorClock>,
+    polls: Polls,
+    /// The latest read that was shown an old value.
+    undecided: Option<FlagRead>,
+    first_thread: Option<ThreadId>,
+    has_several_threads: bool,
+}
+
+struct FlagRead {
+    kernel: Epoch,
+    site: CallSite,
+    address: u64,
+    released: VectorClock,
+}
+
+/// The strong writes of a kernel that may be meant for the host.
+struct Flags {
+    old: Rc<OldFlags>,
+    /// All that a host which has polled one is taken to have waited for.
+    released: VectorClock,
+}
+
+impl Flags {
+    fn old_bytes(&self, offsets: &Range<u64>) -> Option<(u64, Vec<u8>)> {
+        let (&start, bytes) = self.old.range(..offsets.end).next_back()?;
+        let part = overlap(offsets, &(start..start + bytes.len() as u64));
+        (!part.is_empty())
+            .then(|| (part.start, bytes[(part.start - start) as usize..(part.end - start) as usize].into()))
+    }
 }
 
 /// What an operation does to one allocation. The first two fields let most be passed over without a look at the rest.
@@ -29,21 +68,27 @@ struct Pending {
     hull: Range<u64>,
     operation: Rc<Operation>,
     footprint: Box<Footprint>,
-    /// If its strong writes may be flags for the host: all that a host which sees one has waited for.
-    released: Option<VectorClock>,
+    flags: Option<Flags>,
 }
 
 impl Rule for StreamRaces {
     fn observe(&mut self, event: &Event<'_>, view: &mut View<'_>, out: &mut Response) -> Result<(), Gone> {
         let memory = &view.device.memory;
+        if matches!(event, Event::Accessed { .. } | Event::Launched(_) | Event::Host(HostEvent::Access(_)))
+            && *self.first_thread.get_or_insert(view.call.thread) != view.call.thread
+        {
+            self.has_several_threads = true;
+            out.request(APPROXIMATE);
+        }
+        self.polls.settle((!matches!(event, Event::Ended(_))).then_some(&view.device.streams.host), out);
         match *event {
             Event::Accessed { operation, allocation, footprint } => {
-                self.add(operation, allocation, footprint, view, out)
+                self.add(operation, allocation, footprint, None, view, out)
             }
             Event::Launched(launched) => {
                 for (id, footprint) in &launched.trace.footprints {
                     if let Some(allocation) = memory.get(*id) {
-                        self.add(launched.operation, allocation, footprint, view, out);
+                        self.add(launched.operation, allocation, footprint, launched.old_flags.get(id), view, out);
                     }
                 }
             }
@@ -52,7 +97,18 @@ impl Rule for StreamRaces {
                     self.check_host(access, allocation, view, out);
                 }
             }
-            Event::Freeing(allocation) => _ = self.pending.remove(&allocation.id),
+            Event::Host(HostEvent::Reminder) => {
+                if let Some(FlagRead { kernel, site, address, released }) = self.undecided.take() {
+                    self.polls.note_silent_loop(kernel, site, address);
+                    accept_poll(released, out);
+                }
+            }
+            Event::HostFunctionEnqueued => out.request(APPROXIMATE),
+            Event::FreeingAtOnce(allocation) => self.check_free(allocation, view, out),
+            Event::Freeing(allocation) => {
+                self.pending.remove(&allocation.id);
+                self.forgotten.remove(&allocation.id);
+            }
             Event::EarlyElapsedTime => {
                 let message = "cudaEventElapsedTime is called before the host has waited for its events, \
                     so on a GPU it may give no time";
@@ -71,23 +127,38 @@ impl StreamRaces {
         operation: &Rc<Operation>,
         allocation: &Allocation,
         footprint: &Footprint,
+        old_flags: Option<&Rc<OldFlags>>,
         view: &View<'_>,
         out: &mut Response,
     ) {
         let (streams, epoch) = (&view.device.streams, operation.epoch);
-        let (clock, pending) = (&streams[epoch.stream].clock, self.pending.entry(allocation.id).or_default());
+        let clock = view.device.clock_of(epoch.stream);
+        self.note_forgotten(allocation, clock, out);
+        let pending = self.pending.entry(allocation.id).or_default();
         let firsts = Touch::ALL.into_iter().filter_map(|touch| Some(footprint[touch].runs().first()?.start));
         let Some(hull) = firsts.min().map(|start| start..footprint.end()) else { return };
-        let released = footprint.speaks_to_host.then(|| clock.clone());
-        let later =
-            Pending { epoch, hull, operation: operation.clone(), footprint: footprint.clone().into(), released };
+        let flags = old_flags.map(|old| Flags { old: old.clone(), released: clock.clone() });
+        let mut later =
+            Pending { epoch, hull, operation: operation.clone(), footprint: footprint.clone().into(), flags };
 
-        let is_repeated = |earlier: &Pending| {
-            earlier.hull == later.hull && earlier.epoch.stream == epoch.stream && earlier.footprint == later.footprint
-        };
-        pending.retain(|earlier| !streams.host.includes(earlier.epoch) && !is_repeated(earlier));
+        pending.retain(|earlier| {
+            if streams.host.includes(earlier.epoch) {
+                return false;
+            }
+            let is_repeated = earlier.hull == later.hull
+                && earlier.epoch.stream == epoch.stream
+                && earlier.footprint == later.footprint;
+            if is_repeated && let (Some(first), Some(flags)) = (&earlier.flags, &mut later.flags) {
+                flags.old = first.old.clone();
+            }
+            !is_repeated
+        });
         let near = pending.iter().rev().filter(|earlier| !overlap(&earlier.hull, &later.hull).is_empty());
         let mut unordered = near.filter(|earlier| !clock.includes(earlier.epoch));
+        // A footprint does not say whether a strong access is atomic or only volatile.
+        if unordered.clone().any(|earlier| earlier.meets_strongly(&later)) {
+            out.request(APPROXIMATE);
+        }
         if let Some((earlier, conflict)) = unordered.find_map(|each| Some((each, Conflict::between(each, &later)?))) {
             let mut lines = [operation.site.position(), earlier.operation.site.position()];
             lines.sort();
@@ -96,18 +167,66 @@ impl StreamRaces {
         if allocation.kind.is_shared_with_host() {
             out.request(Request::Watch(allocation.origin + later.hull.start..allocation.origin + later.hull.end));
         }
-        pending.drain(..pending.len().saturating_sub(MOST_PENDING));
+        for oldest in pending.drain(..pending.len().saturating_sub(MOST_PENDING)) {
+            self.forgotten.entry(allocation.id).or_default().add(oldest.epoch);
+        }
         pending.push_back(later);
     }
 
+    /// An access that does not come after all that has been forgotten may race with some of it.
+    fn note_forgotten(&self, allocation: &Allocation, clock: &VectorClock, out: &mut Response) {
+        if self.forgotten.get(&allocation.id).is_some_and(|forgotten| !clock.covers(forgotten)) {
+            out.request(APPROXIMATE);
+        }
+    }
+
+    fn check_free(&self, allocation: &Allocation, view: &View<'_>, out: &mut Response) {
+        let streams = &view.device.streams;
+        self.note_forgotten(allocation, &streams.host, out);
+        // The allocation is an operation too, but no access.
+        let is_in_flight =
+            |each: &&Pending| !streams.host.includes(each.epoch) && each.operation.site != allocation.allocated_at;
+        let Some(user) = self.pending.get(&allocation.id).and_then(|all| all.iter().rfind(is_in_flight)) else {
+            return;
+        };
+        let touch = Touch::ALL.into_iter().rfind(|&touch| !user.footprint[touch].is_empty()).unwrap_or(Touch::Write);
+        let (call, name) = (view.call, user.operation.name());
+        let message = format!("{} frees {} while {name} may still be {} it", call.name, allocation.name, doing(touch));
+        let help = "cudaFree waits for nothing when the memory is from cudaMallocAsync; \
+            use cudaFreeAsync in the same stream, or synchronise first";
+        out.report(user.add_to(call.finding(Kind::StreamRace, message), touch, streams).about(allocation).help(help));
+    }
+
     fn check_host(&mut self, access: &HostAccess, allocation: &Allocation, view: &View<'_>, out: &mut Response) {
-        let Some(pending) = self.pending.get_mut(&allocation.id) else { return };
         let (offsets, mut host) = (allocation.offsets(&access.addresses), view.device.streams.host.clone());
-        // A kernel's volatile and system-scope writes are meant for the host, which is taken to wait for them.
-        let flags = pending.iter().filter(|each| each.footprint[Touch::StrongWrite].first_in(&offsets).is_some());
-        for released in flags.filter_map(|each| each.released.as_ref()) {
-            host.join(released);
-            out.request(Request::HostHasSeen(released.clone()));
+        self.note_forgotten(allocation, &host, out);
+        let Some(pending) = self.pending.get_mut(&allocation.id) else { return };
+        let may_be_poll = !access.writes && offsets.end - offsets.start <= MOST_FLAG_BYTES;
+        let unfinished = pending.iter().filter(|each| may_be_poll && !host.includes(each.epoch));
+        let setters: Vec<_> = unfinished
+            .filter_map(|each| each.flags.as_ref().and_then(|flags| Some((each, flags, flags.old_bytes(&offsets)?))))
+            .collect();
+        if let Some(&(first, _, (offset, ref old))) = setters.first() {
+            let (kernel, site, address) = (first.epoch, &view.call.site, access.addresses.start);
+            let mut released = VectorClock::default();
+            setters.iter().for_each(|(_, flags, _)| released.join(&flags.released));
+            let race = || with_host(access, first, Touch::StrongWrite, offset, allocation, view);
+            // Another thread's call would take the old value away again, perhaps before it is read.
+            let reading =
+                if self.has_several_threads { Reading::Poll } else { self.polls.read(kernel, site, address, race) };
+            match reading {
+                Reading::Undecided => {
+                    self.undecided = Some(FlagRead { kernel, site: site.clone(), address, released });
+                    out.request(Request::ShowOldFlag(allocation.origin + offset, old.clone()));
+                    out.request(Request::KeepWatching);
+                    return out.request(Request::Quiet(0..0));
+                }
+                Reading::Poll => {
+                    host.join(&released);
+                    accept_poll(released, out);
+                }
+                Reading::Race => {}
+            }
         }
         pending.retain(|each| !host.includes(each.epoch));
         if !pending.is_empty() {
@@ -127,17 +246,37 @@ impl StreamRaces {
             return out
                 .request(Request::Quiet(allocation.origin + quiet.start..allocation.origin.saturating_add(quiet.end)));
         };
-        let (verb, name) = (access.kind().verb(), earlier.operation.name());
-        let message = format!("the host {verb} {} while {name} may still be {} it", allocation.name, doing(touch));
-        let finding = view.call.finding(Kind::StreamRace, message).with_accesses([access.as_data(view.call)]);
-        let help = "launches and asynchronous copies return at once; \
-            wait with cudaDeviceSynchronize or cudaStreamSynchronize first";
-        let finding = earlier
-            .add_to(finding, touch, &view.device.streams)
-            .note(format!("for example at {}", view.usage.element_at(allocation, offset)))
-            .about(allocation);
-        out.report_once_per(earlier.operation.site.position(), finding.help(help));
+        out.report_once_per(
+            earlier.operation.site.position(),
+            with_host(access, earlier, touch, offset, allocation, view),
+        );
     }
+}
+
+/// The flag stands for all of its kernel, although it orders only what the kernel has released before setting it.
+fn accept_poll(released: VectorClock, out: &mut Response) {
+    out.request(Request::HostHasSeen(released));
+    out.request(APPROXIMATE);
+}
+
+fn with_host(
+    access: &HostAccess,
+    earlier: &Pending,
+    touch: Touch,
+    offset: u64,
+    allocation: &Allocation,
+    view: &View<'_>,
+) -> Finding {
+    let (verb, name) = (access.kind().verb(), earlier.operation.name());
+    let message = format!("the host {verb} {} while {name} may still be {} it", allocation.name, doing(touch));
+    let finding = view.call.finding(Kind::StreamRace, message).with_accesses([access.as_data(view.call)]);
+    let help = "launches and asynchronous copies return at once; \
+        wait with cudaDeviceSynchronize or cudaStreamSynchronize first";
+    earlier
+        .add_to(finding, touch, &view.device.streams)
+        .note(format!("for example at {}", view.usage.element_at(allocation, offset)))
+        .about(allocation)
+        .help(help)
 }
 
 /// How two operations touch one byte.
@@ -170,6 +309,13 @@ fn doing(touch: Touch) -> &'static str {
 }
 
 impl Pending {
+    /// Whether both touch a byte with strong accesses, one of them a write.
+    fn meets_strongly(&self, other: &Pending) -> bool {
+        use Touch::{StrongRead, StrongWrite};
+        let pairs = [(StrongWrite, StrongWrite), (StrongWrite, StrongRead), (StrongRead, StrongWrite)];
+        pairs.into_iter().any(|(own, theirs)| self.footprint[own].first_shared_with(&other.footprint[theirs]).is_some())
+    }
+
     /// Adds this side of a race: the line of the call, and for a kernel the line that touches the memory. The finding
     /// is about the first kernel that is added.
     fn add_to(&self, finding: Finding, touch: Touch, streams: &Streams) -> Finding {

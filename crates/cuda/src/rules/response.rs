@@ -29,6 +29,10 @@ pub enum Request {
     Quiet(Range<u64>),
     /// The host has seen a kernel's flag, and so has waited for all that is in this clock.
     HostHasSeen(VectorClock),
+    /// The host's read at this address gets these bytes. The true ones are back before anything else happens.
+    ShowOldFlag(u64, Vec<u8>),
+    /// A budget or an approximation has applied, so a finding of this kind may be missed.
+    PartlyChecked(Kind),
     /// Give the simulator what the host has written at these offsets.
     Refresh(AllocationId, Range<u64>),
     /// A reported fault has kept a write from the allocation, so what it lacks is no new fault.

@@ -89,6 +89,10 @@ impl Host for FakeHost {
         Ok(())
     }
 
+    fn remind(&mut self, _: Duration) -> Result<(), Gone> {
+        Ok(())
+    }
+
     fn for_kernels(&mut self) -> &mut dyn warpcheck_sim::Host {
         self
     }
@@ -194,6 +198,10 @@ impl Program {
 
     pub fn findings(&mut self) -> Vec<Finding> {
         self.session.log().findings().map(|(_, finding)| finding.clone()).collect()
+    }
+
+    pub fn partly_checked(&mut self) -> Vec<Kind> {
+        self.session.log().partly_checked().into()
     }
 
     pub fn kinds(&mut self) -> Vec<Kind> {

@@ -65,8 +65,8 @@ fn two_streams_race_unless_an_event_orders_them() {
         let (first, second) = (stream(&mut program), stream(&mut program));
         let event = EventHandle(program.create(CreateEvent { out: OUT, flags: 0 }));
         let launch = program.bump(x, first);
-        program.run([zero(x, ROW), launch, RecordEvent { event, stream: first }]);
-        program.run(is_ordered.then_some(WaitForEvent { stream: second, event }));
+        program.run([zero(x, ROW), launch, RecordEvent { event, stream: first, flags: 0 }]);
+        program.run(is_ordered.then_some(WaitForEvent { stream: second, event, flags: 0 }));
         program.run([copy(y, x, ROW, Submission { stream: second, is_async: true })]);
         assert_eq!(program.kinds(), [Kind::StreamRace][..usize::from(!is_ordered)]);
 
@@ -80,9 +80,22 @@ fn two_streams_race_unless_an_event_orders_them() {
 }
 
 #[test]
+fn races_are_partly_checked_once_a_forgotten_operation_could_matter() {
+    let mut program = Program::new();
+    let (x, y) = (malloc(&mut program, 2000), malloc(&mut program, 2000));
+    let [first, second] = [(); 2].map(|()| Submission { stream: stream(&mut program), is_async: true });
+    program.run([zero(y, 2000)]);
+    program.run((0..2000).map(|at| copy(Pointer(x.0 + at), y, 1, first)));
+    assert_eq!(program.partly_checked(), []);
+    program.run([copy(x, y, 1, second)]);
+    assert_eq!((program.kinds(), program.partly_checked()), (vec![], vec![Kind::StreamRace]));
+}
+
+#[test]
 fn the_host_races_only_with_the_part_that_is_in_flight() {
     let mut program = Program::new();
-    let (x, pinned) = (malloc(&mut program, ROW), Pointer(program.create(MallocPinned { out: OUT, bytes: 64 * ROW })));
+    let (x, pinned) =
+        (malloc(&mut program, ROW), Pointer(program.create(MallocPinned { out: OUT, bytes: 64 * ROW, flags: 0 })));
     let upload = |row: u64| copy(x, Pointer(pinned.0 + row * ROW), ROW, Submission { stream: Legacy, is_async: true });
     program.run([upload(40), upload(3)]);
     [0, 4 * 32, 41 * 32].into_iter().for_each(|index| program.store(pinned, index, 1));
