@@ -1,5 +1,9 @@
 //! What the CPU engine says, beyond the kinds of its findings.
 
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
 use crate::project::Project;
 
 fn kernel(body: &str, launch: &str) -> Project {
@@ -139,4 +143,52 @@ fn a_load_that_the_optimiser_hoists_out_of_its_condition_is_no_race() {
         Project::with_case(&case, "k.cu", source).test("").kinds().join(" ")
     };
     assert_eq!([kinds(0), kinds(1)], ["", "shared-race"]);
+}
+
+/// A case cannot declare a severity, so the variants of the race tests state it in their names.
+#[test]
+fn each_race_is_an_error_or_a_warning_as_its_variant_says() {
+    let project = Project::new();
+    std::os::unix::fs::symlink(std::path::absolute("tests/checkers").unwrap(), project.path("checkers")).unwrap();
+    let run = project.test("checkers/races --filter ::error --filter ::warning");
+    let trials = run.report["trials"].as_array().unwrap();
+    assert!(run.exit == 0 && trials.len() > 100);
+    for trial in trials {
+        let mut findings = trial["findings"].as_array().unwrap().iter();
+        let is_declared = |finding: &Value| trial["declared"].as_array().unwrap().contains(&finding["kind"]);
+        let is_right = match trial["name"].as_str().unwrap().contains("::error") {
+            true => findings.any(|finding| finding["severity"] == "error" && is_declared(finding)),
+            false => findings.all(|finding| finding["severity"] == "warning"),
+        };
+        assert!(is_right, "{}", trial["name"]);
+    }
+}
+
+#[test]
+fn races_are_only_partly_checked_where_threads_communicate() {
+    let is_partial = |body| {
+        let run = kernel(body, "2, 32").test("");
+        run.trial()["partly_checked"].as_array().unwrap().contains(&"global-race".into())
+    };
+    assert!(!is_partial("atomicAdd(y, 1);"));
+    assert!(is_partial("y[1 + atomicAdd(y, 1)] = 1;"));
+}
+
+#[test]
+fn a_result_that_depends_on_the_order_fails_a_case_that_expects_one_result() {
+    let source = "__global__ void k(int *y, int *count) { y[atomicAdd(count, 1)] = blockIdx.x; }";
+    let case = "source = 'k.cu'\nrun = 'k<<<4, 1>>>(y, count)'\nexpect.y = 'index'\n\
+                buffers = { y = 'i32[4]', count = { type = 'i32[1]', fill = '0', scratch = true } }";
+    let run = Project::with_case(case, "k.cu", source).test("");
+    assert_eq!((run.exit, run.kinds()), (1, vec!["nondeterministic"]));
+    assert_eq!(run.trial()["findings"][0]["notes"][0], "`y[0]` differs when blocks and warps run in reverse order");
+}
+
+#[test]
+fn a_kernel_that_hangs_still_shows_its_race() {
+    let body = "y[2 + threadIdx.x] = y[1]; y[1] = threadIdx.x; for (int i = 0; !*(volatile int *)y; i++) y[64 + threadIdx.x] = i;";
+    assert_eq!(
+        kernel(body, "1, 2").test("--timeout 2").kinds().into_iter().collect::<BTreeSet<_>>(),
+        ["global-race", "timeout"].into()
+    );
 }

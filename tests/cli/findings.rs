@@ -92,6 +92,11 @@ fn streams() {
 }
 
 #[test]
+fn ordering() {
+    check_scenarios("ordering.cu");
+}
+
+#[test]
 fn layouts() {
     check_scenarios("layouts.cu");
 }

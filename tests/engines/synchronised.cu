@@ -30,14 +30,17 @@ __global__ void tree_then_syncwarp(int *y, const int *x, int *work)
     if (t == 0) atomicAdd(y, tile[0]);
 }
 
-// The last block to finish adds up the others' results, with no fence on its side, and resets the counter.
+// The last block to finish adds up the others' results, and resets the counter.
 __global__ void fence_and_counter(int *y, const int *x, int *work)
 {
     __shared__ bool is_last;
     work[1 + THREAD] = x[THREAD];
     __threadfence();
     __syncthreads();
-    if (threadIdx.x == 0) is_last = atomicInc((unsigned *)work, gridDim.x) == gridDim.x - 1;
+    if (threadIdx.x == 0) {
+        is_last = atomicInc((unsigned *)work, gridDim.x) == gridDim.x - 1;
+        __threadfence();
+    }
     __syncthreads();
     if (!is_last) return;
     int sum = 0;
@@ -114,7 +117,7 @@ __global__ void shuffles_in_branches(int *y, const int *x, int *work)
     if (threadIdx.x % 32 == 0) atomicAdd(y, other);
 }
 
-// The programming guide's way of building an atomic: the first read is only a guess.
+// The programming guide's way of building an atomic: the first read is only a seed.
 __global__ void compare_and_swap_loop(int *y, const int *x, int *work)
 {
     int seen = *y, guess;
@@ -122,5 +125,4 @@ __global__ void compare_and_swap_loop(int *y, const int *x, int *work)
         guess = seen;
         seen = atomicCAS(y, guess, guess + x[THREAD]);
     } while (seen != guess);
-    if (work[0] < x[THREAD]) atomicMax(work, x[THREAD]);
 }
