@@ -154,6 +154,21 @@ impl Element {
         }
     }
 
+    /// Whether a finite number is outside the type's range, so that it would wrap or stop being finite.
+    #[inline]
+    pub fn overflows(self, number: Number) -> bool {
+        // Every float type reaches this far.
+        const LEAST_RANGE: f64 = 448.0;
+        match number {
+            _ if self.is_float() => {
+                let size = number.as_f64().abs();
+                size > LEAST_RANGE && size.is_finite() && !self.convert(number).as_f64().is_finite()
+            }
+            Number::Int(_) => !self.holds(number),
+            Number::Float(value) => !self.holds(Number::Float(value.trunc())),
+        }
+    }
+
     pub fn convert(self, number: Number) -> Number {
         self.decode(self.encode(number))
     }

@@ -1,6 +1,7 @@
 //! Element types, shapes and array files.
 
 mod element;
+mod element_set;
 pub mod file;
 pub mod npy;
 mod shared;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::words;
 
 pub use self::element::{Element, Number, Poison};
+pub use self::element_set::ElementSet;
 pub use self::shared::{SharedBytes, SharedHandle};
 
 /// An element type and a row-major shape.
@@ -61,6 +63,13 @@ impl fmt::Display for ArrayType {
     }
 }
 
+/// A value that wrapped, or stopped being finite, when it was stored at this index.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Overflow {
+    pub index: usize,
+    pub value: Number,
+}
+
 #[derive(Debug)]
 pub struct Array {
     pub ty: ArrayType,
@@ -86,6 +95,13 @@ impl Array {
         (0..if may_differ { self.ty.len() } else { 0 })
             .map(|index| self.get(index))
             .find(|&number| !element.holds(number))
+    }
+
+    /// The first value that would overflow as an `element`.
+    pub fn first_overflow(&self, element: Element) -> Option<Overflow> {
+        (0..if element == self.ty.element { 0 } else { self.ty.len() })
+            .map(|index| Overflow { index, value: self.get(index) })
+            .find(|each| element.overflows(each.value))
     }
 
     pub fn converted(self, element: Element) -> io::Result<Array> {

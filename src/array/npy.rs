@@ -66,6 +66,12 @@ fn header(reader: &mut impl Read) -> io::Result<NpyHeader> {
         {
             return Err(io::Error::other("its header is not that of a plain array of numbers"));
         }
+        // Python 2 wrote its long integers as `3L`.
+        for at in start + 1..bytes.len() {
+            if bytes[at] == b'L' && bytes[at - 1].is_ascii_digit() {
+                bytes[at] = b' ';
+            }
+        }
     }
     NpyHeader::from_reader(&bytes[..])
 }
@@ -82,6 +88,10 @@ pub fn write(path: &Path, array: &Array) -> io::Result<()> {
     let header = format!("{{'descr': '<{family}{}', 'fortran_order': False, 'shape': ({extents}), }}", element.size());
     // The data starts at a multiple of 64, after the magic, the version and the header's length.
     let length = (header.len() + 11).next_multiple_of(64) - 10;
+    let mut start = [0; MAGIC.len()];
+    if File::open(path).and_then(|mut old| old.read(&mut start)).is_ok_and(|length| length > 0 && start != *MAGIC) {
+        return Err(io::Error::other(format!("{} exists, and is no .npy file", path.display())));
+    }
     let mut file = File::create(path)?;
     file.write_all(
         &[&MAGIC[..], &[1, 0], &(length as u16).to_le_bytes(), format!("{header:0$}\n", length - 1).as_bytes()]

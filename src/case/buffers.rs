@@ -1,30 +1,108 @@
 //! `buffers` and `textures`.
 
+use warpcheck_diagnostics::words;
+
 use super::document::{self, Node, Table, Value};
-use super::model::{AddressMode, Buffer, Sampling, Texture, Values, WrittenType};
+use super::model::{AddressMode, Buffer, Field, Memory, Sampling, Structure, Texture, Values, WrittenType};
 use crate::array::Element;
 use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{self, Expr, Form};
 
-pub fn buffer(key: &Text, node: &Node, mistakes: &mut Mistakes) -> Option<Buffer> {
+const STRUCT: &str = "struct";
+
+/// A buffer, or a buffer of structs and then its fields.
+pub fn buffers(key: &Text, node: &Node, mistakes: &mut Mistakes) -> Vec<Buffer> {
+    let Some(options) = node.table().ok().filter(|table| table.get("fields").is_some()) else {
+        return Vec::from_iter(buffer(key, node, false, mistakes));
+    };
+    structs(key, options, mistakes).unwrap_or_default()
+}
+
+fn buffer(key: &Text, node: &Node, is_field: bool, mistakes: &mut Mistakes) -> Option<Buffer> {
     let target = mistakes.keep(expr::parse_target(key));
     let no_options = Table::default();
     let (declaration, options) = match &node.value {
         Value::Table(table) => (table.get("type"), table),
         _ => (Some(node), &no_options),
     };
-    options.check_keys(&["type", "fill", "memory", "scratch"], mistakes);
+    options.check_keys(
+        if is_field { &["type", "fill", "scratch"] } else { &["type", "fill", "memory", "scratch"] },
+        mistakes,
+    );
     let fill = options.read("fill", mistakes, values);
     let memory = options.read("memory", mistakes, |node| node.choice("kind of memory")).unwrap_or_default();
     let scratch = options.read("scratch", mistakes, Node::boolean).unwrap_or_default();
 
-    let declaration = declaration.ok_or_else(|| Mistake::new(&key.span, format!("`{}` has no `type`", key.value)));
-    let (ty, inline_fill) = mistakes.keep(declaration.and_then(typed))?;
-    Some(Buffer { target: target?, ty, fill: fill.or(inline_fill.map(classify)), memory, scratch })
+    let declaration = declaration.ok_or_else(|| no_type(key));
+    let (ty, inline_fill) =
+        mistakes.keep(declaration.and_then(|node| declared(node, is_field).and_then(of_numbers)))?;
+    let fill = fill.or(inline_fill.map(classify));
+    Some(Buffer { target: target?, ty, fill, memory, scratch, structure: None, is_field })
+}
+
+fn no_type(key: &Text) -> Mistake {
+    Mistake::new(&key.span, format!("`{}` has no `type`", key.value))
+}
+
+fn structs(key: &Text, options: &Table, mistakes: &mut Mistakes) -> Option<Vec<Buffer>> {
+    options.check_keys(&["type", "fields", "packed", "size", "memory", "scratch"], mistakes);
+    let memory = options.read("memory", mistakes, |node| match node.choice("kind of memory")? {
+        Memory::Pitched => Err(Mistake::new(&node.span, "a buffer of structs cannot be pitched")),
+        memory => Ok(memory),
+    });
+    let scratch = options.read("scratch", mistakes, Node::boolean).unwrap_or_default();
+    let shape = options.get("type").ok_or_else(|| no_type(key)).and_then(|node| match declared(node, false)? {
+        (ty, None) if ty.element.value == STRUCT => Ok(ty.shape),
+        _ => {
+            Err(Mistake::new(&node.span, "a buffer with `fields` has a type such as struct[n], and no fill of its own"))
+        }
+    });
+    let (target, shape) = (mistakes.keep(expr::parse_target(key))?, mistakes.keep(shape)?);
+    let (mut fields, mut buffers) = (Vec::<Field>::new(), Vec::new());
+    for (key, node) in options.entries("fields", mistakes) {
+        let mut field = buffer(key, node, true, mistakes)?;
+        let name = field.target.name.clone();
+        if !words::is_name(&name.value) || fields.iter().any(|other| other.name.value == name.value) {
+            mistakes.push(Mistake::new(&name.span, "each field needs a name of its own, of letters, digits and `_`"));
+        }
+        field.scratch |= scratch;
+        field.target.name.value = format!("{}.{}", target.name.value, name.value);
+        fields.push(Field { name, ty: field.ty.clone(), scratch: field.scratch });
+        field.ty.shape.splice(0..0, shape.iter().cloned());
+        buffers.push(field);
+    }
+    if fields.is_empty() {
+        return mistakes.keep(Err(Mistake::new(&key.span, format!("`{}` has no fields", key.value))));
+    }
+    let structure = Structure {
+        fields,
+        is_packed: options.read("packed", mistakes, Node::boolean).unwrap_or_default(),
+        size: options.read("size", mistakes, expression),
+    };
+    let ty = WrittenType { element: Text { value: Element::U8.to_string(), span: key.span.clone() }, shape };
+    let (memory, structure) = (memory.unwrap_or_default(), Some(structure));
+    buffers.insert(0, Buffer { target, ty, fill: None, memory, scratch, structure, is_field: false });
+    Some(buffers)
 }
 
 /// `TYPE[shape]`, perhaps with `= FILL`.
 pub fn typed(node: &Node) -> Result<(WrittenType, Option<Expr>), Mistake> {
+    declared(node, false).and_then(of_numbers)
+}
+
+/// Checks the element type, unless a parameter gives it.
+fn of_numbers((ty, fill): (WrittenType, Option<Expr>)) -> Result<(WrittenType, Option<Expr>), Mistake> {
+    if ty.element.value == STRUCT {
+        return Err(Mistake::new(&ty.element.span, "a buffer of structs needs `fields`, and they must be numbers")
+            .help("write { type = \"struct[n]\", fields = { scale = \"f16\", values = \"i8[32]\" } }"));
+    } else if !ty.element.value.starts_with('{') {
+        document::choose::<Element>(&ty.element, "element type")?;
+    }
+    Ok((ty, fill))
+}
+
+/// A field may be a single number, and then has no shape.
+fn declared(node: &Node, is_field: bool) -> Result<(WrittenType, Option<Expr>), Mistake> {
     let written = node.text()?;
     let parameter = written
         .value
@@ -41,12 +119,13 @@ pub fn typed(node: &Node) -> Result<(WrittenType, Option<Expr>), Mistake> {
         }
         None => expr::parse_assignment(&written)?,
     };
-    let Form::Index(element, shape) = ty.form else {
-        return Err(Mistake::new(&ty.span, "expected a type and a shape").help("write f32[n] or u8[h, w]"));
+    let (element, shape) = match ty.form {
+        Form::Index(element, shape) => (element, shape),
+        Form::Name(_) | Form::Struct(_) if is_field => {
+            (written.part(0..written.value.split('=').next().unwrap_or_default().trim_end().len()), Vec::new())
+        }
+        _ => return Err(Mistake::new(&ty.span, "expected a type and a shape").help("write f32[n] or u8[h, w]")),
     };
-    if parameter.is_none() {
-        document::choose::<Element>(&element, "element type")?;
-    }
     Ok((WrittenType { element, shape }, fill))
 }
 

@@ -8,6 +8,7 @@ use warpcheck_diagnostics::relative_path;
 
 use super::settings::{self, Settings};
 use crate::error::{Error, Result};
+use crate::output::paths;
 
 const OTHER_TOOLS_FILES: &[&str] = &[settings::FILE_NAME, "Cargo.toml", "pyproject.toml", "rustfmt.toml", "ruff.toml"];
 
@@ -19,7 +20,7 @@ pub fn discover(roots: &[PathBuf], settings: &Settings) -> Result<BTreeMap<Strin
         let root = given
             .canonicalize()
             .map_err(|cause| Error::bad_input(format!("cannot open {}: {cause}", given.display())))?;
-        if root.is_file() && root.extension().is_none_or(|extension| extension != "toml") {
+        if root.is_file() && !paths::has_ending(&root, &["toml"]) {
             return Err(Error::bad_input(format!("{} is not a case: a case is a .toml file", given.display())));
         }
         let own_folder = if root.is_file() { root.parent().unwrap_or(&root) } else { &root };
@@ -48,7 +49,7 @@ fn is_worth_entering(entry: &DirEntry) -> bool {
 
 fn is_case(entry: &DirEntry) -> bool {
     entry.file_type().is_file()
-        && entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        && paths::has_ending(entry.path(), &["toml"])
         && !OTHER_TOOLS_FILES.iter().any(|other| entry.file_name() == *other)
 }
 

@@ -5,7 +5,7 @@ use warpcheck_diagnostics::words;
 use super::document::{self, Node, Table, Value};
 use super::model::{Declared, Expectation, Oracle, Tolerance, Values, Waiver};
 use super::{buffers, variant};
-use crate::error::{Mistake, Mistakes, Text};
+use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr;
 
 pub fn expects_nothing(case: &Table) -> bool {
@@ -13,7 +13,7 @@ pub fn expects_nothing(case: &Table) -> bool {
 }
 
 pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expectation> {
-    let entries = if expects_nothing(case) { &[] } else { case.entries("expect", mistakes) };
+    let entries = &if expects_nothing(case) { Vec::new() } else { by_field(case, "expect", mistakes) };
     let mut expectations: Vec<Expectation> = Vec::new();
     let mut names = Vec::new();
     let is_buffer = |name: &str| {
@@ -35,7 +35,7 @@ pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expe
         let ty = node.table().ok().and_then(|table| table.read("type", mistakes, buffers::typed)).map(|(ty, _)| ty);
         expectations.extend(oracle.map(|oracle| Expectation { target, oracle, ty, tolerance: None }));
     }
-    for (name, node) in case.entries("tolerance", mistakes) {
+    for (name, node) in &by_field(case, "tolerance", mistakes) {
         let tolerance = tolerance(node, mistakes);
         if let Some(expectation) = expectations.iter_mut().find(|each| each.target.name.value == name.value) {
             expectation.tolerance = tolerance;
@@ -44,6 +44,25 @@ pub fn read(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> Vec<Expe
         }
     }
     expectations
+}
+
+/// The entries of `expect` or `tolerance`, with one for each field of a buffer of structs. TOML reads `expect.q.scale`
+/// as a table under `q`. A table that names no field, such as `{ variant = "naive" }`, is for all of them.
+fn by_field(case: &Table, key: &str, mistakes: &mut Mistakes) -> Vec<(Text, Node)> {
+    let spread = |(key, node): &(Text, Node)| {
+        let fields = case.get("buffers")?.table().ok()?.get(&key.value)?.table().ok()?.get("fields")?.table().ok()?;
+        let (table, names) = (node.table().ok()?, || fields.0.iter().map(|(name, _)| document::stem(name)));
+        let named = |field: &str, span: &Span| Text { value: format!("{}.{field}", key.value), span: span.clone() };
+        let is_for_all = |(key, _): &(Text, Node)| {
+            ["variant", "command", "file", "abs", "rel", "ulp"].contains(&&*key.value)
+                && names().all(|name| name != key.value)
+        };
+        Some(match table.0.iter().all(is_for_all) {
+            true => names().map(|name| (named(name, &key.span), node.clone())).collect(),
+            false => table.0.iter().map(|(field, node)| (named(&field.value, &field.span), node.clone())).collect(),
+        })
+    };
+    case.entries(key, mistakes).iter().flat_map(|entry| spread(entry).unwrap_or_else(|| vec![entry.clone()])).collect()
 }
 
 fn oracle(node: &Node, is_program: bool, is_printed: bool, mistakes: &mut Mistakes) -> Option<Oracle> {

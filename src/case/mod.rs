@@ -12,6 +12,7 @@ mod settings;
 mod statement;
 #[cfg(test)]
 pub mod tests;
+mod unused;
 mod variant;
 mod version;
 
@@ -25,6 +26,7 @@ pub use self::choices::{Choices, Denial, EngineChoice, Load, LoadChoice, Require
 pub use self::discover::discover;
 pub use self::model::*;
 pub use self::settings::Settings;
+pub use self::unused::Unused;
 pub use self::variant::keys;
 pub use self::version::{Arch, Version};
 use crate::array::Element;
@@ -34,6 +36,8 @@ use crate::output::words::short_digest;
 
 pub const DEFAULT_FOLDER: &str = "cases";
 pub const SCHEMA: &str = include_str!("../../docs/case.schema.json");
+/// Stands before a target's name in a trial's.
+pub const TARGET_MARK: &str = "::target=";
 const TRIAL_LIMIT: usize = 100_000;
 
 /// One variant of a case with one combination of its parameters.
@@ -49,9 +53,29 @@ pub struct Trial {
     pub params: Params,
     /// The other variants that give this trial its expected values. Each is named by its variant alone.
     pub references: Vec<Trial>,
+    /// The target whose compile command it takes, if that is not the first that `compile_commands` has for its source.
+    pub target: Option<String>,
+    /// The parameters and macros that nothing in its case uses.
+    pub unused: Vec<Unused>,
 }
 
 impl Trial {
+    /// Whether all that the trial expects is its own results, which it gives to other variants.
+    pub fn is_only_a_reference(&self) -> bool {
+        let Variant { name, expectations, declared, .. } = &*self.variant;
+        let is_own =
+            |each: &Expectation| each.oracle.variant().is_some_and(|variant| Some(&variant.value) == name.as_ref());
+        !expectations.is_empty() && expectations.iter().all(is_own) && declared.fails.is_empty()
+    }
+
+    /// The same trial, built as another target of its project is.
+    pub fn for_target(&self, target: &str) -> Trial {
+        let retargeted = |trial: &Trial| Trial { target: Some(target.to_owned()), ..trial.clone() };
+        let (name, references) =
+            (format!("{}{TARGET_MARK}{target}", self.name), self.references.iter().map(retargeted));
+        Trial { name, references: references.collect(), ..retargeted(self) }
+    }
+
     /// `text` with each `{name}` replaced by that parameter.
     pub fn substitute(&self, text: &Text) -> Result<Text, Mistake> {
         params::substitute(text, &self.params)
@@ -117,13 +141,16 @@ fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settin
     let named = case.entries("variants", &mut mistakes).to_vec();
     case.remove("variants");
 
-    let mut variants = Vec::new();
+    let (mut variants, mut usage) = (Vec::new(), unused::Usage::default());
     if named.is_empty() {
+        usage.note(&case);
         variants.extend(variant::read(None, &case, whole, &mut mistakes));
     }
     for (name, overrides) in &named {
         if let Some(overrides) = mistakes.keep(overrides.table()) {
-            variants.extend(variant::read(Some(name), &case.merged_with(overrides), whole, &mut mistakes));
+            let merged = case.merged_with(overrides);
+            usage.note(&merged);
+            variants.extend(variant::read(Some(name), &merged, whole, &mut mistakes));
         }
     }
     if variants.iter().fold(0usize, |count, variant| count.saturating_add(variant.sweep.len())) > TRIAL_LIMIT {
@@ -153,6 +180,8 @@ fn expand(name: &str, mut case: document::Table, whole: &Span, settings: &Settin
                 variant: variant.clone(),
                 params: params.clone(),
                 references: Vec::new(),
+                target: None,
+                unused: usage.unused_among(&variant.sweep.names),
             };
             trials.push(Trial { references: references::of(&trial, swept, &variants), ..trial });
         }

@@ -29,7 +29,7 @@ pub struct Variant {
 #[derive(Debug)]
 pub struct BuildKeys {
     pub sources: Vec<Text>,
-    pub defines: Vec<(String, Text)>,
+    pub defines: Vec<(Text, Text)>,
     pub include: Vec<Text>,
     pub flags: Vec<Text>,
     pub link: Vec<Text>,
@@ -79,10 +79,29 @@ pub struct Buffer {
     pub fill: Option<Values>,
     pub memory: Memory,
     pub scratch: bool,
+    /// For a buffer of structs. A buffer for each field follows it, named as in `q.scale`.
+    pub structure: Option<Structure>,
+    pub is_field: bool,
+}
+
+#[derive(Debug)]
+pub struct Structure {
+    pub fields: Vec<Field>,
+    pub is_packed: bool,
+    /// The struct's `sizeof`, where that is more than its fields need.
+    pub size: Option<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub name: Text,
+    /// Its type in one struct.
+    pub ty: WrittenType,
+    pub scratch: bool,
 }
 
 /// `f32[h, w]`, or with a parameter, `{t}[h, w]`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct WrittenType {
     pub element: Text,
     pub shape: Vec<Expr>,

@@ -27,11 +27,18 @@ impl Settings {
         self.folder.as_ref().map(|folder| folder.join(FILE_NAME))
     }
 
-    /// Loads the nearest settings file at or above one of `places`.
-    pub fn find(places: &[&Path]) -> Result<Settings, Mistakes> {
+    /// The nearest settings file at or above one of `places`.
+    pub fn nearest(places: &[&Path]) -> Option<PathBuf> {
         let places: Vec<_> = places.iter().filter_map(|place| place.canonicalize().ok()).collect();
-        let mut candidates = places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.join(FILE_NAME));
-        candidates.find(|file| file.is_file()).map_or(Ok(Settings::default()), |file| Settings::load(&file))
+        places
+            .iter()
+            .flat_map(|place| place.ancestors())
+            .map(|folder| folder.join(FILE_NAME))
+            .find(|file| file.is_file())
+    }
+
+    pub fn find(places: &[&Path]) -> Result<Settings, Mistakes> {
+        Settings::nearest(places).map_or(Ok(Settings::default()), |file| Settings::load(&file))
     }
 
     pub fn load(path: &Path) -> Result<Settings, Mistakes> {

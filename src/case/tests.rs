@@ -15,7 +15,7 @@ pub fn trials(text: &str) -> Result<Vec<Trial>, Mistakes> {
 
 /// Each mistake as `the text it points at: its message (its help)`.
 pub fn pointed(mistakes: &Mistakes) -> Vec<String> {
-    let show = |Mistake { message, span, help }: &Mistake| {
+    let show = |Mistake { message, span, help, .. }: &Mistake| {
         let help = help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
         format!("{}: {message}{help}", &span.file.text[span.range.clone()])
     };

@@ -126,7 +126,7 @@ fn build_keys(case: &Table, is_program: bool, mistakes: &mut Mistakes) -> BuildK
         if !words::is_name(name.value.split('(').next().unwrap_or_default()) {
             mistakes.push(Mistake::new(&name.span, format!("`{}` cannot be the name of a macro", name.value)));
         }
-        defines.extend(mistakes.keep(value.spelled()).map(|value| (name.value.clone(), value)));
+        defines.extend(mistakes.keep(value.spelled()).map(|value| (name.clone(), value)));
     }
     let compiler = case.read("compiler", mistakes, |node| match node.choice("compiler")? {
         Compiler::Nvrtc if is_program => {
@@ -157,7 +157,7 @@ fn definitions(case: &Table, mistakes: &mut Mistakes) -> Vec<Definition> {
 fn kernels(case: &Table, mistakes: &mut Mistakes) -> Kernels {
     let (buffers, textures) = (case.entries("buffers", mistakes), case.entries("textures", mistakes));
     Kernels {
-        buffers: buffers.iter().filter_map(|(key, node)| buffers::buffer(key, node, mistakes)).collect(),
+        buffers: buffers.iter().flat_map(|(key, node)| buffers::buffers(key, node, mistakes)).collect(),
         textures: textures.iter().filter_map(|(name, node)| buffers::texture(name, node, mistakes)).collect(),
         statements: case.read_each("run", mistakes, |node| statement::read(&node.text()?)),
         rounds: case.read("rounds", mistakes, buffers::expression),
@@ -186,7 +186,7 @@ fn check_names(variant: &Variant, mistakes: &mut Mistakes) {
     let mut names: Vec<&Text> = variant.sweep.names.iter().collect();
     names.extend(variant.definitions.iter().map(|definition| &definition.target.name));
     if let Subject::Kernels(kernels) = &variant.subject {
-        names.extend(kernels.buffers.iter().map(|buffer| &buffer.target.name));
+        names.extend(kernels.buffers.iter().filter(|buffer| !buffer.is_field).map(|buffer| &buffer.target.name));
         names.extend(kernels.textures.iter().map(|texture| &texture.name));
     }
     let mut seen = std::collections::HashSet::new();

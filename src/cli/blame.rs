@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::test::Selection;
 use crate::case::Choices;
 use crate::error::{Exit, Result};
+use crate::report::overwrite::{self, Format};
 use crate::suite::Suite;
 use crate::{report, upgrade};
 
@@ -27,7 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let mut suite = Suite::load(&[args.case], args.choices)?;
-    args.selection.apply(&mut suite);
+    overwrite::check(&overwrite::files(args.json.as_ref().map(|path| (path, Format::Blame)), None, &[]), || {
+        Vec::from_iter(suite.files())
+    })?;
+    args.selection.apply(std::slice::from_mut(&mut suite));
     let blame = upgrade::blame(&suite, &args.out)?;
     super::print(blame.render());
     if blame.exit == Exit::Failed.code() {

@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let mut suite = Suite::load(&args.paths, args.choices)?;
-    args.selection.apply(&mut suite);
+    args.selection.apply(std::slice::from_mut(&mut suite));
     let (exit, summary, mistakes) = runner::prebuild(&suite, args.arch, &args.out, &Progress { is_visible: true })?;
     if !mistakes.is_empty() {
         super::print_to_stderr(format!("{mistakes}\n"));

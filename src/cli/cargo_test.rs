@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use libtest_mimic::{Arguments, Trial as Test};
 
 use crate::case::{Choices, Denial};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::judge::Verdict;
 use crate::machine::Machine;
 use crate::output::console::plain;
@@ -31,10 +31,16 @@ fn failing(name: &str, message: String) -> Test {
 }
 
 fn tests(paths: &[PathBuf], arguments: &Arguments) -> Result<Vec<Test>> {
-    let mut suite = Suite::load(paths, Choices::default())?;
-    if suite.trials.is_empty() && suite.mistakes.is_empty() {
-        return Err(Error::could_not_check("no case was found"));
+    let suites = Suite::load_each(paths, Choices::default())?;
+    let unmatched = suites.iter().flat_map(|suite| &suite.unmatched).map(|sentence| failing("setup", sentence.clone()));
+    let mut tests: Vec<_> = unmatched.collect();
+    for suite in suites {
+        tests.extend(tests_of(suite, arguments)?);
     }
+    Ok(tests)
+}
+
+fn tests_of(mut suite: Suite, arguments: &Arguments) -> Result<Vec<Test>> {
     suite.options.check_single()?;
     let mut machine = Machine::survey(&suite.options)?;
     let unreadable =

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::error::Result;
 use crate::output::console;
+use crate::report::overwrite::{self, Format};
 use crate::{report, upgrade};
 
 #[derive(clap::Args)]
@@ -12,7 +13,7 @@ pub struct Args {
     old: PathBuf,
     /// Likewise. Nodes are paired by `--label`
     new: PathBuf,
-    /// Also exit with 1 for values that have moved within their tolerance
+    /// Also exit with 1 for values that have moved within their tolerance, and for changes in what a program prints
     #[arg(long, value_name = "WHAT", value_parser = ["drift"])]
     deny: Option<String>,
     /// Write the changes to FILE as JSON
@@ -27,6 +28,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    let json = args.json.as_ref().map(|path| (path, Format::Comparison));
+    // The inputs are reports, which are not of the outputs' kind.
+    overwrite::check(&overwrite::files(json, args.report.as_ref(), &overwrite::COMPARISON_VIEWS), Vec::new)?;
     let comparison = upgrade::compare(&args.old, &args.new, args.deny.is_some())?;
     super::print(comparison.render(args.verbose));
     args.json.map_or(Ok(()), |path| report::save_json(&comparison, &path))?;

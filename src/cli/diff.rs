@@ -8,7 +8,7 @@ use crate::array::file::{self, Format, Hints};
 use crate::array::{Array, Element};
 use crate::case::Tolerance;
 use crate::error::{Doing, Error, Exit, Result};
-use crate::report::{Environment, Report, TrialReport, terminal};
+use crate::report::{Command, Environment, Report, TrialReport, terminal};
 use crate::{judge, values};
 
 #[derive(clap::Args)]
@@ -20,6 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    args.views.check(|| vec![args.files.actual.clone(), args.files.expected.clone()])?;
     let report = args.files.diff()?;
     super::print(terminal::render_diff(&report));
     args.views.write(&report)
@@ -119,11 +120,12 @@ impl Files {
             return Err(Error::could_not_check(format!("{sides}, so there is nothing to compare")));
         }
         expected.ty.shape.clone_from(&actual.ty.shape);
+        let overflow = expected.first_overflow(element);
         let expected = expected.converted(element).doing("allocate an array")?;
         let stated =
             Tolerance { abs: self.abs.unwrap_or(0.0), rel: self.rel.unwrap_or(0.0), ulp: self.ulp.unwrap_or(0) };
         let tolerance = (self.abs.is_some() || self.rel.is_some() || self.ulp.is_some()).then_some(stated);
-        let (diff, findings) = values::compare_arrays(&name, &actual, &expected, tolerance);
+        let (diff, findings) = values::compare_files(&name, [&actual, &expected], overflow, tolerance);
         let (verdict, findings) = judge::judge_comparison(findings);
         let exit = if verdict.is_good() { Exit::AsExpected } else { Exit::Failed };
         let trial = TrialReport {
@@ -135,6 +137,6 @@ impl Files {
             ..TrialReport::default()
         };
         let environment = Environment { warpcheck: env!("CARGO_PKG_VERSION").into(), ..Environment::default() };
-        Ok(Report::new(environment, exit.code(), vec![trial]))
+        Ok(Report { command: Command::Diff, exit: exit.code(), ..Report::new(environment, vec![trial]) })
     }
 }

@@ -45,7 +45,7 @@ pub fn run() -> Result<u8> {
     let rows = [
         ("GPU", gpu),
         ("toolkit", toolkit),
-        ("sanitizer", machine.sanitizer().map(|sanitizer| format!("compute-sanitizer {}", sanitizer.version))),
+        ("sanitizer", machine.sanitizer(&options).map(|sanitizer| format!("compute-sanitizer {}", sanitizer.version))),
         (
             "C++ compiler",
             toolkit::host_compiler().map(str::to_owned).ok_or("whole programs need one; install g++".to_owned()),

@@ -86,11 +86,9 @@ enum Command {
     /// Merge reports or shards, and write them in every format
     #[command(after_help = "Example:\n  warpcheck report shards/*.json --out report")]
     Report(report::Args),
-    /// Copy the bundled suite out, to read or to build on
-    Init {
-        #[arg(default_value = ".", value_name = "DIR")]
-        folder: std::path::PathBuf,
-    },
+    /// Copy the bundled suite out, or with --ci, set up a gate for your own code
+    #[command(after_help = "Example:\n  warpcheck init --ci github")]
+    Init(init::Args),
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(warpcheck completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -117,7 +115,7 @@ pub fn main(bundled: &BundledSuite) -> ExitCode {
         Command::Compare(args) => compare::run(args),
         Command::Blame(args) => blame::run(args),
         Command::Report(args) => report::run(args),
-        Command::Init { folder } => init::run(bundled, &folder),
+        Command::Init(args) => init::run(bundled, &args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warpcheck", &mut script);

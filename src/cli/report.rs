@@ -18,10 +18,15 @@ pub struct Args {
     /// Write the whole to FILE as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Show every finding, and not only one for each cause; and show the trials that went as expected too
+    #[arg(long, short)]
+    verbose: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    let views = Views { json: args.json, report: args.out };
+    views.check(|| args.reports.clone())?;
     let report = shards::merge(&args.reports)?;
-    super::print(terminal::render(&report, Detail::Problems));
-    Views { json: args.json, report: args.out }.write(&report)
+    super::print(terminal::render(&report, if args.verbose { Detail::Everything } else { Detail::Problems }));
+    views.write(&report)
 }

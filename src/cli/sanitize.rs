@@ -1,12 +1,12 @@
 //! `warpcheck sanitize`: gates an existing command on compute-sanitizer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, io};
 
 use tempfile::TempDir;
-use warpcheck_diagnostics::{Ending, Witness, words};
+use warpcheck_diagnostics::{Ending, Witness, relative_path, words};
 
 use crate::case::{Choices, EngineChoice, Requirement};
 use crate::engine::Engine;
@@ -17,11 +17,11 @@ use crate::judge::{self, Absence, Evidence, Judgement};
 use crate::machine::Machine;
 use crate::output::paths;
 use crate::process::{Finished, ReplayableStdin};
-use crate::report::{Report, TrialReport, terminal};
-use crate::sanitizer::{Application, Sanitizer};
+use crate::report::{self, Report, TrialReport, terminal};
+use crate::sanitizer::{self, Application, Sanitizer, Watched};
 use crate::suite::Options;
 use crate::toolkit::{self, Launches};
-use crate::{process, runner};
+use crate::{process, runner, values};
 
 /// A test suite takes far longer than a trial.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -35,12 +35,15 @@ pub struct Args {
     #[command(flatten)]
     views: super::views::Views,
     #[command(flatten)]
+    findings: super::views::Findings,
+    #[command(flatten)]
     choices: Choices,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let report = args.gate.run(args.choices)?;
-    super::print(terminal::render_diagnosis(&report));
+    args.views.check(|| args.gate.command.iter().map(PathBuf::from).chain(args.findings.baseline.clone()).collect())?;
+    let report = args.gate.run(args.choices, &args.findings)?;
+    super::print(terminal::render_diagnosis(&report, args.findings.detail()));
     args.views.write(&report)
 }
 
@@ -87,26 +90,24 @@ impl Runs<'_> {
         Ok((finished, Launches::read(&log)))
     }
 
-    /// Runs the command under one tool, and adds its findings. The error says why the tool checked nothing.
+    /// Runs the command under one tool. The error says why the tool checked nothing.
     fn watched(
         &self,
         sanitizer: &Sanitizer,
         tool: Witness,
         launches: &Launches,
-        evidence: &mut Evidence,
-    ) -> std::result::Result<Ending, String> {
+    ) -> std::result::Result<(Ending, String, Watched), String> {
         let not_started = |cause| format!("it could not be started: {cause}");
         let (mut command, watch) =
             sanitizer.watch(tool, Application::Command { uses_graphs: launches.has_graphs }).map_err(not_started)?;
-        for (flag, parts) in
-            [("--kernel-name", &self.gate.kernel), ("--kernel-name-exclude", &self.gate.exclude_kernel)]
+        for (flag, parts) in sanitizer.kernel_filters().into_iter().zip([&self.gate.kernel, &self.gate.exclude_kernel])
         {
             command.args(parts.iter().flat_map(|part| [flag.to_owned(), format!("kns={part}")]));
         }
         command.args(&self.gate.command);
         let finished = self.run(command, sanitize::SLOWDOWN * self.limit).map_err(not_started)?;
-        evidence.add(watch.findings(finished.ending, &(finished.stdout + &finished.stderr), &[])?);
-        Ok(finished.ending)
+        let printed = finished.stdout + &finished.stderr;
+        watch.findings(finished.ending, &printed, &[]).map(|watched| (finished.ending, printed, watched))
     }
 }
 
@@ -126,13 +127,14 @@ impl Gate {
         }
     }
 
-    pub fn run(&self, choices: Choices) -> Result<Report> {
+    pub fn run(&self, choices: Choices, flags: &super::views::Findings) -> Result<Report> {
         let limit = choices.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let (mut options, settings) = Options::of_project(choices, &[])?;
         if options.tools.is_empty() || options.requires(Requirement::Cpu) {
             return Err(Error::bad_input("`sanitize` runs compute-sanitizer's tools on a GPU, and nothing else"));
         }
         options.check_single()?;
+        flags.load_baseline([&mut options])?;
         options.engine = EngineChoice::Gpu;
         let machine = Machine::survey(&options)?;
         match &machine.gpu {
@@ -146,7 +148,7 @@ impl Gate {
                 return Err(Error::could_not_check(format!("the NVIDIA driver does not work: {reason}")));
             }
         }
-        let sanitizer = machine.sanitizer().map_err(Error::could_not_check)?;
+        let sanitizer = machine.sanitizer(&options).map_err(Error::could_not_check)?;
         let scratch = TempDir::with_prefix("warpcheck").doing("make a scratch folder")?;
         let runs = Runs {
             input: ReplayableStdin::of_this_process(),
@@ -163,35 +165,25 @@ impl Gate {
             Ending::KILLED => evidence.harness_errors.push(format!("the command {}", plain.ending)),
             _ => evidence.add(program::bad_ending(&plain, limit)),
         }
+        evidence
+            .add(values::printed_failure([&plain.stdout, &plain.stderr]).filter(|_| plain.ending == Ending::SUCCESS));
         evidence.harness_errors.extend(self.why_nothing_is_checked(&launches));
         let is_worth_running =
             evidence.harness_errors.is_empty() && !matches!(plain.ending, Ending::TimedOut | Ending::Flooded);
         for &tool in options.tools.iter().filter(|_| is_worth_running) {
-            match runs.watched(&sanitizer, tool, &launches, &mut evidence) {
-                Ok(_) if judge::ended_the_context(tool, &evidence) => {
-                    evidence.coverage.watched_until_a_fault(tool);
-                    evidence
-                        .harness_errors
-                        .push(format!("{tool} ended the context at a fault, so it may not all have been checked"));
-                }
-                Ok(Ending::SUCCESS) => evidence.coverage.watched([tool]),
-                Ok(ending) => {
-                    evidence.coverage.watched_until_a_fault(tool);
-                    evidence
-                        .harness_errors
-                        .push(format!("under {tool} the command {ending}, so it may not all have been checked"));
-                }
-                Err(reason) => {
-                    evidence.harness_errors.push(format!("{tool} checked nothing"));
-                    evidence.absent.push(Absence { witness: tool, reason });
-                }
-            }
+            add_run(tool, runs.watched(&sanitizer, tool, &launches), plain.ending, &mut evidence);
         }
         runs.input.check_whole()?;
-        let Judgement { verdict, reason, findings, not_checked, partly_checked } =
-            judge::judge_command(&settings.waivers, &options.deny, &mut evidence);
+        let name = Path::new(&self.command[0]).file_name().unwrap_or_default().display().to_string();
+        let stopped_early = !evidence.early_endings.is_empty();
+        let Judgement { verdict, reason, findings, gone, not_checked, partly_checked } =
+            judge::judge_command(&settings.waivers, &options.policy(&name), &mut evidence);
+        let script = self.command.iter().rev().map(PathBuf::from).find(|word| word.is_relative() && word.is_file());
         let trial = TrialReport {
-            name: Path::new(&self.command[0]).file_name().unwrap_or_default().display().to_string(),
+            name,
+            file: script.or(settings.file()).as_deref().map(relative_path),
+            stopped_early,
+            gone,
             engines: if is_worth_running { vec![Engine::Gpu] } else { Vec::new() },
             notes: judge::stale_waivers(&settings.waivers, &findings, &evidence.coverage),
             not_checked,
@@ -205,7 +197,47 @@ impl Gate {
             findings,
             ..TrialReport::default()
         };
-        let (trials, environment) = (vec![trial], machine.environment(Some(&sanitizer)));
-        Ok(Report::new(environment, runner::exit(&trials, &options).code(), trials))
+        let worst = runner::worst(std::slice::from_ref(&trial), &options);
+        let mut report = Report {
+            command: report::Command::Sanitize,
+            ..Report::new(machine.environment(Some(&sanitizer)), vec![trial])
+        };
+        report.decide(worst);
+        Ok(report)
+    }
+}
+
+/// Adds what came of one tool's run. `plain` is how the command ended with no tool.
+fn add_run(
+    tool: Witness,
+    run: std::result::Result<(Ending, String, Watched), String>,
+    plain: Ending,
+    evidence: &mut Evidence,
+) {
+    let gap = match run {
+        Ok((ending, printed, Watched { findings, gap })) => {
+            let fails_only_here = plain == Ending::SUCCESS && ending != plain && findings.is_empty();
+            evidence.add(findings);
+            let gap = gap.or(fails_only_here.then(|| sanitizer::fails_only_under_it(ending, &printed)));
+            if judge::ended_the_context(tool, evidence) {
+                evidence.coverage.watched_until_a_fault(tool);
+                evidence
+                    .early_endings
+                    .push(format!("{tool} ended the context at a fault, so it may not all have been checked"));
+            } else if gap.is_none() && ending != Ending::SUCCESS {
+                evidence.coverage.watched_until_a_fault(tool);
+                evidence
+                    .early_endings
+                    .push(format!("under {tool} the command {ending}, so it may not all have been checked"));
+            } else if gap.is_none() {
+                evidence.coverage.watched([tool]);
+            }
+            gap.map(|reason| (format!("{tool} did not check all of it"), reason))
+        }
+        Err(reason) => Some((format!("{tool} checked nothing"), reason)),
+    };
+    if let Some((summary, reason)) = gap {
+        evidence.harness_errors.push(summary);
+        evidence.absent.push(Absence { witness: tool, reason });
     }
 }

@@ -8,9 +8,10 @@ pub mod gpu;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
+use warpcheck_diagnostics::{Confidence, Ending, Finding, Kind, Witness};
 pub use warpcheck_sim::Budget;
 
+use crate::array::ElementSet;
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
@@ -54,6 +55,16 @@ pub fn host_code_ended(what: &str, ending: Ending) -> Finding {
     Finding::new(Witness::Process, kind, format!("{what} {ending}"))
 }
 
+/// The finding for code that the CPU engine was still getting through at the time limit. The judge takes it for the
+/// engine's limit, and not for a fault, unless the case declares a `timeout`.
+pub fn too_slow(what: &str) -> Finding {
+    let message = format!(
+        "{what} was still making progress at the time limit on the CPU engine; use a smaller size or a GPU, or raise \
+         the time limit"
+    );
+    Finding::new(Witness::Process, Kind::Timeout, message).with_confidence(Confidence::Likely)
+}
+
 /// Rows of device memory, which the host holds without their padding.
 #[derive(Clone, Copy)]
 pub struct Rows {
@@ -87,6 +98,11 @@ pub trait Device {
     /// Sets the bytes that a kernel finds in memory that nobody wrote.
     fn poison(&mut self, address: u64, length: usize, byte: u8) -> Result<(), Stop>;
 
+    /// Like `poison`, for `length` bytes that lie in rows.
+    fn poison_rows(&mut self, rows: Rows, length: usize, byte: u8) -> Result<(), Stop> {
+        self.write(rows, &vec![byte; length])
+    }
+
     fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop>;
 
     fn read(&mut self, rows: Rows, bytes: &mut [u8]) -> Result<(), Stop>;
@@ -115,6 +131,11 @@ pub trait Device {
 
     /// Lets the device check the buffers' contents for values that must not be results, such as unwritten ones.
     fn inspect_results(&mut self) {}
+
+    /// The elements of a buffer that nothing has read, if it tracks its reads and there are any.
+    fn unread(&mut self, _buffer: &Buffer, _address: u64) -> Option<ElementSet> {
+        None
+    }
 
     /// The findings that have arisen since the last call.
     fn take_findings(&mut self) -> Vec<Finding> {

@@ -75,11 +75,17 @@ pub struct Mistake {
     pub message: String,
     pub span: Span,
     pub help: Option<String>,
+    /// The file is right, but what it asks for here took too long.
+    pub is_time_limit: bool,
 }
 
 impl Mistake {
     pub fn new(span: &Span, message: impl Into<String>) -> Self {
-        Mistake { message: message.into(), span: span.clone(), help: None }
+        Mistake { message: message.into(), span: span.clone(), help: None, is_time_limit: false }
+    }
+
+    pub fn of_time_limit(self) -> Self {
+        Mistake { is_time_limit: true, ..self }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

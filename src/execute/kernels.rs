@@ -17,7 +17,7 @@ use crate::output::words::with_last_lines;
 use crate::plan::{Buffer, Call, Check, Data, Launch, Plan, Step};
 use crate::report::KernelReport;
 use crate::suite::Options;
-use crate::values::BufferChecker;
+use crate::values::{self, BufferChecker};
 use crate::worker::session::RunResult;
 use crate::worker::{Lease, Outcome, RunRequest, WorkerLost, WorkerPool, session};
 use crate::{judge, machine};
@@ -29,6 +29,15 @@ const BYTE_BUDGET: usize = 256 << 20;
 
 /// The CPU engine stops itself at the time limit, and gets this long to say what it found.
 pub(super) const GRACE: Duration = Duration::from_secs(20);
+
+/// What a saved array is to its buffer. It stands before the `.npy` in the file's name.
+const ROLES: [&str; 3] = ["input", "expected", "actual"];
+
+/// Whether `file` has a name that saving arrays under `folder` could give.
+pub fn is_saved_array(folder: &Path, file: &Path) -> bool {
+    let has_role = |role| file.as_os_str().to_string_lossy().ends_with(&format!(".{role}.npy"));
+    file.parent().and_then(Path::parent) == Some(folder) && ROLES.into_iter().any(has_role)
+}
 
 pub struct KernelRun<'a> {
     pub trial: &'a Trial,
@@ -75,7 +84,7 @@ impl KernelRun<'_> {
         let mut check_round = || values.check_round(self.engine, &results, Instant::now() + limit);
         // The last round is checked after the worker has been freed for another trial.
         let mut rounds_left = self.plan.rounds;
-        let run = session::drive(&mut worker, request, worker_limit, || {
+        let mut run = session::drive(&mut worker, request, worker_limit, || {
             rounds_left -= 1;
             if rounds_left > 0 { check_round() } else { Ok(()) }
         })?;
@@ -102,7 +111,15 @@ impl KernelRun<'_> {
             }
             self.record_values(&run, values, observation);
         }
+        let unread = std::mem::take(&mut run.unread);
         self.record(run, &stderr, observation);
+        // After an error, input that was not read is only one more symptom.
+        if !unread.is_empty() && !observation.evidence.has_errors() {
+            match values::find_unread_input(self.data, self.inputs, &unread, Instant::now() + limit) {
+                Ok(findings) => observation.evidence.add(findings),
+                Err(_) => observation.evidence.coverage.limited_on_cpu.push(Kind::UnreadInput),
+            }
+        }
         Ok(())
     }
 
@@ -150,7 +167,7 @@ impl KernelRun<'_> {
         for (index, buffer) in self.data.buffers.iter().enumerate() {
             let expected = values.expected(index);
             let actual = results.and_then(|results| results[index].as_ref());
-            for (role, array) in [("input", self.inputs[index].as_ref()), ("expected", expected), ("actual", actual)] {
+            for (role, array) in ROLES.into_iter().zip([self.inputs[index].as_ref(), expected, actual]) {
                 array
                     .into_iter()
                     .try_for_each(|array| npy::write(&folder.join(format!("{}.{role}.npy", buffer.name)), array))?;

@@ -14,6 +14,7 @@ use std::time::Instant;
 use warpcheck_diagnostics::{Kind, Witness};
 
 use self::kernels::KernelRun;
+pub use self::kernels::is_saved_array;
 use self::observation::Observation;
 use self::program::ProgramRun;
 use self::references::{ReferenceVariant, TrialError};

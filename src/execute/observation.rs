@@ -2,7 +2,7 @@
 
 use warpcheck_diagnostics::{Note, Witness, relative_path, words};
 
-use crate::case::Trial;
+use crate::case::{Tolerance, Trial};
 use crate::error::{Mistakes, Refusal};
 use crate::judge::{self, Absence, Evidence, Judgement, Verdict};
 use crate::output::paths;
@@ -20,7 +20,8 @@ fn replay_command(trial: &Trial, options: &Options) -> Option<String> {
     let names_its_file = !options.is_builtin && options.archive.as_ref().is_none_or(|archive| archive.may_be_stale);
     words.extend(names_its_file.then(|| relative_path(&trial.file)));
     // A case outside the project is named from the folder that was given.
-    let is_named_alike = !names_its_file || !relative_path(&trial.file).starts_with("..");
+    let is_named_alike =
+        !names_its_file || !(options.is_nested_project || relative_path(&trial.file).starts_with(".."));
     let name = if is_named_alike { Some(trial.name.clone()) } else { trial.tail().map(str::to_owned) };
     let toolkit = options.toolkits.first().map(ToString::to_string).or(toolkit.clone());
     let flags = [("--trial", name), ("--toolkit", toolkit), ("--load", load.map(|load| load.to_string()))];
@@ -48,6 +49,7 @@ pub struct Observation {
     pub notes: Vec<Note>,
     pub stdout: String,
     pub stderr: String,
+    pub stdout_tolerance: Option<Tolerance>,
     pub mistakes: Mistakes,
 }
 
@@ -70,6 +72,10 @@ impl Observation {
     }
 
     pub fn record_mistakes(&mut self, mistakes: &Mistakes) {
+        if let Some(slow) = mistakes.iter().next().filter(|_| mistakes.iter().all(|each| each.is_time_limit)) {
+            let at = slow.span.location();
+            return self.record_error(format!("{}:{}: {}", at.file, at.line, slow.message));
+        }
         self.record_error("its case file has a mistake");
         self.mistakes.extend(mistakes);
     }
@@ -80,13 +86,22 @@ impl Observation {
     }
 
     pub fn into_report(mut self, trial: &Trial, options: &Options) -> TrialReport {
-        let Judgement { verdict, reason, findings, not_checked, partly_checked } =
-            judge::judge_trial(trial, &options.policy(), &mut self.evidence);
-        let Evidence { mut engines, coverage, absent, .. } = self.evidence;
+        let Judgement { verdict, reason, findings, gone, not_checked, partly_checked } =
+            judge::judge_trial(trial, &options.policy(&trial.name), &mut self.evidence);
+        let Evidence { mut engines, coverage, absent, was_cut_short, .. } = self.evidence;
         engines.sort();
         let needs_replay = matches!(verdict, Verdict::Failed | Verdict::Error) && matches!(options.mode, Mode::Test);
         TrialReport {
             name: trial.name.clone(),
+            file: Some(trial.file.clone())
+                .filter(|file| file.exists())
+                .or_else(|| trial.first_source())
+                .as_deref()
+                .map(relative_path),
+            is_reference: trial.is_only_a_reference(),
+            stopped_early: was_cut_short,
+            stdout_tolerance: self.stdout_tolerance,
+            gone,
             setup: options.setup.clone(),
             gpu: None,
             card_number: self.card_number,

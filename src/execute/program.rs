@@ -103,6 +103,7 @@ impl ProgramRun<'_> {
             return Ok(());
         }
         observation.evidence.coverage.watched([Witness::Process]);
+        observation.evidence.add(values::printed_failure([&finished.stdout, &finished.stderr]));
         // What a program leaves when it ends badly is no result, right or wrong.
         if let Some(finding) = bad_ending(&finished, limit) {
             let at = at.filter(|_| finding.locations.is_empty());
@@ -115,6 +116,7 @@ impl ProgramRun<'_> {
                 Printed::Text(text) => text,
                 Printed::ByVariant(name) => self.reference(name).map_or("", |ran| &ran.finished.stdout),
             };
+            observation.stdout_tolerance = Some(tolerance.unwrap_or(values::PRINTED_TOLERANCE));
             observation.evidence.add(values::compare_printed(&finished.stdout, expected, *tolerance));
         }
         for check in &self.invocation.files {
@@ -123,6 +125,7 @@ impl ProgramRun<'_> {
             let (diff, findings) =
                 values::compare_file(check, engine, written(&run_folder), recorded.as_ref(), Instant::now() + limit)?;
             observation.outputs.extend(diff);
+            observation.evidence.unsized_files.extend(check.takes_any_size().then(|| check.name.clone()));
             observation.evidence.add(findings);
         }
         let has_expectations = self.invocation.stdout.is_some() || !self.invocation.files.is_empty();

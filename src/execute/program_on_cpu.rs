@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use warpcheck_cuda::{Conclusion, Job, Transcript};
+use warpcheck_cuda::{Conclusion, Job, Transcript, not_started};
 use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
 
 use super::kernels::GRACE;
@@ -11,9 +11,9 @@ use super::observation::Observation;
 use super::program::{FinishedProgram, ProgramRun};
 use super::run_folder::RunFolder;
 use crate::case::Requirement;
-use crate::engine::{Budget, Engine};
+use crate::engine::{self, Budget, Engine};
 use crate::judge;
-use crate::output::words::last_lines;
+use crate::output::words::with_last_lines;
 use crate::process::{Finished, Role};
 use crate::toolkit::Optimization;
 
@@ -26,6 +26,7 @@ struct CpuRun {
     finished: Finished,
     findings: Vec<Finding>,
     has_launched: bool,
+    went_on: bool,
     partly_checked: Vec<Kind>,
     conclusion: Conclusion,
 }
@@ -54,12 +55,14 @@ impl ProgramRun<'_> {
         let mut command = Role::Runtime.command()?;
         command.arg(&job_file);
         let finished = run_folder.run(command, time + GRACE)?;
-        let Transcript { findings, has_launched, partly_checked, conclusion } = Transcript::read(&job_file);
-        let conclusion = conclusion.unwrap_or_else(|| match finished.ending {
-            Ending::Flooded => Conclusion::Ended(Ending::Flooded, None),
-            ending => Conclusion::Unable(format!("the CPU engine {ending}: {}", last_lines(&finished.stderr, 3))),
-        });
-        Ok(CpuRun { run_folder, finished, findings, has_launched, partly_checked, conclusion })
+        let Transcript { findings, has_launched, went_on, partly_checked, conclusion } = Transcript::read(&job_file);
+        let conclusion = match (conclusion, finished.ending) {
+            (Some(Conclusion::NotStarted(ending)), _) => Conclusion::Unable(not_started(ending)),
+            (Some(conclusion), _) => conclusion,
+            (None, Ending::Flooded) => Conclusion::Ended(Ending::Flooded, None),
+            (None, ending) => Conclusion::Unable(with_last_lines(format!("the CPU engine {ending}"), &finished.stderr)),
+        };
+        Ok(CpuRun { run_folder, finished, findings, has_launched, went_on, partly_checked, conclusion })
     }
 
     /// Returns the finished program, if its results are the ones to compare.
@@ -69,7 +72,7 @@ impl ProgramRun<'_> {
         let unoptimized = self
             .run_on_cpu(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
         let mut run = self.run_on_cpu(Optimization::Full, limit)?;
-        let has_timed_out = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _));
+        let has_timed_out = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _) | Conclusion::TooSlow);
         if !self.gives_values && (judge::drop_timeouts_beside_a_gpu(&mut run.findings) || has_timed_out) {
             run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
         }
@@ -81,6 +84,9 @@ impl ProgramRun<'_> {
         if self.gives_values {
             observation.record_output(&run.finished.stdout, &run.finished.stderr);
         }
+        observation.evidence.add((run.conclusion == Conclusion::TooSlow).then(|| engine::too_slow("the program")));
+        observation.evidence.went_on_to_fail =
+            run.went_on && matches!(run.conclusion, Conclusion::Ended(Ending::Exited(1..), _));
         let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
         coverage.limited_on_cpu.extend(run.partly_checked);
         match run.conclusion {
@@ -97,7 +103,7 @@ impl ProgramRun<'_> {
             }
         } else {
             observation.evidence.engines.push(Engine::Cpu);
-            observation.evidence.was_cut_short |= run.conclusion == Conclusion::Stopped;
+            observation.evidence.was_cut_short |= matches!(run.conclusion, Conclusion::Stopped | Conclusion::TooSlow);
         }
         Ok(match run.conclusion {
             Conclusion::Ended(ending, at) if self.gives_values => Some(FinishedProgram {
@@ -115,8 +121,8 @@ impl ProgramRun<'_> {
 fn shortfall(unoptimized: &CpuRun) -> Option<String> {
     match &unoptimized.conclusion {
         Conclusion::Ended(Ending::Exited(_), _) => None,
-        Conclusion::Ended(ending, _) => Some(format!("the -G build {ending}")),
-        Conclusion::Stopped => Some("the -G build did not finish".into()),
+        Conclusion::Ended(ending, _) | Conclusion::NotStarted(ending) => Some(format!("the -G build {ending}")),
+        Conclusion::Stopped | Conclusion::TooSlow => Some("the -G build did not finish".into()),
         Conclusion::Unable(reason) => Some(format!("the -G run was cut short: {reason}")),
     }
 }

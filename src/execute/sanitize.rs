@@ -16,7 +16,7 @@ use crate::engine::{Budget, Engine};
 use crate::machine::GpuPool;
 use crate::prepare::{Ready, Work};
 use crate::process::{Progress, Quota, interrupt};
-use crate::sanitizer::{Application, PlacedBuffer, Sanitizer};
+use crate::sanitizer::{self, Application, PlacedBuffer, Sanitizer, Watched};
 use crate::suite::{Mode, Options};
 use crate::worker::session::RunResult;
 use crate::worker::{Outcome, RunRequest, Worker, WorkerLost, session, with_one_stream};
@@ -38,6 +38,8 @@ struct ToolOutcome {
     findings: Vec<Finding>,
     /// The application did not reach its end.
     was_cut_short: bool,
+    /// Why the tool did not check all of it.
+    gap: Option<String>,
     /// For each member of the batch, whether it is a likely cause. This only guides the split.
     suspects: Vec<bool>,
 }
@@ -96,6 +98,7 @@ pub fn sanitize(
     for (tool, index, attempt) in attempts {
         let observation = &mut *candidates[index].observation;
         match attempt {
+            Ok(ToolOutcome { gap: Some(reason), .. }) => observation.record_absence(tool, &reason),
             Ok(ToolOutcome { was_cut_short: false, .. }) => observation.evidence.coverage.watched([tool]),
             Ok(_) if observation.evidence.has_errors() => observation.evidence.coverage.watched_until_a_fault(tool),
             Ok(_) => observation.record_absence(tool, "the trial ended early under it, for no reason that was found"),
@@ -117,7 +120,9 @@ fn runs_alone(candidate: &Candidate<'_>, tool: Witness) -> bool {
 /// Runs a batch, splitting it as needed, and returns an attempt for each of its members.
 fn attribute(batch: &[usize], watch: &(impl Fn(&[usize]) -> Attempt + Sync)) -> Vec<Attempt> {
     let whole = watch(batch);
-    let is_clean = whole.as_ref().is_ok_and(|watched| watched.findings.is_empty() && !watched.was_cut_short);
+    let is_clean = whole
+        .as_ref()
+        .is_ok_and(|watched| watched.findings.is_empty() && !watched.was_cut_short && watched.gap.is_none());
     if is_clean || batch.len() == 1 {
         return vec![whole; batch.len()];
     }
@@ -166,10 +171,13 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
             references: &[],
         };
         let ran = run.run_on_gpu(Some(command), limit(only)).map_err(not_started)?;
-        let findings = watch.findings(ran.finished.ending, &(ran.finished.stdout + &ran.finished.stderr), &[])?;
-        let lost_its_kernels = ran.ran_no_kernel && !only.observation.evidence.ran_no_kernel;
-        let was_cut_short = ran.finished.ending != Ending::SUCCESS || lost_its_kernels;
-        return Ok(ToolOutcome { findings, was_cut_short, suspects: Vec::new() });
+        let (ending, printed) = (ran.finished.ending, ran.finished.stdout + &ran.finished.stderr);
+        let Watched { findings, gap } = watch.findings(ending, &printed, &[])?;
+        let evidence = &only.observation.evidence;
+        let was_cut_short = ending != Ending::SUCCESS || (ran.ran_no_kernel && !evidence.ran_no_kernel);
+        let fails_only_here = ending != Ending::SUCCESS && !evidence.was_cut_short && findings.is_empty();
+        let gap = gap.or(fails_only_here.then(|| sanitizer::fails_only_under_it(ending, &printed)));
+        return Ok(ToolOutcome { findings, was_cut_short, gap, suspects: Vec::new() });
     }
 
     // A trial with host code is alone in its batch. The worker frees the case's buffers, so leaks are left to the host
@@ -194,7 +202,7 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     }
     let ending = worker.finish();
     let printed = worker.child.stdout.take().unwrap_or_default() + &worker.child.stderr.take().unwrap_or_default();
-    let findings = watch.findings(ending, &printed, &buffers)?;
+    let Watched { findings, gap } = watch.findings(ending, &printed, &buffers)?;
     let is_suspect = |(position, candidate): (usize, &&Candidate<'_>)| match &failure {
         Some((ended_in, _)) => position == *ended_in,
         None => findings.iter().any(|finding| is_about_its_kernel(finding, candidate)),
@@ -203,7 +211,7 @@ fn watch(sanitizer: &Sanitizer, tool: Witness, batch: &[&Candidate<'_>], options
     match failure {
         Some((_, Ok(Outcome::Unable(reason)))) => Err(reason),
         Some((_, Err(WorkerLost(ending)))) if findings.is_empty() => Err(format!("the worker under it {ending}")),
-        _ => Ok(ToolOutcome { findings, was_cut_short: failure.is_some(), suspects }),
+        _ => Ok(ToolOutcome { findings, was_cut_short: failure.is_some(), gap, suspects }),
     }
 }
 
@@ -237,7 +245,7 @@ mod tests {
     fn seen(trials: impl Iterator<Item = usize>) -> Attempt {
         let findings =
             trials.map(|trial| Finding::new(Witness::Memcheck, Kind::OutOfBounds, format!("in {trial}"))).collect();
-        Ok(ToolOutcome { findings, was_cut_short: false, suspects: Vec::new() })
+        Ok(ToolOutcome { findings, was_cut_short: false, gap: None, suspects: Vec::new() })
     }
 
     #[test]

@@ -6,7 +6,7 @@ use rand::Rng;
 use rand_pcg::Pcg64;
 use rustc_hash::FxHashMap;
 
-use super::Context;
+use super::{Context, Loads};
 use crate::array::{Array, Number};
 use crate::error::{Mistake, Span};
 use crate::process::interrupt;
@@ -34,6 +34,7 @@ pub type Remembered = (Number, f64, bool);
 pub struct Frame<'a> {
     pub slots: [i64; SLOTS],
     pub inputs: &'a [Option<Array>],
+    pub loads: Option<&'a Loads>,
     pub round: u32,
     pub random: Pcg64,
     pub memos: Vec<FxHashMap<Box<[i64]>, Remembered>>,
@@ -50,6 +51,7 @@ impl<'a> Frame<'a> {
         Frame {
             slots: [0; SLOTS],
             inputs: context.inputs,
+            loads: context.loads,
             round: context.round,
             random: Pcg64::new(0, 0),
             memos: vec![Default::default(); memos],
@@ -78,7 +80,8 @@ impl<'a> Frame<'a> {
         self.terms += 1;
         let is_over = |deadline| Instant::now() > deadline || interrupt::is_requested();
         if self.terms.is_multiple_of(1 << 16) && self.deadline.is_some_and(is_over) {
-            self.fail(span, || "this formula ran past the time limit; use a smaller size or raise `timeout`".into());
+            let message = "this formula ran past the time limit; use a smaller size or raise `timeout`";
+            self.failure.get_or_insert_with(|| Mistake::new(span, message).of_time_limit());
         }
         self.failure.is_none()
     }

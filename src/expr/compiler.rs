@@ -81,7 +81,10 @@ impl<'a> Compiler<'a> {
         match form {
             Form::Number(number) => Ok(Code::constant(*number)),
             Form::Name(name) => self.name(name, span),
-            Form::Member(buffer, member) => self.pitch(buffer, member),
+            Form::Member(buffer, member) => match self.scope.buffer(&format!("{}.{}", buffer.value, member.value)) {
+                Some(field) => self.same_element(field, span),
+                None => self.pitch(buffer, member),
+            },
             Form::Index(name, indices) => self.indexed(name, indices, span),
             Form::Call(name, arguments) => {
                 let arguments = arguments.iter().map(|argument| self.compile(argument)).collect::<Result<_, _>>()?;
@@ -166,6 +169,11 @@ impl<'a> Compiler<'a> {
     fn pitch(&self, name: &Text, member: &Text) -> Result<Code, Mistake> {
         let buffer = self.scope.buffer(&name.value).ok_or_else(|| self.unknown(&name.value, &name.span))?;
         match self.scope.buffers[buffer].pitch {
+            _ if self.scope.buffers[buffer].is_structs => {
+                let fields =
+                    self.scope.buffers.iter().filter_map(|each| each.name.strip_prefix(&name.value)?.strip_prefix('.'));
+                Err(Mistake::unknown(&member.span, "field", &member.value, fields))
+            }
             _ if member.value != "pitch" => Err(Mistake::unknown(&member.span, "member", &member.value, ["pitch"])),
             Some(pitch) => Ok(Code::constant(Number::Int(pitch as i128))),
             None => Err(Mistake::new(&member.span, format!("`{}` has no pitch", name.value))
@@ -184,12 +192,28 @@ impl<'a> Compiler<'a> {
         }
         self.buffers_read.insert(buffer);
         Ok(Code::typed(known.ty.element.is_float(), move |frame| match (position(frame), &frame.inputs[buffer]) {
-            (Some(position), Some(array)) => (array.get(position), 0.0),
+            (Some(position), Some(array)) => {
+                if let Some(loads) = frame.loads {
+                    loads.mark(buffer, position);
+                }
+                (array.get(position), 0.0)
+            }
             _ => (Number::Int(0), 0.0),
         }))
     }
 
+    fn require_numbers(&self, buffer: usize, span: &Span) -> Result<(), Mistake> {
+        match &self.scope.buffers[buffer..] {
+            [structs, field, ..] if structs.is_structs => {
+                Err(Mistake::new(span, format!("`{}` is a buffer of structs", structs.name))
+                    .help(format!("read one of its fields, as in {}[i]", field.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn same_element(&mut self, buffer: usize, span: &Span) -> Result<Code, Mistake> {
+        self.require_numbers(buffer, span)?;
         let known = &self.scope.buffers[buffer];
         let lines_up = |ty: &ArrayType| {
             let (own, other) = (ty.squeezed(), known.ty.squeezed());
@@ -222,6 +246,7 @@ impl<'a> Compiler<'a> {
             let not_indexable = Mistake::new(&name.span, format!("`{}` is a parameter, not a buffer", name.value));
             if is_known { not_indexable } else { self.unknown(&name.value, &name.span) }
         })?;
+        self.require_numbers(buffer, span)?;
         let (name, ty, at) = (name.value.clone(), self.scope.buffers[buffer].ty.clone(), span.clone());
         if indices.len() != ty.shape.len() {
             return Err(Mistake::new(span, format!("`{name}` is {ty}, so it takes {}", index_count(ty.shape.len()))));

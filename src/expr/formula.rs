@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::code::{Code, FLAT, Frame, SLOTS};
 use super::compiler::{Compiler, index_count};
-use super::{Expr, IndexedName, Purpose, Scope};
-use crate::array::{Array, ArrayType, Number};
+use super::{Expr, IndexedName, Loads, Purpose, Scope};
+use crate::array::{Array, ArrayType, Element, Number, Overflow};
 use crate::error::{Mistake, Span};
 
 /// Each tile has its own random stream, so this number is part of what a seed means.
@@ -31,6 +31,8 @@ pub struct Context<'a> {
     pub round: u32,
     pub stream: u128,
     pub deadline: Option<Instant>,
+    /// Where to record the elements that are loaded.
+    pub loads: Option<&'a Loads>,
 }
 
 /// For each element of a formula, whether it is `any` and how much rounding its sums allow. For most formulas this is
@@ -38,9 +40,15 @@ pub struct Context<'a> {
 #[derive(Debug, Default)]
 pub struct Leeway {
     tiles: Vec<Vec<f32>>,
+    /// The first checked value that does not fit the array's type.
+    pub overflow: Option<Overflow>,
 }
 
 impl Leeway {
+    pub fn with_overflow(overflow: Option<Overflow>) -> Leeway {
+        Leeway { tiles: Vec::new(), overflow }
+    }
+
     /// How many roundings the element's sums may be off by, or nothing if it is `any`.
     #[inline]
     pub fn slack(&self, index: usize) -> Option<f64> {
@@ -60,7 +68,7 @@ impl Leeway {
 
     #[cfg(test)]
     pub fn of(slacks: &[f32]) -> Leeway {
-        Leeway { tiles: slacks.chunks(TILE).map(<[f32]>::to_vec).collect() }
+        Leeway { tiles: slacks.chunks(TILE).map(<[f32]>::to_vec).collect(), overflow: None }
     }
 
     pub fn has_slack(&self) -> bool {
@@ -93,15 +101,20 @@ impl Formula {
     }
 
     pub fn evaluate(&self, context: Context<'_>) -> Result<(Array, Leeway), Mistake> {
+        self.evaluate_as(self.ty.element, context)
+    }
+
+    /// Rounds the values to `element`, and not to the type of their array.
+    pub fn evaluate_as(&self, element: Element, context: Context<'_>) -> Result<(Array, Leeway), Mistake> {
         let no_memory = |cause| Mistake::new(&self.span, format!("cannot allocate {}: {cause}", self.ty));
-        let mut array = Array::zeroed(self.ty.clone()).map_err(no_memory)?;
-        let tiles = array.bytes.par_chunks_mut(TILE * self.ty.element.size()).enumerate();
+        let mut array = Array::zeroed(ArrayType { element, shape: self.ty.shape.clone() }).map_err(no_memory)?;
+        let tiles = array.bytes.par_chunks_mut(TILE * element.size()).enumerate();
         let tiles = tiles.map_init(
             || Frame::new(context, self.memos),
-            |frame, (tile, bytes)| self.tile(frame, context, tile, bytes),
+            |frame, (tile, bytes)| self.tile(frame, context, tile, (element, bytes)),
         );
-        let tiles = tiles.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
-        Ok((array, Leeway { tiles }))
+        let (tiles, overflows): (_, Vec<_>) = tiles.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+        Ok((array, Leeway { tiles, overflow: overflows.into_iter().flatten().next() }))
     }
 
     fn tile(
@@ -109,13 +122,13 @@ impl Formula {
         frame: &mut Frame<'_>,
         context: Context<'_>,
         tile: usize,
-        bytes: &mut [u8],
-    ) -> Result<Vec<f32>, Mistake> {
-        let (element, shape) = (self.ty.element, &self.ty.shape);
+        (element, bytes): (Element, &mut [u8]),
+    ) -> Result<(Vec<f32>, Option<Overflow>), Mistake> {
+        let shape = &self.ty.shape;
         let seed =
             blake3::Hasher::new().update(&context.stream.to_le_bytes()).update(&(tile as u64).to_le_bytes()).finalize();
         frame.random = rand::SeedableRng::from_seed(*seed.as_bytes());
-        let mut slacks = Vec::new();
+        let (mut slacks, mut overflow) = (Vec::new(), None);
         let first = self.ty.coordinates(tile * TILE);
         let indices = FLAT + 1..FLAT + 1 + if self.has_indices { shape.len() } else { 0 };
         frame.slots[indices.clone()].iter_mut().zip(first).for_each(|(slot, at)| *slot = at as i64);
@@ -126,6 +139,9 @@ impl Formula {
                 break;
             }
             element.store(bytes, offset, number);
+            if element.overflows(number) && !frame.unchecked {
+                overflow.get_or_insert(Overflow { index: tile * TILE + offset, value: number });
+            }
             let slack = if std::mem::take(&mut frame.unchecked) { -1.0 } else { slack.min(f32::MAX.into()) as f32 };
             if slack != 0.0 {
                 slacks.resize(offset, 0.0);
@@ -139,7 +155,7 @@ impl Formula {
                 *slot = 0;
             }
         }
-        frame.failure.clone().map_or(Ok(slacks), Err)
+        frame.failure.clone().map_or(Ok((slacks, overflow)), Err)
     }
 }
 

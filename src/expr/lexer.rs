@@ -42,7 +42,7 @@ pub fn tokens(text: &Text) -> Result<Vec<(Token<'_>, Range<usize>)>, Mistake> {
                 number(literal).ok_or_else(|| mistake(literal.len(), format!("`{literal}` is not a number")))?;
             (Token::Number(number), literal.len())
         } else if is_name_character(first) {
-            let length = rest.find(|c| !is_name_character(c)).unwrap_or(rest.len());
+            let length = name_length(rest);
             (Token::Name(&rest[..length]), length)
         } else if first == '"' || first == '\'' {
             let length = rest[1..].find(first).ok_or_else(|| mistake(1, "this quote is never closed".into()))?;
@@ -61,6 +61,16 @@ pub fn tokens(text: &Text) -> Result<Vec<(Token<'_>, Range<usize>)>, Mistake> {
     }
     tokens.push((Token::End, source.len()..source.len()));
     Ok(tokens)
+}
+
+/// A name may be qualified, as an enumerator's is: `Mode::Fast`.
+fn name_length(text: &str) -> usize {
+    let word = |start: usize| text[start..].find(|c| !is_name_character(c)).map_or(text.len(), |length| start + length);
+    let mut end = word(0);
+    while text[end..].strip_prefix("::").is_some_and(|rest| rest.starts_with(is_name_character)) {
+        end = word(end + 2);
+    }
+    end
 }
 
 fn number_length(text: &str) -> usize {

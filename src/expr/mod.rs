@@ -5,6 +5,7 @@ mod compiler;
 mod formula;
 mod functions;
 mod lexer;
+mod loads;
 mod operators;
 mod parser;
 mod reduce;
@@ -17,6 +18,7 @@ use std::fmt;
 use indexmap::IndexMap;
 
 pub use self::formula::{Context, Formula, Leeway};
+pub use self::loads::Loads;
 pub use self::parser::{parse, parse_assignment, parse_list, parse_target};
 pub use self::syntax::{Binary, Definition, Expr, Form, IndexedName};
 use crate::array::{ArrayType, Number};
@@ -62,6 +64,8 @@ pub struct KnownBuffer {
     pub ty: ArrayType,
     pub pitch: Option<usize>,
     pub filled: bool,
+    /// Its rows are structs, whose fields are the buffers that follow it.
+    pub is_structs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

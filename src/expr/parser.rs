@@ -98,6 +98,7 @@ impl<'a> Parser<'a> {
         match self.peek() {
             Token::Name("if") => mistake.help("a choice is written `condition ? a : b`"),
             Token::Name("and" | "or") => mistake.help("write `&&` or `||`"),
+            Token::Symbol(".") => mistake.help("a field's name comes before the indices: `q.scale[i]`"),
             Token::Symbol("[") => mistake.help("indices share one pair of brackets: `a[i, j]`"),
             _ => mistake,
         }
@@ -187,9 +188,15 @@ impl<'a> Parser<'a> {
     }
 
     fn named(&mut self) -> Result<Form, Mistake> {
-        let name = self.name()?;
+        let (start, name) = (self.position(), self.name()?);
         if self.eat(".") {
-            Ok(Form::Member(name, self.name()?))
+            let member = self.name()?;
+            let span = self.text.span_of(start..self.tokens[self.next - 1].1.end);
+            if !self.eat("[") {
+                return Ok(Form::Member(name, member));
+            }
+            let field = Text { value: format!("{}.{}", name.value, member.value), span };
+            Ok(Form::Index(field, self.items(Token::Symbol("]"))?))
         } else if self.eat("[") {
             Ok(Form::Index(name, self.items(Token::Symbol("]"))?))
         } else if !self.eat("(") {

@@ -25,12 +25,13 @@ fn evaluate(
             define("next[i]", "i + 1"),
             define("loop", "loop"),
         ],
-        buffers: &[KnownBuffer { name: "a".into(), ty: a, pitch: None, filled: true }],
+        buffers: &[KnownBuffer { name: "a".into(), ty: a, pitch: None, filled: true, is_structs: false }],
     };
     let ty = ArrayType { element, shape: shape.to_vec() };
     let (target, formula) = (parse_target(&Text::detached(target))?, parse(&Text::detached(formula))?);
     let deadline = Some(std::time::Instant::now() + std::time::Duration::from_secs(60));
     Formula::compile(&scope, &target, &formula, &ty, purpose)?.evaluate(Context {
+        loads: None,
         inputs: &inputs,
         round: 2,
         stream: 7,

@@ -63,7 +63,9 @@ impl Parser {
             Parser::Declarations => {
                 declarations::read(text).iter().map(ToString::to_string).max().map(drop).ok_or("none".into())
             }
-            Parser::CompileCommands => toolkit::compile_commands::Database::parse(text)?.unit(Path::new("/")).map(drop),
+            Parser::CompileCommands => {
+                toolkit::compile_commands::Database::parse(text)?.unit(Path::new("/"), None).map(drop)
+            }
             Parser::Printed => {
                 assert!(values::compare_printed(text, text, None).is_none());
                 values::compare_printed(text, "total 1.5", None).map_or(Ok(()), |finding| Err(finding.message))

@@ -155,7 +155,7 @@ proptest! {
         let read = |xml| crate::sanitizer::interpret(Witness::Initcheck, "ERROR SUMMARY: 1 error", xml, &[]);
         let findings = read(&xml).unwrap();
         for kernel in &kernels {
-            let told = findings.iter().filter(|finding| finding.message.starts_with(&format!("`{kernel}`")));
+            let told = findings.findings.iter().filter(|finding| finding.message.starts_with(&format!("`{kernel}`")));
             prop_assert_eq!(told.map(|finding| finding.count).sum::<u64>(), kernels.iter().filter(|each| *each == kernel).count() as u64);
         }
         prop_assert!(read(&xml[..cut % xml.len()]).is_err());

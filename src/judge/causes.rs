@@ -69,7 +69,8 @@ fn is_from_a_gpu(finding: &Finding) -> bool {
 fn follows(finding: &JudgedFinding, cause: &JudgedFinding) -> bool {
     use Kind::*;
     let (shares_a_line, has_no_line) = (finding.shares_a_line(cause), finding.locations.is_empty());
-    let is_in_host_code = cause.witnesses.contains(&Witness::Host) && cause.is_error();
+    let is_error = cause.is_error();
+    let is_in_host_code = cause.witnesses.contains(&Witness::Host) && is_error;
     let cause = cause.kind;
     let is_memory_fault = matches!(cause, OutOfBounds | Misaligned | UseAfterFree | HostPointer);
     let ends_it_early = is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash);
@@ -78,10 +79,12 @@ fn follows(finding: &JudgedFinding, cause: &JudgedFinding) -> bool {
         SameValueRace | UninitializedRead => matches!(cause, GlobalRace | SharedRace) && shares_a_line,
         Nondeterministic => matches!(cause, GlobalRace | SharedRace | StreamRace | UninitializedRead | OutOfBounds),
         ModifiedInput => cause == OutOfBounds,
+        UnreadInput => matches!(cause, Mismatch | UnwrittenOutput),
+        PrintedFailure => is_error,
         LostResult => cause == LaunchFailed && shares_a_line,
         // A program's own error check ends it early.
         Leak => ends_it_early,
-        ExitStatus => ends_it_early || is_in_host_code,
+        ExitStatus => (ends_it_early && is_error) || is_in_host_code,
         // The sanitizer tells what happened, where the CPU engine tells why.
         ApiError if is_from_a_gpu(finding) => is_in_host_code && cause != ApiError && shares_a_line,
         OutOfBounds if is_from_a_gpu(finding) => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,

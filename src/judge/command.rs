@@ -4,8 +4,8 @@ use warpcheck_diagnostics::{Coverage, Kind, Note, Scope, Sight, Witness};
 
 use super::verdict::{decide, resolve};
 use super::waivers::waives;
-use super::{Evidence, JudgedFinding, Judgement};
-use crate::case::{Declared, Denial, Waiver};
+use super::{Evidence, JudgedFinding, Judgement, Policy, baseline};
+use crate::case::{Declared, Waiver};
 use crate::process::interrupt;
 
 /// Whether `tool` found a fault that destroys the CUDA context. Even if the fault is waived and the command does not
@@ -17,17 +17,21 @@ pub fn ended_the_context(tool: Witness, evidence: &Evidence) -> bool {
 }
 
 /// Takes the findings out of `evidence`, and leaves the rest for the report.
-pub fn judge_command(waivers: &[Waiver], deny: &[Denial], evidence: &mut Evidence) -> Judgement {
+pub fn judge_command(waivers: &[Waiver], policy: &Policy<'_>, evidence: &mut Evidence) -> Judgement {
     if interrupt::is_requested() {
         // How a command ends while it is being killed says nothing about the command.
         evidence.findings.retain(|finding| finding.witnesses != [Witness::Process]);
-        evidence.harness_errors = vec![interrupt::REASON.into()];
+        (evidence.harness_errors, evidence.early_endings) = (vec![interrupt::REASON.into()], Vec::new());
     }
     let declared = Declared { allow: waivers.to_vec(), ..Declared::default() };
-    let findings = resolve(&declared, evidence.findings.drain(..).map(JudgedFinding::alone).collect());
-    Judgement::new(decide(&declared, deny, &findings, evidence), findings, |kind| match kind {
+    let mut findings = resolve(&declared, evidence.findings.drain(..).map(JudgedFinding::alone).collect());
+    let gone = baseline::forgive(policy.known, &mut findings, &[]);
+    if !findings.iter().any(|finding| finding.in_baseline && finding.is_error()) {
+        evidence.harness_errors.append(&mut evidence.early_endings);
+    }
+    Judgement::new(decide(&declared, policy.deny, &findings, evidence), (findings, gone), |kind| match kind {
         _ if kind.scope() == Scope::Buffers => None,
-        Kind::CompileError => None,
+        Kind::CompileError | Kind::UnusedName => None,
         // Pools and libraries keep memory on purpose, so leaks are not looked for.
         Kind::Leak => Some(Sight::Blind),
         _ => Some(evidence.coverage.sight(kind)),

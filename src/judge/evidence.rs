@@ -26,6 +26,12 @@ pub struct Evidence {
     pub skipped: Option<String>,
     /// The run that gives the values ended before its last statement.
     pub was_cut_short: bool,
+    /// Why a tool may not have seen all of a command. Like `harness_errors`, unless the baseline has the fault.
+    pub early_endings: Vec<String>,
+    /// The program exited with an error of its own accord, and not straight after a CUDA call had failed.
+    pub went_on_to_fail: bool,
+    /// The files that were compared without anything to say how long they must be.
+    pub unsized_files: Vec<String>,
     /// Host code never launched a kernel successfully.
     pub ran_no_kernel: bool,
 }

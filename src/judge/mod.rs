@@ -3,10 +3,12 @@
 //! Only this module decides severities, consequences, waivers and verdicts. It reads a finding's fields, and never its
 //! message. A witness makes a `Finding`; a report holds `JudgedFinding`s, which nothing outside this module can make.
 
+mod baseline;
 mod causes;
 mod command;
 mod evidence;
 mod finding;
+mod groups;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,7 @@ mod trial;
 mod verdict;
 mod waivers;
 
+pub use self::baseline::Baseline;
 pub use self::command::{ended_the_context, judge_command, stale_waivers};
 pub use self::evidence::{Absence, Evidence};
 pub use self::finding::JudgedFinding;

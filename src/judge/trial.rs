@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Scope, Sight, Witness, words};
 
-use super::verdict::{decide, resolve};
-use super::{Evidence, JudgedFinding, Judgement, Verdict};
+use super::verdict::{decide, resolve, satisfies};
+use super::{Evidence, JudgedFinding, Judgement, Verdict, baseline};
 use crate::case::{Declared, Denial, Requirement, Trial};
 use crate::engine::Engine;
 use crate::sanitizer;
 use crate::values::Strength;
 
-/// What a run asks of every trial.
+/// What a run asks of a trial.
 pub struct Policy<'a> {
     pub require: &'a [Requirement],
     pub deny: &'a [Denial],
@@ -20,6 +20,8 @@ pub struct Policy<'a> {
     pub tools: &'a [Witness],
     /// Three of the tools flag some correct idioms. A case can waive those, and a program under `diagnose` cannot.
     pub doubts_unconfirmed_tools: bool,
+    /// The trial's findings in the baseline.
+    pub known: &'a [JudgedFinding],
 }
 
 /// Takes the findings out of `evidence`, and leaves the rest for the report.
@@ -31,20 +33,25 @@ pub fn judge_trial(trial: &Trial, policy: &Policy<'_>, evidence: &mut Evidence) 
         doubt_unconfirmed_tools(evidence);
     }
     admit_suspicions(trial, evidence);
-    check_that_it_ran(trial, evidence);
+    take_the_engines_limits(declared, evidence);
+    check_that_all_was_checked(trial, evidence);
 
     let mut findings: Vec<_> = evidence.findings.drain(..).map(JudgedFinding::alone).collect();
     for finding in findings.iter_mut().filter(|finding| has_made_up_values && !declared.fails.contains(&finding.kind)) {
         finding.consequence |= matches!(finding.kind, Kind::Mismatch | Kind::UnwrittenOutput);
     }
+    let mut gone = Vec::new();
     let outcome = match &evidence.skipped {
         Some(reason) => (Verdict::Skipped, Some(reason.clone())),
         None => {
             findings = resolve(declared, findings);
+            free_unexplained_exit(declared, evidence, &mut findings);
+            gone = baseline::forgive(policy.known, &mut findings, &declared.fails);
+            check_that_it_finished(declared, &findings, evidence);
             decide(declared, policy.deny, &findings, evidence)
         }
     };
-    Judgement::new(outcome, findings, |kind| match evidence.coverage.sight(kind) {
+    Judgement::new(outcome, (findings, gone), |kind| match evidence.coverage.sight(kind) {
         // A declared kind is either seen for sure or not checked.
         Sight::Complete => Some(Sight::Complete),
         _ if declared.fails.contains(&kind) => Some(Sight::Blind),
@@ -97,7 +104,9 @@ fn doubt_unconfirmed_tools(Evidence { findings, coverage, .. }: &mut Evidence) {
     let confirmed: Vec<_> = findings.iter().filter(|finding| !is_lone(finding)).map(|finding| finding.kind).collect();
     // Only the CPU engine sees global races, and it is sure to only in a whole run.
     if coverage.is_sure_to_see(Kind::GlobalRace) {
-        for finding in findings.iter_mut().filter(|finding| !confirmed.contains(&finding.kind)) {
+        // The CPU engine cannot vouch for a fault that warpcheck has no name for.
+        let is_doubted = |kind| !confirmed.contains(&kind) && kind != Kind::SanitizerError;
+        for finding in findings.iter_mut().filter(|finding| is_doubted(finding.kind)) {
             finding.confidence = Confidence::Likely;
             finding
                 .notes
@@ -111,23 +120,60 @@ fn admit_suspicions(trial: &Trial, evidence: &mut Evidence) {
     // A program that is compared with nothing is trusted to check its own results.
     let are_values_right = !evidence.has_found(Kind::Mismatch)
         && match trial.is_program() {
-            true => !(evidence.has_found(Kind::ExitStatus) || evidence.has_found(Kind::Assertion)),
+            true => ![Kind::ExitStatus, Kind::Assertion, Kind::PrintedFailure]
+                .into_iter()
+                .any(|kind| evidence.has_found(kind)),
             false => evidence.coverage.is_sure_to_see(Kind::Mismatch),
         };
     let is_admitted = |finding: &Finding| !are_values_right || trial.variant.declared.fails.contains(&finding.kind);
     evidence.findings.extend(evidence.suspicions.drain(..).filter(is_admitted));
 }
 
-/// A trial that launched nothing, or stopped early, must not pass for lack of findings.
-fn check_that_it_ran(trial: &Trial, evidence: &mut Evidence) {
+/// Code that was still making progress at the time limit has shown no fault, unless the variant says that it has one.
+fn take_the_engines_limits(declared: &Declared, evidence: &mut Evidence) {
+    let is_limit = |finding: &mut Finding| finding.kind == Kind::Timeout && finding.confidence == Confidence::Likely;
+    if !declared.fails.contains(&Kind::Timeout) {
+        evidence.harness_errors.extend(evidence.findings.extract_if(.., is_limit).map(|finding| finding.message));
+    }
+}
+
+/// A trial that launched nothing, or whose file could have any length, must not pass for lack of findings.
+fn check_that_all_was_checked(trial: &Trial, evidence: &mut Evidence) {
     if evidence.ran_no_kernel && !evidence.has_errors() {
         let subject = if trial.is_program() { "program" } else { "host code" };
         evidence.harness_errors.push(format!("the {subject} ran no kernel"));
     }
-    // A waiver forgives a finding, but the values that it kept from being computed are still unchecked.
-    let ended_early = evidence.engines.is_empty() || evidence.was_cut_short || evidence.has_found(Kind::Deadlock);
-    if ended_early && trial.variant.declared.fails.is_empty() && evidence.harness_errors.is_empty() {
+    let Declared { fails, allow, .. } = &trial.variant.declared;
+    if fails.is_empty() && allow.iter().all(|waiver| waiver.kind != Kind::WeakCheck) {
+        evidence.harness_errors.extend(evidence.unsized_files.iter().map(|name| {
+            format!("nothing says how long `{name}` must be; expect it as {{ type = \"f32[n]\", values = \"...\" }}")
+        }));
+    }
+}
+
+/// A waiver forgives a finding, but the values that it kept from being computed are still unchecked. With a fault from
+/// the baseline, they were unchecked before too.
+fn check_that_it_finished(declared: &Declared, findings: &[JudgedFinding], evidence: &mut Evidence) {
+    let is_as_before = findings.iter().any(|finding| finding.in_baseline && finding.is_error());
+    let was_stopped = evidence.was_cut_short || findings.iter().any(|finding| finding.kind == Kind::Deadlock);
+    let ended_early = evidence.engines.is_empty() || (was_stopped && !is_as_before);
+    if ended_early && declared.fails.is_empty() && evidence.harness_errors.is_empty() {
         evidence.harness_errors.push("a waived finding ended it before its results could be checked".into());
+    }
+}
+
+/// A failing exit status is shown under the error that probably caused it. But where that error is declared, the status
+/// is all that is left to fail the trial, so it follows only if the program exited straight after a failed call.
+fn free_unexplained_exit(declared: &Declared, evidence: &Evidence, findings: &mut [JudgedFinding]) {
+    let is_declared =
+        |finding: &JudgedFinding| declared.fails.iter().chain(&declared.may).any(|&kind| satisfies(finding, kind));
+    let mut errors = findings.iter().filter(|finding| finding.counts_for_verdict() && finding.is_error());
+    if evidence.went_on_to_fail && errors.all(is_declared) {
+        for finding in findings.iter_mut().filter(|finding| finding.kind == Kind::ExitStatus && finding.consequence) {
+            finding.consequence = is_declared(finding);
+            finding.finding.help =
+                Some("if the declared bug fails the program's own check, add \"exit-status\" to `may`".into());
+        }
     }
 }
 
@@ -144,8 +190,7 @@ pub fn raise_weak_checks<'a>(trials: impl IntoIterator<Item = (&'a Trial, &'a mu
         for (name, strength) in evidence.strengths.drain(..) {
             evidence.findings.extend(match strength {
                 Strength::Trivial(_) if strong.contains(&(Arc::as_ptr(&trial.variant), name)) => None,
-                Strength::Trivial(finding) | Strength::Loose(finding) => Some(*finding),
-                Strength::Strong => None,
+                other => other.into_finding(),
             });
         }
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use warpcheck_diagnostics::{Finding, Kind, Sight, Witness, words};
 
-use super::{Evidence, JudgedFinding, causes};
+use super::{Evidence, JudgedFinding, causes, groups};
 use crate::case::{Declared, Denial};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, VariantArray)]
@@ -31,6 +31,8 @@ pub struct Judgement {
     /// Why the verdict is not a good one.
     pub reason: Option<String>,
     pub findings: Vec<JudgedFinding>,
+    /// The baseline's findings that were looked for and not found.
+    pub gone: Vec<JudgedFinding>,
     /// The kinds that no witness looked for.
     pub not_checked: Vec<Kind>,
     /// The kinds that some witness looked for, and none was sure to see.
@@ -41,20 +43,24 @@ impl Judgement {
     /// `sight` says how well a kind was looked for, or nothing if the kind does not apply to the trial.
     pub(super) fn new(
         (verdict, reason): (Verdict, Option<String>),
-        findings: Vec<JudgedFinding>,
+        (mut findings, mut gone): (Vec<JudgedFinding>, Vec<JudgedFinding>),
         sight: impl Fn(Kind) -> Option<Sight>,
     ) -> Judgement {
+        groups::mark(&mut findings);
+        let has_run = !matches!(verdict, Verdict::Skipped | Verdict::Error);
+        gone.retain(|old| has_run && sight(old.kind) > Some(Sight::Blind));
+        gone.iter_mut().for_each(|old| old.same_cause_as = None);
         let unfound = || Kind::VARIANTS.iter().copied().filter(|&kind| findings.iter().all(|each| each.kind != kind));
         let [not_checked, partly_checked] = [Sight::Blind, Sight::Partial]
             .map(|wanted| unfound().filter(|&kind| sight(kind) == Some(wanted)).collect());
-        Judgement { verdict, reason, findings, not_checked, partly_checked }
+        Judgement { verdict, reason, findings, gone, not_checked, partly_checked }
     }
 }
 
 /// Judges a comparison of two arrays that no case stands behind.
 pub fn judge_comparison(findings: Vec<Finding>) -> (Verdict, Vec<JudgedFinding>) {
-    let verdict = if findings.is_empty() { Verdict::Passed } else { Verdict::Failed };
-    (verdict, findings.into_iter().map(JudgedFinding::alone).collect())
+    let findings: Vec<_> = findings.into_iter().map(JudgedFinding::alone).collect();
+    (if findings.iter().any(JudgedFinding::is_error) { Verdict::Failed } else { Verdict::Passed }, findings)
 }
 
 /// Marks the consequences and the waived findings, and puts the findings in the order of the report.
@@ -66,7 +72,7 @@ pub(super) fn resolve(declared: &Declared, findings: Vec<JudgedFinding>) -> Vec<
 }
 
 /// Whether a finding is the bug that a variant declares.
-fn satisfies(finding: &Finding, declared: Kind) -> bool {
+pub(super) fn satisfies(finding: &Finding, declared: Kind) -> bool {
     match (finding.kind, declared) {
         // To a GPU, any address that it cannot use is out of bounds.
         (Kind::OutOfBounds, Kind::HostPointer | Kind::UseAfterFree) => {

@@ -4,6 +4,7 @@ mod gpu_pool;
 
 use std::sync::{Arc, Mutex};
 
+use indexmap::IndexSet;
 use warpcheck_diagnostics::{Coverage, Witness, words};
 
 pub use self::gpu_pool::{GpuPool, GpuSlot};
@@ -174,15 +175,21 @@ impl Machine {
     }
 
     /// compute-sanitizer reads the code of any toolkit, so it need not come from the one that compiles.
-    pub fn sanitizer(&self) -> std::result::Result<Sanitizer, String> {
+    /// The tool of a toolkit that was named by its folder, or else the newest one here that the driver runs.
+    pub fn sanitizer(&self, options: &Options) -> std::result::Result<Sanitizer, String> {
+        if let (Some(ToolkitChoice::Folder(_)), Ok(Toolkit { sanitizer: Some(own), .. })) =
+            (options.toolkits.first(), &self.toolkit)
+        {
+            return Sanitizer::at(own);
+        }
         let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .map(|folder| folder.join("compute-sanitizer"))
             .find(|file| file.is_file());
-        let executable =
-            self.toolkit.iter().chain(&self.toolkits).find_map(|toolkit| toolkit.sanitizer.clone()).or(on_path);
+        let in_toolkits = self.toolkit.iter().chain(&self.toolkits).filter_map(|toolkit| toolkit.sanitizer.clone());
+        let executables: IndexSet<_> = in_toolkits.chain(on_path).collect();
         let missing =
             || format!("compute-sanitizer was not found; run `warpcheck toolkit install {}`", toolkit::RECOMMENDED);
-        Sanitizer::at(&executable.ok_or_else(missing)?)
+        Sanitizer::newest(&Vec::from_iter(executables), self.card().map(|card| card.cuda.0)).ok_or_else(missing)?
     }
 
     /// Why a trial cannot reach a verdict here, as far as can be told without running it.

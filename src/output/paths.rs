@@ -19,6 +19,18 @@ pub fn stays_inside(name: &Path) -> bool {
     name.components().all(|part| matches!(part, Component::Normal(_)))
 }
 
+/// Whether a file's name ends in one of these, in any case.
+pub fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+/// Whether a file starts with UTF-16's byte order mark.
+pub fn is_utf16(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = fs::File::open(path).and_then(|mut file| io::Read::read_exact(&mut file, &mut start));
+    read.is_ok() && matches!(start, [0xff, 0xfe] | [0xfe, 0xff])
+}
+
 /// The deepest folder that holds all of these.
 pub fn common_root<'a>(paths: impl Iterator<Item = &'a PathBuf> + Clone) -> &'a Path {
     let holds_all = |root: &&Path| root.is_dir() && paths.clone().all(|path| path.starts_with(root));

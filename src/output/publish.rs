@@ -1,7 +1,9 @@
 //! Replaces an output folder so that it never looks complete while it is not.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
+
+use warpcheck_diagnostics::relative_path;
 
 use crate::error::{Error, Result};
 use crate::process::interrupt;
@@ -20,6 +22,18 @@ pub fn check(out: &Path, marker: &str) -> Result<()> {
     {
         true => Err(cannot(out)(io::Error::other("it holds other files; choose another folder"))),
         false => Ok(()),
+    }
+}
+
+/// Refuses a folder that holds one of the command's own inputs, which publishing there would replace.
+pub fn check_inputs<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Ok(folder) = out.canonicalize() else { return Ok(()) };
+    match inputs.into_iter().find(|input| input.starts_with(&folder)) {
+        Some(input) => Err(cannot(out)(io::Error::other(format!(
+            "it holds the input {}; choose another folder",
+            relative_path(input)
+        )))),
+        None => Ok(()),
     }
 }
 

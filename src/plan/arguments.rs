@@ -4,7 +4,7 @@ use super::signature::{Parameter, ParameterKind};
 use super::{Argument, Storage, Texture};
 use crate::array::{Element, Number};
 use crate::error::Mistake;
-use crate::expr::{Binary, Expr, Form, Scope};
+use crate::expr::{Binary, Expr, Form, KnownBuffer, Scope};
 
 pub(super) struct Binder<'a> {
     pub scope: Scope<'a>,
@@ -52,7 +52,8 @@ impl Binder<'_> {
                 unfit("this is a texture".into())
             }
             (ArgumentValue::Address(Storage::Buffer(index), _), ParameterKind::Pointer(Some(pointee)))
-                if !may_view(pointee, self.scope.buffers[index].ty.element) =>
+                if !may_view(pointee, self.scope.buffers[index].ty.element)
+                    && !self.scope.buffers[index].is_structs =>
             {
                 unfit(format!("`{}` is {}", self.scope.buffers[index].name, self.scope.buffers[index].ty))
             }
@@ -107,7 +108,8 @@ impl Binder<'_> {
                 match self.pointer(base, lets_followed)? {
                     Some(ArgumentValue::Address(storage @ Storage::Buffer(index), offset)) => {
                         let elements: i64 = self.scope.integer(step, "an offset", i64::MIN.into())?;
-                        let size = self.scope.buffers[index].ty.element.size() as i64;
+                        let KnownBuffer { ty, is_structs, .. } = &self.scope.buffers[index];
+                        let size = if *is_structs { ty.columns() } else { ty.element.size() } as i64;
                         let step = elements.wrapping_mul(if *operator == Binary::Add { size } else { -size });
                         Some(ArgumentValue::Address(storage, offset.wrapping_add(step)))
                     }

@@ -2,10 +2,11 @@
 
 use std::time::Instant;
 
+use super::buffer::Field;
 use super::source::Source;
 use super::{Buffer, Texture};
 use crate::array::{Array, ArrayType, Element};
-use crate::case::{self, Filter, Kernels, Memory, Oracle, Tolerance, Trial};
+use crate::case::{self, Filter, Kernels, Memory, Oracle, Statement, Structure, Tolerance, Trial};
 use crate::error::{Mistake, Mistakes};
 use crate::expr::{Context, KnownBuffer, Purpose, Scope};
 
@@ -40,18 +41,20 @@ impl Data {
         let (params, definitions) = (&trial.params, &trial.variant.definitions[..]);
         let (mut known, mut buffers) = (Vec::new(), Vec::<Buffer>::new());
         for declared in &kernels.buffers {
-            let used: usize = buffers.iter().map(Buffer::allocated_bytes).sum();
-            if let Some(buffer) =
-                mistakes.keep(size(trial, &Scope { params, definitions, buffers: &known }, declared, used))
-            {
+            let scope = Scope { params, definitions, buffers: &known };
+            if let Some(buffer) = mistakes.keep(size(trial, &scope, declared, &buffers)) {
                 let pitch = (buffer.memory == Memory::Pitched).then_some(buffer.pitch);
                 known.push(KnownBuffer {
                     name: buffer.name.clone(),
                     ty: buffer.ty.clone(),
                     pitch,
                     filled: declared.fill.is_some(),
+                    is_structs: !buffer.fields.is_empty(),
                 });
                 buffers.push(buffer);
+            } else if declared.structure.is_some() {
+                // Its fields have no place without it.
+                return None;
             }
         }
         if buffers.len() < kernels.buffers.len() {
@@ -70,6 +73,7 @@ impl Data {
         let checks = checks(trial, kernels, &scope, mistakes);
         let textures: Vec<_> =
             kernels.textures.iter().filter_map(|declared| mistakes.keep(texture(&scope, declared))).collect();
+        track_reads(trial, kernels, &checks, &mut buffers);
         let rounds = kernels.rounds.as_ref().and_then(|rounds| {
             let too_many = Mistake::new(&rounds.span, format!("a trial has at most {ROUND_LIMIT} rounds"));
             let count = scope.integer(rounds, "`rounds`", 1);
@@ -122,8 +126,8 @@ impl Data {
                 .update(self.buffers[*index].name.as_bytes())
                 .finalize();
             let stream = u128::from_le_bytes(key.as_bytes().as_chunks().0[0]);
-            let (array, _) =
-                source.produce(Context { inputs: &inputs, round: 0, stream, deadline: Some(deadline) }, None)?;
+            let (array, _) = source
+                .produce(Context { inputs: &inputs, round: 0, stream, deadline: Some(deadline), loads: None }, None)?;
             inputs[*index] = Some(array);
         }
         Ok(inputs)
@@ -135,22 +139,71 @@ pub(super) fn array_type(trial: &Trial, scope: &Scope<'_>, written: &case::Writt
     Ok(ArrayType { element: trial.element(written)?, shape })
 }
 
-fn size(trial: &Trial, scope: &Scope<'_>, declared: &case::Buffer, already_used: usize) -> Result<Buffer, Mistake> {
-    let name = &declared.target.name;
-    let ty = array_type(trial, scope, &declared.ty)?;
+/// `earlier` are the buffers before this one.
+fn size(trial: &Trial, scope: &Scope<'_>, declared: &case::Buffer, earlier: &[Buffer]) -> Result<Buffer, Mistake> {
+    let (name, mut ty) = (&declared.target.name.value, array_type(trial, scope, &declared.ty)?);
+    let mut fields = Vec::new();
+    if let Some(structure) = &declared.structure {
+        let bytes;
+        (fields, bytes) = lay_out(trial, scope, structure)?;
+        ty.shape.push(bytes);
+    }
     let alignment = if declared.memory == Memory::Pitched { PITCH_ALIGNMENT } else { 1 };
-
-    let buffer = ty.checked_bytes().filter(|&bytes| bytes <= BEYOND_ANY_HOST).map(|_| Buffer {
-        name: name.value.clone(),
-        pitch: (ty.columns() * ty.element.size()).next_multiple_of(alignment),
-        ty: ty.clone(),
-        memory: declared.memory,
-        symbol: None,
-        is_scratch: declared.scratch,
+    let buffer = ty.checked_bytes().filter(|&bytes| bytes <= BEYOND_ANY_HOST).map(|_| {
+        let plain = Buffer::new(name, ty.clone());
+        let structs = earlier.iter().rposition(|buffer| buffer.within.is_none()).filter(|_| declared.is_field);
+        Buffer {
+            pitch: structs.map_or(plain.pitch.next_multiple_of(alignment), |index| earlier[index].pitch),
+            within: structs
+                .and_then(|index| Some((index, earlier[index].fields.get(earlier.len() - index - 1)?.clone()))),
+            memory: declared.memory,
+            is_scratch: declared.scratch,
+            fields,
+            ..plain
+        }
     });
+    let already_used: usize = earlier.iter().map(Buffer::allocated_bytes).sum();
     buffer
         .filter(|buffer| already_used + buffer.allocated_bytes() <= BEYOND_ANY_HOST)
         .ok_or_else(|| too_large(declared, &ty, "", BEYOND_ANY_HOST))
+}
+
+/// Places the fields as C does, and returns the struct's size too.
+fn lay_out(trial: &Trial, scope: &Scope<'_>, structure: &Structure) -> Result<(Vec<Field>, usize), Mistake> {
+    let (mut fields, mut end, mut widest) = (Vec::new(), 0usize, 1);
+    for field in &structure.fields {
+        let ty = array_type(trial, scope, &field.ty)?;
+        let alignment = if structure.is_packed { 1 } else { ty.element.size() };
+        let offset = end.next_multiple_of(alignment);
+        let bytes = ty.checked_bytes().filter(|&bytes| bytes <= BEYOND_ANY_HOST);
+        end = offset + bytes.ok_or_else(|| Mistake::new(&field.name.span, format!("{ty} is too large for a field")))?;
+        widest = widest.max(alignment);
+        fields.push(Field { name: field.name.value.clone(), ty, offset, is_scratch: field.scratch });
+    }
+    let stated =
+        structure.size.as_ref().map(|size| scope.integer(size, "the size of these fields' struct", end as i128));
+    Ok((fields, stated.unwrap_or(Ok(end.next_multiple_of(widest)))?))
+}
+
+/// Marks the buffers that formulas read, unless they may reach the kernels in a way that the CPU engine does not see.
+fn track_reads(trial: &Trial, kernels: &Kernels, checks: &[Check], buffers: &mut [Buffer]) {
+    let copied = kernels.statements.iter().filter_map(|statement| match statement {
+        Statement::Copy { from, .. } => Some(from),
+        Statement::Launch(_) | Statement::Call(_) => None,
+    });
+    let copied: Vec<_> = copied.chain(kernels.textures.iter().map(|texture| &texture.from)).collect();
+    let formulas =
+        checks.iter().filter_map(|check| if let Check::Equals(source, _) = check { source.formula() } else { None });
+    for &index in formulas.flat_map(|formula| &formula.buffers_read) {
+        let owner = buffers[index].within.as_ref().map_or(index, |&(structs, _)| structs);
+        let is_open_to_host =
+            matches!(buffers[owner].memory, Memory::Managed | Memory::Pinned) && trial.calls_host_code();
+        if !is_open_to_host
+            && copied.iter().all(|name| name.value != buffers[owner].name && name.value != buffers[index].name)
+        {
+            (buffers[index].tracks_reads, buffers[owner].tracks_reads) = (true, true);
+        }
+    }
 }
 
 fn too_large(declared: &case::Buffer, ty: &ArrayType, whose: &str, room: usize) -> Mistake {
@@ -176,7 +229,7 @@ fn in_dependency_order(mut waiting: Vec<(usize, Source)>) -> Result<Vec<(usize, 
 
 fn checks(trial: &Trial, kernels: &Kernels, scope: &Scope<'_>, mistakes: &mut Mistakes) -> Vec<Check> {
     let by_default = |declared: &case::Buffer| match declared.fill {
-        _ if declared.scratch || kernels.expects_nothing => Check::Exempt,
+        _ if declared.scratch || declared.structure.is_some() || kernels.expects_nothing => Check::Exempt,
         Some(_) => Check::Unchanged,
         None => Check::Unchecked,
     };
@@ -184,6 +237,10 @@ fn checks(trial: &Trial, kernels: &Kernels, scope: &Scope<'_>, mistakes: &mut Mi
     for expectation in &trial.variant.expectations {
         let (target, name) = (&expectation.target, &expectation.target.name);
         match (scope.buffer(&name.value), &expectation.oracle) {
+            (Some(index), _) if scope.buffers[index].is_structs => {
+                let help = format!("expect each field, as in expect.\"{}\"", scope.buffers[index + 1].name);
+                mistakes.push(Mistake::new(&name.span, format!("`{}` is a buffer of structs", name.value)).help(help))
+            }
             (Some(index), oracle)
                 if oracle.variant().is_some_and(|name| Some(&name.value) == trial.variant.name.as_ref()) =>
             {

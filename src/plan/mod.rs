@@ -1,6 +1,7 @@
 //! Binds a trial to a build: sizes, arguments and statements, all checked.
 
 mod arguments;
+mod buffer;
 mod data;
 mod program;
 mod script;
@@ -14,14 +15,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
 use warpcheck_sim::LaunchConfig;
 
+pub use self::buffer::Buffer;
 pub use self::data::{Check, Data};
 pub use self::program::{FileCheck, Invocation, Printed};
 pub use self::signature::{Interface, scalar};
-use crate::array::{ArrayType, Element};
-use crate::case::{Memory, Sampling};
+use crate::array::Element;
+use crate::case::Sampling;
 
 /// All that a worker needs to run a kernel trial, besides the arrays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,52 +51,6 @@ pub enum Code {
     Module { file: PathBuf, is_prebuilt: bool },
     /// Host code with its kernels: a library for a GPU, and an executable for the CPU engine.
     Launchers { file: PathBuf, modules: Vec<Vec<PathBuf>>, registers: BTreeMap<String, u32> },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Buffer {
-    pub name: String,
-    pub ty: ArrayType,
-    pub memory: Memory,
-    /// The name in the compiled code, for a buffer that is a variable there.
-    pub symbol: Option<String>,
-    /// The bytes from one row to the next.
-    pub pitch: usize,
-    pub is_scratch: bool,
-}
-
-impl Buffer {
-    pub fn row_bytes(&self) -> usize {
-        self.ty.columns() * self.ty.element.size()
-    }
-
-    pub fn rows(&self) -> usize {
-        self.ty.len() / self.ty.columns()
-    }
-
-    /// The size with the padding of its rows.
-    pub fn allocated_bytes(&self) -> usize {
-        self.pitch * self.rows()
-    }
-
-    /// Says where a byte offset from the buffer's start is: "`image`[3, 7]", or how far outside.
-    pub fn describe(&self, offset: i64) -> String {
-        let (name, ty, size) = (&self.name, &self.ty, self.ty.element.size());
-        let Ok(offset) = usize::try_from(offset) else {
-            let distance = offset.unsigned_abs().div_ceil(size as u64) as usize;
-            return format!("{} before the start of `{name}`, which is {ty}", words::count(distance, "element"));
-        };
-        let (row, within) = (offset / self.pitch, offset % self.pitch);
-        if offset >= self.allocated_bytes() && self.pitch == self.row_bytes() {
-            format!("element {} of `{name}`, which is {ty}", offset / size)
-        } else if offset >= self.allocated_bytes() {
-            format!("row {row} of `{name}`, which is {ty}")
-        } else if within >= self.row_bytes() {
-            format!("the padding after row {row} of `{name}`")
-        } else {
-            format!("`{name}[{}]`", words::joined(ty.coordinates(row * ty.columns() + within / size)))
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -101,7 +101,7 @@ impl<'a> FileCheck<'a> {
         tolerance: Option<Tolerance>,
     ) -> Result<Self, Mistake> {
         let name = trial.substitute(&target.name)?.value;
-        if !(paths::stays_inside(name.as_ref()) && name.ends_with(".npy")) {
+        if !(paths::stays_inside(name.as_ref()) && paths::has_ending(name.as_ref(), &["npy"])) {
             return Err(case::stray(&target.name, "output", ["stdout"])
                 .help("expect `stdout`, or an .npy file in the program's own folder"));
         }

@@ -73,7 +73,9 @@ impl ReferenceScript {
             context.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         let finished =
             process::run(command, limit).map_err(|cause| failed(format!("cannot run `{program}`: {cause}")))?;
-        if finished.ending != Ending::SUCCESS {
+        if finished.ending == Ending::TimedOut {
+            return Err(failed("this command ran past the time limit; raise `timeout`".into()).of_time_limit());
+        } else if finished.ending != Ending::SUCCESS {
             return Err(failed(format!("the command {}", finished.ending))
                 .help(paths::relative_in(&last_lines(&finished.stderr, 12))));
         }

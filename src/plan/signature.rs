@@ -5,7 +5,8 @@
 use warpcheck_diagnostics::words;
 use warpcheck_ptx::{self as ptx, Operand, Space, Type, readable_name};
 
-use crate::array::Element;
+use crate::array::{Element, Number};
+use crate::expr::{Param, Params};
 use crate::toolkit::{self, declarations};
 
 #[derive(Debug)]
@@ -70,6 +71,22 @@ impl Interface {
             ))
         };
         Interface { host_parameters: symbols.iter().filter_map(parameter).collect(), ..self }
+    }
+
+    /// `params` with the source's enumerators that the case names, directly or as a parameter's value.
+    pub(super) fn with_enumerators(&self, params: &Params) -> Params {
+        let enumerator = |variable: &ptx::Variable| {
+            // PTX leaves out an initial value of 0.
+            let value = if let Some(&Operand::Int(value)) = variable.initial.first() { value } else { 0 };
+            Some((toolkit::enumerator_in(&variable.name)?, Number::Int(value.into())))
+        };
+        let mut params = params.clone();
+        for (name, value) in self.variables.iter().filter_map(enumerator) {
+            let naming = params.values_mut().filter(|param| matches!(param, Param::Text(text) if *text == name));
+            naming.for_each(|param| *param = Param::Number(value));
+            params.entry(name).or_insert(Param::Number(value));
+        }
+        params
     }
 
     /// The kernels that `name` may mean. `instance` is its place among the templates that the build instantiated.

@@ -4,7 +4,7 @@ use warpcheck_diagnostics::words;
 
 use super::script::ReferenceScript;
 use crate::array::file::{self, Hints};
-use crate::array::{Array, ArrayType, Element, Number};
+use crate::array::{Array, ArrayType, Element, Number, Overflow};
 use crate::case::{Trial, Values};
 use crate::error::{Mistake, Span, Text};
 use crate::expr::{Context, Expr, Form, Formula, IndexedName, Leeway, Purpose, Scope};
@@ -68,19 +68,29 @@ impl Source {
 
     /// `recorded` is what the variant gave, if the values are a variant's.
     pub fn produce(&self, context: Context<'_>, recorded: Option<&Array>) -> Result<(Array, Leeway), Mistake> {
+        let (element, mut overflow) = (self.ty.element, None);
+        let mut fitted = |stored: Array, holds: &str| {
+            overflow = stored.first_overflow(element);
+            self.fitted(stored, holds)
+        };
         let array = match &self.origin {
             Origin::Formula(formula) => return formula.evaluate(context),
-            Origin::Variant(name) => recorded
-                .ok_or_else(|| Mistake::new(&self.span, format!("`{name}` left no such array")))?
-                .copy_as(&self.ty),
-            Origin::List(numbers) => Array::from_fn(self.ty.clone(), |index| numbers[index]),
-            Origin::File(stored) => {
-                self.fitted(stored.read(Some(&self.ty))?, &format!("`{}` holds", stored.path.value))?
+            Origin::Variant(name) => {
+                let recorded =
+                    recorded.ok_or_else(|| Mistake::new(&self.span, format!("`{name}` left no such array")))?;
+                overflow = recorded.first_overflow(element);
+                recorded.copy_as(&self.ty)
             }
-            Origin::Command(reference) => self.fitted(reference.run(context)?, "the command writes")?,
+            Origin::List(numbers) => {
+                let mut listed = numbers.iter().enumerate().map(|(index, &value)| Overflow { index, value });
+                overflow = listed.find(|each| element.overflows(each.value));
+                Array::from_fn(self.ty.clone(), |index| numbers[index])
+            }
+            Origin::File(stored) => fitted(stored.read(Some(&self.ty))?, &format!("`{}` holds", stored.path.value))?,
+            Origin::Command(reference) => fitted(reference.run(context)?, "the command writes")?,
         };
         let array = array.map_err(|cause| Mistake::new(&self.span, format!("cannot allocate {}: {cause}", self.ty)))?;
-        Ok((array, Leeway::default()))
+        Ok((array, Leeway::with_overflow(overflow)))
     }
 
     /// Checks a stored array against the needed type, and converts it. `holds` starts a sentence about where the array

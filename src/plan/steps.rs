@@ -20,7 +20,8 @@ impl Plan {
         instances: &[String],
     ) -> Result<Plan, Mistakes> {
         let mut mistakes = Mistakes::default();
-        let scope = Scope { params: &trial.params, definitions: &trial.variant.definitions, buffers: &data.known };
+        let params = &interface.with_enumerators(&trial.params);
+        let scope = Scope { params, definitions: &trial.variant.definitions, buffers: &data.known };
         let binder = Binder { scope, textures: &data.textures };
         let (mut steps, mut numbers) = (Vec::new(), 0..);
         for statement in &kernels.statements {

@@ -128,7 +128,7 @@ pub fn build(request: &BuildRequest<'_>, options: &Options) -> Built {
         (None, Some(file)) => Some(Interface::of(&read(file)?)),
         (None, None) => {
             let source = build.binary.clone().unwrap_or_default();
-            let bytes = fs::read(&source).doing("read the compiled code")?;
+            let bytes = fs::read(&source).doing(format!("read {}", source.display()))?;
             let is_fat = Prebuilt::of(&source) == Some(Prebuilt::Fatbin);
             let cubin = if is_fat { FatBinary::parse(&bytes).and_then(|fat| fat.cubin()) } else { Ok(bytes) };
             Some(Interface::of(&cubin.and_then(|cubin| binary::declarations(&cubin)).map_err(BuildFailure::Damaged)?))
@@ -138,7 +138,7 @@ pub fn build(request: &BuildRequest<'_>, options: &Options) -> Built {
 }
 
 fn module(file: &Path, is_compilers: bool) -> Result<ptx::Module, BuildFailure> {
-    match ptx::parse(&String::from_utf8_lossy(&fs::read(file).doing("read the PTX")?)) {
+    match ptx::parse(&String::from_utf8_lossy(&fs::read(file).doing(format!("read {}", file.display()))?)) {
         Ok(module) => Ok(module),
         // A compiler's own PTX is valid, so the fault is then this parser's and not the user's.
         Err(error) if is_compilers => Err(error).doing("read the compiler's output").map_err(BuildFailure::Unable),

@@ -11,14 +11,13 @@ pub fn headline(finding: &JudgedFinding) -> String {
     format!("{}[{}]: {}{place}", finding.severity(), finding.kind, finding.message)
 }
 
-/// `others` are findings that say the same of other lines.
-pub fn render(finding: &JudgedFinding, others: &[&JudgedFinding]) -> String {
-    let lines = |other: &JudgedFinding| words::joined(other.own_lines().map(|at| format!("{}:{}", at.file, at.line)));
+/// `remark` is one more note.
+pub fn render(finding: &JudgedFinding, remark: Option<String>) -> String {
     let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
     let times =
         if finding.count > 1 { format!(" {} times", words::grouped(finding.count as usize)) } else { String::new() };
     let mut notes = finding.notes.clone();
-    notes.extend(others.iter().map(|other| format!("also at {}", lines(other))));
+    notes.extend(remark);
     notes.push(format!("seen{times} by {}", words::joined(&finding.witnesses)));
     notes.extend(finding.waived().map(|reason| format!("waived: {reason}")));
 

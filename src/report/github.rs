@@ -1,7 +1,6 @@
 //! Annotations and the job's summary, under GitHub Actions.
 
 use std::io::Write;
-use std::path::Path;
 use std::{env, fs};
 
 use super::{Report, problems};
@@ -13,15 +12,13 @@ fn data(text: &str) -> String {
 
 pub fn annotations(report: &Report) -> Vec<String> {
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    // A file is named from the top of the checkout, wherever the step runs.
-    let in_checkout = |file: &str| {
-        let within =
-            Path::new(file).canonicalize().ok()?.strip_prefix(env::var_os("GITHUB_WORKSPACE")?).ok()?.to_owned();
-        Some(within.display().to_string())
-    };
     let annotation = |problem: &problems::Problem<'_>| {
         let place = problem.locations.first().map(|at| {
-            format!(",file={},line={}", property(&in_checkout(&at.file).unwrap_or(at.file.clone())), at.line)
+            format!(
+                ",file={},line={}",
+                property(&report.path_in_repository(&at.file).unwrap_or(at.file.clone())),
+                at.line
+            )
         });
         format!(
             "::{} title={}{}::{}",

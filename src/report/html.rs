@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Report, terminal};
+use super::{Report, coverage, terminal};
 use crate::output::console;
 
 const PAGE: &str = include_str!("html/page.html");
@@ -26,7 +26,7 @@ pub fn render(report: &Report) -> String {
         "report": report,
         "summary": console::plain(&terminal::summary(report)),
         "witnesses": terminal::witnesses(report),
-        "coverage": terminal::coverage(report),
-        "shortfalls": terminal::shortfalls(report).iter().map(|line| console::plain(line)).collect::<Value>(),
+        "coverage": coverage::sentences(report).join(" "),
+        "shortfalls": terminal::shortfalls(report).iter().chain(&terminal::baseline(report)).map(|line| console::plain(line)).collect::<Value>(),
     }))
 }

@@ -36,7 +36,10 @@ pub fn render(report: &Report) -> String {
     };
     let mut extra: Vec<_> = report.mistakes.iter().map(mistake).collect();
     if report.exit != 0 && extra.is_empty() && report.count(Verdict::Failed) + report.count(Verdict::Error) == 0 {
-        extra.push(as_error("warpcheck".into(), format!("{}: {}", report.outcome(), terminal::summary(report))));
+        extra.push(as_error(
+            "warpcheck".into(),
+            format!("{}: {}", report.outcome(), [vec![terminal::summary(report)], report.gaps()].concat().join("; ")),
+        ));
     }
     let mut cases: IndexMap<_, Vec<_>> = IndexMap::new();
     for trial in report.trials.iter().chain(&extra) {

@@ -2,7 +2,7 @@
 
 use warpcheck_diagnostics::words;
 
-use super::{Report, problems, terminal};
+use super::{Report, coverage, problems, terminal};
 use crate::output::console;
 
 /// GitHub takes 1 MiB of summary.
@@ -38,8 +38,10 @@ pub fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> Stri
 }
 
 pub fn render(report: &Report) -> String {
-    let lines = [terminal::summary(report), terminal::witnesses(report), terminal::coverage(report)];
-    let lines = lines.into_iter().chain(terminal::shortfalls(report).into_iter().take(MOST_ROWS));
+    let lines = [terminal::summary(report), terminal::witnesses(report)].into_iter().chain(coverage::sentences(report));
+    let lines = lines
+        .chain(terminal::baseline(report).into_iter().take(MOST_ROWS))
+        .chain(terminal::shortfalls(report).into_iter().take(MOST_ROWS));
     let row = |problem: &problems::Problem<'_>| {
         let place = problem.locations.first().map(|at| format!("{}:{}", at.file, at.line));
         [format!("{} {}", problem.severity, problem.rule), place.unwrap_or_default(), problem.sentence()]

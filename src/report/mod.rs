@@ -1,13 +1,18 @@
 //! The report: one value, which the terminal's text and each file format are views of.
 
+mod coverage;
+mod explanation;
 mod findings;
+mod gaps;
 pub mod github;
 pub mod html;
 mod junit;
 pub mod markdown;
 mod matrix;
 mod outputs;
+pub mod overwrite;
 mod problems;
+mod repository;
 mod sarif;
 pub mod shards;
 pub mod terminal;
@@ -18,7 +23,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::{Kind, Location, Note, Witness, words};
 
-use crate::case::{Compiler, Load};
+use crate::case::{Compiler, Load, Tolerance};
 use crate::engine::{Engine, Resources};
 use crate::error::{Doing, Error, Exit, Mistake, Result};
 use crate::judge::{Absence, JudgedFinding, Verdict};
@@ -45,6 +50,25 @@ pub struct Report {
     pub files: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<shards::Shard>,
+    #[serde(default)]
+    pub command: Command,
+    /// The folder that the command ran in, and so that paths start from, within its repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// A sentence for each path or filter that was given and matched nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmatched: Vec<String>,
+}
+
+/// The command that made a report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    #[default]
+    Test,
+    Diagnose,
+    Sanitize,
+    Diff,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -101,6 +125,14 @@ pub struct KernelReport {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TrialReport {
     pub name: String,
+    /// The case file, or the first source of a program that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The trial only gives other variants their expected values, so its own are compared with nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_reference: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
     #[serde(flatten)]
     pub setup: Setup,
     /// The model of the trial's GPU, where the run used several.
@@ -133,6 +165,9 @@ pub struct TrialReport {
     pub not_checked: Vec<Kind>,
     pub partly_checked: Vec<Kind>,
     pub findings: Vec<JudgedFinding>,
+    /// The baseline's findings that this run looked for and did not find.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<JudgedFinding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     pub outputs: Vec<Diff>,
@@ -146,6 +181,9 @@ pub struct TrialReport {
     pub stdout: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stderr: String,
+    /// The tolerance of the numbers in `stdout`, if they were compared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout_tolerance: Option<Tolerance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,16 +209,20 @@ pub struct MistakeReport {
 }
 
 impl Report {
-    pub fn new(environment: Environment, exit: u8, trials: Vec<TrialReport>) -> Report {
+    /// It counts as not having checked anything until `decide` is called.
+    pub fn new(environment: Environment, trials: Vec<TrialReport>) -> Report {
         let mut report = Report {
             schema: SCHEMA,
             environment,
-            exit,
+            exit: Exit::CouldNotCheck.code(),
             incomplete: interrupt::is_requested(),
             trials,
             mistakes: Vec::new(),
             files: None,
             shard: None,
+            command: Command::Test,
+            folder: repository::current_folder(),
+            unmatched: Vec::new(),
         };
         report.limit_pictures();
         report
@@ -190,6 +232,8 @@ impl Report {
     pub fn absorb(&mut self, other: Report) {
         self.incomplete |= other.incomplete;
         self.trials.extend(other.trials);
+        let unmatched: Vec<_> = other.unmatched.into_iter().filter(|each| !self.unmatched.contains(each)).collect();
+        self.unmatched.extend(unmatched);
         let fresh: Vec<_> = other.mistakes.into_iter().filter(|mistake| !self.mistakes.contains(mistake)).collect();
         self.mistakes.extend(fresh);
         self.limit_pictures();
@@ -210,16 +254,9 @@ impl Report {
     }
 
     pub fn save_views(&self, folder: &Path) -> Result<()> {
-        save_all(
-            folder,
-            [
-                (JSON_FILE, json(self)?),
-                ("report.sarif", json(&sarif::render(self))?),
-                ("junit.xml", junit::render(self)),
-                ("summary.md", markdown::render(self)),
-                ("index.html", html::render(self)),
-            ],
-        )
+        let views =
+            [json(self)?, json(&sarif::render(self))?, junit::render(self), markdown::render(self), html::render(self)];
+        save_all(folder, &overwrite::REPORT_VIEWS, views)
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
@@ -268,9 +305,14 @@ fn unwritten(path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |cause| Error::bad_input(format!("cannot write the report to {}: {cause}", path.display()))
 }
 
-/// Writes each text to the file of its name in `folder`.
-pub fn save_all<const N: usize>(folder: &Path, views: [(&str, String); N]) -> Result<()> {
-    paths::write_together(&views.map(|(name, text)| (folder.join(name), text))).map_err(unwritten(folder))
+/// Writes each text to the file of its view's name in `folder`.
+pub fn save_all<const N: usize>(
+    folder: &Path,
+    views: &[(&str, overwrite::Format); N],
+    texts: [String; N],
+) -> Result<()> {
+    let files: Vec<_> = views.iter().zip(texts).map(|((name, _), text)| (folder.join(name), text)).collect();
+    paths::write_together(&files).map_err(unwritten(folder))
 }
 
 pub fn save_json(value: &impl Serialize, path: &Path) -> Result<()> {

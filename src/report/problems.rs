@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use warpcheck_diagnostics::{Location, Severity, words};
 
 use super::Report;
-use crate::judge::Verdict;
+use crate::judge::{JudgedFinding, Verdict};
 
 pub struct Problem<'a> {
     /// A kind of finding, or what else went wrong.
@@ -12,6 +12,8 @@ pub struct Problem<'a> {
     pub severity: Severity,
     pub message: &'a str,
     pub locations: &'a [Location],
+    /// The file that it is about, where it has no line.
+    pub file: &'a str,
     pub waiver: Option<&'a str>,
     trials: Vec<String>,
 }
@@ -35,19 +37,25 @@ pub fn of(report: &Report) -> Vec<Problem<'_>> {
         severity: Severity::Error,
         message,
         locations,
+        file: "",
         waiver: None,
         trials: Vec::new(),
     };
     let mut all: Vec<_> = report
         .mistakes
         .iter()
-        .map(|each| error("case-mistake", &*each.message, std::slice::from_ref(&each.location)))
+        .map(|each| Problem {
+            file: &each.location.file,
+            ..error("case-mistake", &*each.message, std::slice::from_ref(&each.location))
+        })
         .collect();
     for trial in &report.trials {
         let start = all.len();
-        for finding in
-            trial.findings.iter().filter(|finding| !finding.is_consequence() && !trial.declared.contains(&finding.kind))
-        {
+        let is_problem = |finding: &JudgedFinding| !finding.is_consequence() && !trial.declared.contains(&finding.kind);
+        let is_in_a_group = |finding: &JudgedFinding| {
+            finding.same_cause_as().and_then(|first| trial.findings.get(first)).is_some_and(is_problem)
+        };
+        for finding in trial.findings.iter().filter(|finding| is_problem(finding) && !is_in_a_group(finding)) {
             let problem = error(&finding.kind.to_string(), &finding.message, &finding.locations);
             let is_news = trial.declared.is_empty() || trial.verdict == Verdict::Failed;
             all.extend(is_news.then_some(Problem {
@@ -61,7 +69,10 @@ pub fn of(report: &Report) -> Vec<Problem<'_>> {
         if let (Verdict::Failed | Verdict::Error, Some(reason), false) = (trial.verdict, &trial.reason, is_explained) {
             all.push(error(&format!("trial-{}", trial.verdict), reason, &[]));
         }
-        all[start..].iter_mut().for_each(|problem| problem.trials.push(trial.title()));
+        for problem in &mut all[start..] {
+            problem.file = trial.file.as_deref().unwrap_or(trial.name.split("::").next().unwrap_or_default());
+            problem.trials.push(trial.title());
+        }
     }
     let mut merged: IndexMap<_, Problem<'_>> = IndexMap::new();
     for problem in all {
@@ -69,7 +80,7 @@ pub fn of(report: &Report) -> Vec<Problem<'_>> {
             problem.rule.clone(),
             problem.message,
             problem.waiver,
-            problem.locations.first().map(|at| (&at.file, at.line)),
+            problem.locations.first().map_or((problem.file, 0), |at| (&at.file, at.line)),
         );
         merged.entry(key).and_modify(|known| known.trials.extend_from_slice(&problem.trials)).or_insert(problem);
     }

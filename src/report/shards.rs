@@ -25,6 +25,9 @@ pub struct Shard {
     pub part: Part,
     /// A digest of all the shards' trials.
     pub suite: String,
+    /// A digest of the files that those trials read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<String>,
     pub denies_skips: bool,
 }
 
@@ -85,6 +88,11 @@ fn check_whole(shards: &[&Shard]) -> std::result::Result<(), String> {
         (1..=count).filter(|index| !given.contains(index)).take(20).map(|index| format!("{index}/{count}")).collect();
     if shards.iter().any(|shard| shard.part.count != count || shard.suite != first.suite) {
         Err("the shards are of different suites, or of different splits".into())
+    } else if let Some(other) = shards.iter().find(|shard| shard.sources != first.sources) {
+        let (one, other) = (first.part.index, other.part.index);
+        Err(format!(
+            "shards {one}/{count} and {other}/{count} ran different sources, data or settings; run the older one again"
+        ))
     } else if !missing.is_empty() {
         Err(format!("the set is not whole: it lacks shard {}", words::joined(missing)))
     } else if given.len() < shards.len() {
@@ -122,17 +130,12 @@ pub fn merge(paths: &[PathBuf]) -> Result<Report> {
         }
         (_, exit) => exit,
     };
-    let has_checked = reports.iter().flat_map(|report| &report.trials).any(|trial| trial.verdict.is_good());
-    let exit = reports
-        .iter()
-        .map(exit)
-        .fold(if has_checked { Exit::AsExpected } else { Exit::CouldNotCheck }, Exit::max)
-        .code();
-    let (mut whole, mut titles, is_sharded) = (
-        Report::new(environment, exit, Vec::new()),
-        HashSet::new(),
-        reports.iter().any(|report| report.shard.is_some()),
-    );
+    let worst = reports.iter().map(exit).fold(Exit::AsExpected, Exit::max);
+    let (mut whole, mut titles, is_sharded) =
+        (Report::new(environment, Vec::new()), HashSet::new(), reports.iter().any(|report| report.shard.is_some()));
+    if let Some(first) = reports.first() {
+        (whole.command, whole.folder) = (first.command, first.folder.clone().or(whole.folder));
+    }
     for (path, report) in paths.iter().zip(reports) {
         if let Some(twice) = report.trials.iter().find(|trial| !titles.insert(trial.title())) {
             return Err(Error::bad_input(format!(
@@ -146,6 +149,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<Report> {
     if is_sharded {
         whole.trials.sort_by(|a, b| a.name.cmp(&b.name));
     }
+    whole.decide(worst);
     Ok(whole)
 }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anstyle::{AnsiColor, Style};
 use indexmap::{IndexMap, IndexSet};
 use strum::VariantArray;
-use warpcheck_diagnostics::{Kind, Severity, Sight, Witness, words};
+use warpcheck_diagnostics::{Severity, Witness, words};
 
 pub use super::outputs::table;
-use super::{Report, TrialReport, findings, outputs};
+use super::{Report, TrialReport, coverage, explanation, findings, outputs};
 use crate::judge::{JudgedFinding, Verdict};
 use crate::output::words::last_lines;
 
@@ -26,58 +26,76 @@ pub fn render(report: &Report, detail: Detail) -> String {
     lines.extend(matrix.clone());
     for trial in report.trials.iter().filter(|_| matrix.is_none()) {
         lines.push(verdict_line(trial));
-        let shown = trial
-            .findings
-            .iter()
-            .filter(|finding| trial.verdict == Verdict::Reproduced && finding.counts_for_verdict());
+        let causes = explanation::causes(trial).map(|(_, finding)| finding);
+        let shown = causes.filter(|finding| trial.verdict == Verdict::Reproduced && finding.counts_for_verdict());
         lines.extend(shown.map(|finding| format!("{:12}{}", "", findings::headline(finding))));
     }
     let mut detailed: Vec<_> = report.trials.iter().filter(|trial| deserves_detail(trial, detail)).collect();
     // The runs of one trial come together.
     let names: IndexSet<_> = detailed.iter().map(|trial| &trial.name).collect();
     detailed.sort_by_key(|trial| names.get_index_of(&trial.name));
-    for alike in detailed.chunk_by(|a, b| reads_alike(a, b)) {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for (position, trial) in detailed.into_iter().enumerate() {
+        groups.entry(likeness(trial, detail).ok_or(position)).or_default().push(trial);
+    }
+    for alike in groups.into_values() {
         lines.extend([String::new(), self::detail(alike[0], detail)]);
-        lines.extend(
-            (alike.len() > 1).then(|| {
-                format!("\nThe same goes for {}.", words::joined(alike[1..].iter().map(|trial| trial.title())))
-            }),
-        );
+        let others = words::joined(alike[1..].iter().map(|trial| trial.title()));
+        lines.extend((alike.len() > 1).then(|| match detail {
+            Detail::Everything => format!("\nThe same goes for {others}."),
+            Detail::Problems => format!("\nThe same goes for {others}. --verbose shows each."),
+        }));
     }
     lines.push(String::new());
-    lines.extend(shortfalls(report));
-    lines.extend([summary(report), coverage(report)]);
+    lines.extend(shortfalls(report).into_iter().chain(baseline(report)));
+    lines.extend([summary(report)].into_iter().chain(coverage::sentences(report)));
     lines.join("\n")
 }
 
-/// Whether two trials have findings, and would show the same ones. Fields that the text leaves out may differ.
-fn reads_alike(a: &TrialReport, b: &TrialReport) -> bool {
-    let shown = |finding: &JudgedFinding| (finding.is_consequence(), findings::render(finding, &[]));
-    !a.findings.is_empty() && a.verdict == b.verdict && a.findings.iter().map(shown).eq(b.findings.iter().map(shown))
+/// Trials with equal likenesses are shown once: those with the same causes on the same lines, or in full detail, those
+/// whose findings read the same. A trial with no findings is like no other.
+fn likeness(trial: &TrialReport, detail: Detail) -> Option<(Verdict, Vec<String>)> {
+    let cause = |(_, finding): (usize, &JudgedFinding)| {
+        let lines = words::joined(finding.own_lines().map(|at| format!("{}:{}", at.file, at.line)));
+        let place = if lines.is_empty() { &finding.message } else { &lines };
+        format!("{:?}", (finding.kind, finding.severity(), &finding.kernel, &finding.object, finding.waived(), place))
+    };
+    let parts: Vec<_> = match detail {
+        Detail::Problems => explanation::causes(trial).map(cause).collect(),
+        Detail::Everything => explanation::render(trial, detail),
+    };
+    (!trial.findings.is_empty() && !parts.is_empty()).then_some((trial.verdict, parts))
 }
 
 /// Renders the report on one program: what it printed, then what is wrong with it.
-pub fn render_diagnosis(report: &Report) -> String {
+pub fn render_diagnosis(report: &Report, detail: Detail) -> String {
     let mut parts = vec![witnesses(report)];
-    let mut lines = shortfalls(report);
+    let mut lines = [absences(report), baseline(report)].concat();
     for trial in &report.trials {
-        parts.extend(printed(trial, 40).chain(explanation(trial)));
+        parts.extend(printed(trial, 40).chain(explanation::render(trial, detail)));
         let count = |severity| {
-            trial.findings.iter().filter(|each| each.counts_for_verdict() && each.severity() == severity).count()
+            let causes = explanation::causes(trial).map(|(_, finding)| finding);
+            causes.filter(|each| each.counts_for_verdict() && each.severity() == severity).count()
         };
         let (errors, warnings) =
             (words::count(count(Severity::Error), "error"), words::count(count(Severity::Warning), "warning"));
-        let style = style(trial.verdict);
-        lines.push(format!("{style}{}{style:#}  {}: {errors}, {warnings}", trial.verdict, trial.name));
+        let (style, name) = (style(trial.verdict), &trial.name);
+        lines.push(match (trial.verdict, &trial.reason) {
+            (Verdict::Error | Verdict::Skipped, Some(reason)) => {
+                format!("{style}could not check{style:#} `{name}`: {reason}")
+            }
+            (verdict, _) => format!("{style}{verdict}{style:#}  {name}: {errors}, {warnings}"),
+        });
     }
-    lines.push(coverage(report));
+    lines.extend(coverage::sentences(report));
     parts.push(lines.join("\n"));
     parts.join("\n\n")
 }
 
 pub fn render_diff(report: &Report) -> String {
     let parts = report.trials.iter().flat_map(|trial| {
-        trial.outputs.iter().map(outputs::render).chain([verdict_line(trial).trim_start().to_owned()])
+        let warnings = trial.findings.iter().filter(|each| !each.is_error()).map(|each| findings::render(each, None));
+        trial.outputs.iter().map(outputs::render).chain(warnings).chain([verdict_line(trial).trim_start().to_owned()])
     });
     parts.collect::<Vec<_>>().join("\n\n")
 }
@@ -134,35 +152,13 @@ pub fn detail(trial: &TrialReport, detail: Detail) -> String {
     );
     let mut parts = vec![heading.join("\n")];
 
-    parts.extend(explanation(trial));
+    parts.extend(explanation::render(trial, detail));
     parts.extend(
         trial.outputs.iter().filter(|diff| diff.mismatches > 0 || detail == Detail::Everything).map(outputs::render),
     );
     parts.extend(printed(trial, 10));
     parts.extend(trial.replay.iter().map(|command| format!("to run it alone:\n  {command}")));
     parts.join("\n\n")
-}
-
-/// A trial's findings, with each consequence under its cause, and then its notes.
-fn explanation(trial: &TrialReport) -> Vec<String> {
-    let (consequences, causes): (Vec<_>, Vec<_>) = trial.findings.iter().partition(|finding| finding.is_consequence());
-    // One missing barrier races on many pairs of lines.
-    let is_same_race = |a: &&JudgedFinding, b: &&JudgedFinding| {
-        matches!(a.kind, Kind::SharedRace | Kind::GlobalRace)
-            && (a.kind, &a.message, a.waived()) == (b.kind, &b.message, b.waived())
-    };
-    let groups: Vec<_> = causes.chunk_by(is_same_race).collect();
-    let mut parts: Vec<_> = groups.iter().map(|group| findings::render(group[0], &group[1..])).collect();
-    parts.resize(parts.len().max(usize::from(!consequences.is_empty())), String::new());
-    for consequence in consequences {
-        let shares_a_line = |cause: &&JudgedFinding| {
-            cause.locations.iter().any(|at| consequence.locations.iter().any(|other| other.same_line(at)))
-        };
-        let part = &mut parts[groups.iter().position(|group| group.iter().any(shares_a_line)).unwrap_or(0)];
-        *part += &format!("\n   = consequence: {}", findings::headline(consequence));
-    }
-    parts.extend(trial.notes.iter().map(findings::render_note));
-    parts
 }
 
 fn printed(trial: &TrialReport, most_lines: usize) -> impl Iterator<Item = String> {
@@ -175,30 +171,48 @@ fn printed(trial: &TrialReport, most_lines: usize) -> impl Iterator<Item = Strin
     })
 }
 
-/// Why trials were skipped, could not run or went without a witness, each reason once.
+/// Why trials were skipped, could not run or went without a witness, each reason once, and the run's own gaps.
 pub(super) fn shortfalls(report: &Report) -> Vec<String> {
-    let mut trials_by_reason: IndexMap<(Verdict, String, &str), Vec<&str>> = IndexMap::new();
-    for trial in &report.trials {
-        if let (Verdict::Skipped | Verdict::Error, Some(reason)) = (trial.verdict, &trial.reason) {
-            trials_by_reason.entry((trial.verdict, trial.verdict.to_string(), reason)).or_default().push(&trial.name);
-        }
+    let unrun = report.trials.iter().filter(|trial| matches!(trial.verdict, Verdict::Skipped | Verdict::Error));
+    let reasons =
+        unrun.filter_map(|trial| Some(((trial.verdict, trial.verdict.to_string(), trial.reason.as_deref()?), trial)));
+    let style = style(Verdict::Error);
+    let gaps = report.gaps().into_iter().map(|gap| format!("{style}error{style:#}: {gap}"));
+    by_reason(reasons).into_iter().chain(absences(report)).chain(gaps).collect()
+}
+
+fn absences(report: &Report) -> Vec<String> {
+    by_reason(report.trials.iter().flat_map(|trial| {
         let mut tools_by_reason: IndexMap<&str, Vec<Witness>> = IndexMap::new();
-        trial
-            .absent
-            .iter()
-            .for_each(|absence| tools_by_reason.entry(&absence.reason).or_default().push(absence.witness));
-        for (reason, tools) in tools_by_reason {
-            trials_by_reason
-                .entry((Verdict::Skipped, format!("not checked by {}", words::joined(tools)), reason))
-                .or_default()
-                .push(&trial.name);
+        for absence in &trial.absent {
+            tools_by_reason.entry(&absence.reason).or_default().push(absence.witness);
         }
-    }
+        let heading = |tools| format!("not checked by {}", words::joined(tools));
+        tools_by_reason.into_iter().map(move |(reason, tools)| ((Verdict::Skipped, heading(tools), reason), trial))
+    }))
+}
+
+/// A line for each heading and reason, in the colour of its verdict, with the trials that it is about.
+fn by_reason<'a>(reasons: impl Iterator<Item = ((Verdict, String, &'a str), &'a TrialReport)>) -> Vec<String> {
+    let mut trials_by_reason = IndexMap::<_, Vec<&str>>::new();
+    reasons.for_each(|(reason, trial)| trials_by_reason.entry(reason).or_default().push(&trial.name));
     let line = |((verdict, what, reason), trials): ((Verdict, String, &str), Vec<&str>)| {
         let which = if let [only] = trials[..] { only.to_owned() } else { words::count(trials.len(), "trial") };
         format!("{}{what}{:#} ({which}): {reason}", style(verdict), style(verdict))
     };
     trials_by_reason.into_iter().map(line).collect()
+}
+
+/// The baseline's findings that have gone, and how many are still there.
+pub(super) fn baseline(report: &Report) -> Vec<String> {
+    let gone = report.trials.iter().flat_map(|trial| {
+        trial.gone.iter().map(|old| format!("gone since the baseline ({}): {}", trial.title(), findings::headline(old)))
+    });
+    let known = report.trials.iter().flat_map(|trial| &trial.findings).filter(|each| each.is_in_baseline()).count();
+    let verb = if known == 1 { "is" } else { "are" };
+    let known = (known > 0)
+        .then(|| format!("{} {verb} in the baseline, which --verbose shows", words::count(known, "finding")));
+    gone.chain(known).collect()
 }
 
 pub(super) fn summary(report: &Report) -> String {
@@ -213,32 +227,4 @@ pub(super) fn summary(report: &Report) -> String {
     parts.extend(report.incomplete.then(|| "incomplete".into()));
     let trials = words::count(report.trials.len(), "trial");
     if parts.is_empty() { trials } else { format!("{trials}: {}", words::joined(parts)) }
-}
-
-pub(super) fn coverage(report: &Report) -> String {
-    let ran: Vec<_> =
-        report.trials.iter().filter(|trial| !(trial.engines.is_empty() && trial.outputs.is_empty())).collect();
-    if ran.is_empty() {
-        let has_begun = report.trials.iter().any(|trial| trial.witnesses.contains(&Witness::Host));
-        return format!(
-            "not checked: anything{}",
-            if has_begun { " after the point where it stopped" } else { ", since no kernel ran" }
-        );
-    }
-    // A trial that stopped at its bug could not go on to show others, which is no gap in the run's witnesses.
-    let whole: Vec<_> = ran.iter().filter(|trial| trial.witnesses.contains(&Witness::Values)).collect();
-    let considered = if whole.is_empty() { ran.iter().collect() } else { whole };
-    let blind: BTreeSet<_> = considered.iter().flat_map(|trial| &trial.not_checked).collect();
-    let clean = considered.iter().filter(|trial| trial.findings.is_empty());
-    let partial: BTreeSet<_> =
-        clean.flat_map(|trial| &trial.partly_checked).filter(|kind| !blind.contains(kind)).collect();
-    let is_seen_somewhere = |kind: &&Kind| {
-        considered.iter().flat_map(|trial| &trial.witnesses).any(|witness| witness.sight(**kind) > Sight::Blind)
-    };
-    let (in_some, in_all): (Vec<&Kind>, _) = blind.into_iter().partition(is_seen_somewhere);
-    let mut line = format!("not checked: {}", if in_all.is_empty() { "nothing".into() } else { words::joined(in_all) });
-    for (heading, kinds) in [("not in every trial", words::joined(in_some)), ("only in part", words::joined(partial))] {
-        line.extend((!kinds.is_empty()).then(|| format!("; {heading}: {kinds}")));
-    }
-    line
 }

@@ -63,31 +63,43 @@ pub fn columns(options: &Options, machine: &Machine) -> Result<Vec<(Options, Mac
     Ok(columns)
 }
 
-pub fn run(suite: &Suite, machine: &Machine, progress: &Progress) -> Result<(Report, Mistakes)> {
-    let columns = columns(&suite.options, machine)?;
-    let first_toolkit = columns[0].0.setup.toolkit.clone();
-    let (mut reports, mut mistakes) = (Vec::new(), Mistakes::default());
-    for (options, mut machine) in columns {
-        // A trial that pins its toolkit, or is compiled already, runs only under the first toolkit.
-        let is_new = |trial: &&Trial| options.setup.toolkit == first_toolkit || prepare::follows_the_toolkit(trial);
-        let trials = suite.trials.iter().filter(is_new).cloned().collect();
-        let (report, more) = super::run(
-            &Suite { mistakes: suite.mistakes.clone(), ..Suite::of_trials(trials, options) },
-            &mut machine,
-            progress,
-        );
-        mistakes.extend(&more);
-        reports.push(report);
+/// `suites` must not be empty.
+pub fn run(suites: &[Suite], progress: &Progress) -> Result<(Report, Mistakes)> {
+    let (mut reports, mut mistakes, mut worst) = (Vec::new(), Mistakes::default(), Exit::AsExpected);
+    for suite in suites {
+        let columns = columns(&suite.options, &Machine::survey(&suite.options)?)?;
+        let first_toolkit = columns[0].0.setup.toolkit.clone();
+        for (options, mut machine) in columns {
+            // A trial that pins its toolkit, or is compiled already, runs only under the first toolkit.
+            let is_new = |trial: &&Trial| options.setup.toolkit == first_toolkit || prepare::follows_the_toolkit(trial);
+            let trials = suite.trials.iter().filter(is_new).cloned().collect();
+            let (report, more) = super::run(
+                &Suite { mistakes: suite.mistakes.clone(), ..Suite::of_trials(trials, options) },
+                &mut machine,
+                progress,
+            );
+            worst = worst.max(super::worst(&report.trials, &suite.options));
+            mistakes.extend(&more);
+            reports.push(report);
+        }
     }
     let mut whole = reports.remove(0);
     let mut toolkits: IndexSet<_> = whole.environment.toolkit.take().into_iter().collect();
     for mut report in reports {
         toolkits.extend(report.environment.toolkit.take());
-        whole.environment.sanitizer = whole.environment.sanitizer.or(report.environment.sanitizer.take());
+        let (all, own) = (&mut whole.environment, &mut report.environment);
+        for (all, own) in [
+            (&mut all.sanitizer, &mut own.sanitizer),
+            (&mut all.gpu, &mut own.gpu),
+            (&mut all.arch, &mut own.arch),
+            (&mut all.driver, &mut own.driver),
+        ] {
+            *all = all.take().or(own.take());
+        }
         whole.absorb(report);
     }
     whole.environment.toolkit = (!toolkits.is_empty()).then(|| words::joined(toolkits));
-
-    whole.exit = if mistakes.is_empty() { super::exit(&whole.trials, &suite.options) } else { Exit::BadInput }.code();
+    whole.unmatched = suites.iter().flat_map(|suite| suite.unmatched.clone()).collect();
+    whole.decide(worst);
     Ok((whole, mistakes))
 }

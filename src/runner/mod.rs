@@ -18,7 +18,7 @@ use crate::process::{Progress, interrupt};
 use crate::report::{Report, TrialReport};
 use crate::suite::{Options, Suite};
 use crate::toolkit::Recipe;
-use crate::{judge, prepare};
+use crate::{judge, prepare, toolkit};
 
 /// Each worker holds a CUDA context, which takes hundreds of MiB of the card.
 const MOST_GPU_WORKERS: usize = 8;
@@ -54,6 +54,9 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
     });
 
     gpus.shut_down_workers();
+    for (trial, observation) in trials.iter().zip(&mut observations).filter(|(_, seen)| !seen.builds.is_empty()) {
+        observation.evidence.add(toolkit::unused_names(trial, machine.toolkit_for(trial).ok()));
+    }
     judge::raise_weak_checks(trials.iter().zip(observations.iter_mut().map(|seen| &mut seen.evidence)));
     let ran_on_gpu = pairs
         .iter()
@@ -63,7 +66,7 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
         Some(Candidate { trial, ready: ready[0].as_ref().ok()?, observation })
     });
     let mut candidates: Vec<_> = candidates.collect();
-    let sanitizer = (!candidates.is_empty() && !options.tools.is_empty()).then(|| machine.sanitizer());
+    let sanitizer = (!candidates.is_empty() && !options.tools.is_empty()).then(|| machine.sanitizer(options));
     if let Some(sanitizer) = &sanitizer {
         sanitize::sanitize(sanitizer.as_ref(), &mut candidates, &gpus, progress);
     }
@@ -76,22 +79,20 @@ pub fn run(suite: &Suite, machine: &mut Machine, progress: &Progress) -> (Report
         .zip(observations)
         .map(|(trial, observation)| TrialReport { gpu: gpu.cloned(), ..observation.into_report(trial, options) })
         .collect();
-    let exit = if mistakes.is_empty() { exit(&trials, options) } else { Exit::BadInput }.code();
-    let report = Report::new(machine.environment(sanitizer.and_then(Result::ok).as_ref()), exit, trials);
-    let report = Report { mistakes: mistakes.iter().map(Into::into).collect(), ..report };
+    let worst = worst(&trials, options);
+    let report = Report::new(machine.environment(sanitizer.and_then(Result::ok).as_ref()), trials);
+    let mut report = Report { mistakes: mistakes.iter().map(Into::into).collect(), ..report };
+    report.decide(worst);
     (report, mistakes)
 }
 
-pub fn exit(trials: &[TrialReport], options: &Options) -> Exit {
+/// The worst that the trials' verdicts mean for the exit code.
+pub fn worst(trials: &[TrialReport], options: &Options) -> Exit {
     let of_trial = |trial: &TrialReport| match trial.verdict {
         Verdict::Failed => Exit::Failed,
         Verdict::Error => Exit::CouldNotCheck,
         Verdict::Skipped if options.deny.contains(&Denial::Skipped) => Exit::CouldNotCheck,
         _ => Exit::AsExpected,
     };
-    let has_checked = trials.iter().any(|trial| trial.verdict.is_good());
-    trials
-        .iter()
-        .map(of_trial)
-        .fold(if has_checked && !interrupt::is_requested() { Exit::AsExpected } else { Exit::CouldNotCheck }, Exit::max)
+    trials.iter().map(of_trial).fold(Exit::AsExpected, Exit::max)
 }

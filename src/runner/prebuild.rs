@@ -25,11 +25,15 @@ use crate::toolkit::Build;
 /// Returns the exit code, a summary for the user, and the mistakes in the cases.
 pub fn prebuild(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> Result<(Exit, String, Mistakes)> {
     // An archive that lacked a case would pass without it.
+    if suite.mistakes.is_empty() && !suite.unmatched.is_empty() {
+        return Err(Error::could_not_check(format!("nothing was built: {}", suite.unmatched.join("; "))));
+    }
     if !suite.mistakes.is_empty() || suite.trials.is_empty() {
         let exit = if suite.mistakes.is_empty() { Exit::CouldNotCheck } else { Exit::BadInput };
         let why = if suite.mistakes.is_empty() { "no trial was found" } else { "a case cannot be read" };
         return Ok((exit, format!("{why}, so nothing was built"), suite.mistakes.clone()));
     }
+    publish::check_inputs(out, &suite.files())?;
     let options = Options { engine: EngineChoice::Cpu, require: Vec::new(), loads: None, ..suite.options.clone() };
     let columns = matrix::columns(&options, &Machine::survey(&options)?)?;
     let trials = suite.trials.iter().flat_map(Trial::with_references);
@@ -60,7 +64,7 @@ pub fn prebuild(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> R
             let prepared =
                 prepare::prepare(&trials, &machine, &Options { engine: EngineChoice::Auto, ..options }, progress);
             manifest.toolkits.push(version.to_string());
-            let mut reasons = BTreeMap::<_, usize>::new();
+            let (mut reasons, mut is_all_skipped) = (BTreeMap::<_, usize>::new(), !trials.is_empty());
             for (trial, prepared) in trials.iter().zip(prepared) {
                 let outcome = match prepared {
                     Ok(ready) => BuildOutcome::Built(
@@ -83,12 +87,16 @@ pub fn prebuild(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> R
                     BuildOutcome::Refused(Refusal::Error(reason)) => (reason.clone(), Exit::CouldNotCheck),
                 };
                 exit = exit.max(its_exit);
+                is_all_skipped &= matches!(outcome, BuildOutcome::Refused(Refusal::Skip(_)));
                 *reasons.entry(reason).or_default() += 1;
                 let entry = manifest
                     .entries
                     .get_mut(&identity(trial))
                     .filter(|entry| entry.outcomes.len() < manifest.toolkits.len());
                 entry.into_iter().zip([outcome]).for_each(|(entry, outcome)| entry.outcomes.push(outcome));
+            }
+            if is_all_skipped {
+                exit = exit.max(Exit::CouldNotCheck);
             }
             lines.extend(
                 reasons
@@ -97,7 +105,7 @@ pub fn prebuild(suite: &Suite, arch: Arch, out: &Path, progress: &Progress) -> R
             );
         }
         fs::write(staging.join(MANIFEST), serde_json::to_vec(&manifest).doing("list the builds")?)
-            .doing("list the builds")?;
+            .doing(format!("write {}", out.join(MANIFEST).display()))?;
         let command = shlex::try_join(["warpcheck", "test", "--prebuilt", &out.to_string_lossy()]).unwrap_or_default();
         lines.push(format!("on an {arch} GPU, run: {command}"));
         Ok((if mistakes.is_empty() { exit } else { Exit::BadInput }, lines.join("\n"), mistakes))
@@ -120,7 +128,9 @@ impl Store {
             let (folder, files) = (self.known.len().to_string(), products(from));
             let to = self.folder.join(&folder);
             let copy = |file: &PathBuf| fs::copy(file, to.join(file.file_name().unwrap_or_default())).map(drop);
-            fs::create_dir_all(&to).and_then(|()| files.iter().try_for_each(copy)).doing("copy a build")?;
+            fs::create_dir_all(&to)
+                .and_then(|()| files.iter().try_for_each(copy))
+                .doing(format!("copy a build to {}", to.display()))?;
             self.known.insert(
                 from.to_owned(),
                 StoredBuild { engine: *engine, folder, digest: digest_of_files(files), made_by: made_by.clone() },

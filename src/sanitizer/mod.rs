@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use tempfile::TempDir;
-use warpcheck_diagnostics::{Ending, Finding, Witness, words};
+use warpcheck_diagnostics::{Confidence, Ending, Finding, Witness, words};
 
 pub use self::translate::PlacedBuffer;
 use crate::output::paths;
@@ -32,6 +32,28 @@ const SIGNS_OF_FAILURE: &[&str] = &[
     "Failed to initialize",
     "CUDA initialized before the Sanitizer",
 ];
+
+/// What the tool says when it has left part of the application unchecked. Its other findings stand.
+const NOTICES: &[&str] = &["didn't track the launch", "Dynamic Parallelism is not supported", LOST_BARRIERS];
+/// After this notice, the tool's findings may be false too.
+const LOST_BARRIERS: &str = "overflow of tracked";
+
+/// The first release with today's flags, the first that can check shared memory for unwritten values, and the first
+/// that needs a driver for each major version of CUDA.
+const TODAYS_FLAGS: Release = (2023, 3);
+const SHARED_INITCHECK: Release = (2025, 4);
+const DRIVERS: [(Release, u32); 2] = [((2022, 4), 12), ((2025, 3), 13)];
+
+/// The year and the number in a version such as 2025.3.1.
+type Release = (u32, u32);
+
+/// What one run of a tool found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watched {
+    pub findings: Vec<Finding>,
+    /// Why the tool did not check all of the application.
+    pub gap: Option<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Sanitizer {
@@ -68,6 +90,34 @@ impl Sanitizer {
         Ok(Sanitizer { executable: executable.to_owned(), version: version.to_owned() })
     }
 
+    fn release(&self) -> Release {
+        let mut numbers = self.version.split('.').map(|number| number.parse().unwrap_or(0));
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+
+    /// The newest of these tools that a driver for CUDA `driver` runs. Of equals, the first is taken.
+    pub fn newest(executables: &[PathBuf], driver: Option<u32>) -> Option<Result<Sanitizer, String>> {
+        let usable = |executable: &PathBuf| {
+            let tool = Sanitizer::at(executable)?;
+            match DRIVERS.iter().rfind(|(first, _)| tool.release() >= *first).zip(driver) {
+                Some((&(_, needed), driver)) if driver < needed => Err(format!(
+                    "compute-sanitizer {} needs a driver for CUDA {needed}, and this one is for CUDA {driver}",
+                    tool.version
+                )),
+                _ => Ok(tool),
+            }
+        };
+        executables.iter().rev().map(usable).max_by_key(|tool| tool.as_ref().map(Sanitizer::release).ok())
+    }
+
+    /// The flags that choose kernels by a part of their names, and that leave them out.
+    pub fn kernel_filters(&self) -> [&'static str; 2] {
+        match self.release() < TODAYS_FLAGS {
+            true => ["--kernel-regex", "--kernel-regex-exclude"],
+            false => ["--kernel-name", "--kernel-name-exclude"],
+        }
+    }
+
     /// A command that runs `tool`. The caller appends the application's command line.
     pub fn watch(&self, tool: Witness, application: Application) -> io::Result<(Command, ToolRun)> {
         let watch = ToolRun { folder: TempDir::with_prefix("warpcheck")?, tool };
@@ -81,7 +131,14 @@ impl Sanitizer {
             "--max-connections",
             "256",
         ]);
-        command.args(["--xml", "--save", &escaped(watch.xml()), "--log-file", &escaped(watch.log())]);
+        command.args(match self.release() < TODAYS_FLAGS {
+            true => &["--xml", "yes", "--target-processes", "all"][..],
+            false => &["--xml"],
+        });
+        if tool == Witness::Initcheck && self.release() >= SHARED_INITCHECK {
+            command.args(["--initcheck-address-space", "all"]);
+        }
+        command.args(["--save", &escaped(watch.xml()), "--log-file", &escaped(watch.log())]);
         if tool == Witness::Memcheck {
             command.args(["--padding", "512"]);
         }
@@ -124,7 +181,7 @@ impl ToolRun {
     }
 
     /// The findings, or why the run checked nothing. `printed` is what the tool and the application printed.
-    pub fn findings(&self, ending: Ending, printed: &str, buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+    pub fn findings(&self, ending: Ending, printed: &str, buffers: &[PlacedBuffer]) -> Result<Watched, String> {
         if matches!(ending, Ending::TimedOut | Ending::Flooded) {
             return Err(format!("it {ending}"));
         }
@@ -138,9 +195,12 @@ impl ToolRun {
 }
 
 /// Clean XML proves nothing alone: the log must show that the tool attached, finished, and counted no more errors.
-pub fn interpret(tool: Witness, log: &str, xml: &str, buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+pub fn interpret(tool: Witness, log: &str, xml: &str, buffers: &[PlacedBuffer]) -> Result<Watched, String> {
     let lines = || log.lines().map(|line| line.trim_start_matches(['=', ' ']));
-    if let Some(complaint) = lines().find(|line| SIGNS_OF_FAILURE.iter().any(|sign| line.contains(sign))) {
+    let is_notice = |text: &str| NOTICES.iter().any(|notice| text.contains(notice));
+    if let Some(complaint) =
+        lines().find(|line| SIGNS_OF_FAILURE.iter().any(|sign| line.contains(sign)) && !is_notice(line))
+    {
         return Err(format!("it says \"{complaint}\""));
     }
     let counted = lines().find_map(|line| {
@@ -150,14 +210,30 @@ pub fn interpret(tool: Witness, log: &str, xml: &str, buffers: &[PlacedBuffer]) 
     let counted =
         counted.ok_or_else(|| format!("it ended without a summary: {}", lines().next_back().unwrap_or_default()))?;
     let records = records::parse(xml).map_err(|cause| format!("its XML cannot be read: {cause}"))?;
-    if counted > 0 && records.is_empty() {
+    let (notices, records): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| is_notice(&record.what.text));
+    let notices: Vec<_> =
+        lines().filter(|line| is_notice(line)).chain(notices.iter().map(|each| &*each.what.text)).collect();
+    if counted > 0 && records.is_empty() && notices.is_empty() {
         return Err(format!("it counted {} but recorded none", words::count(counted as usize, "error")));
     }
-    let mut findings = translate::findings(tool, &records, buffers)?;
+    let mut findings = translate::findings(tool, &records, buffers);
+    if notices.iter().any(|notice| notice.contains(LOST_BARRIERS)) {
+        findings.iter_mut().for_each(|finding| finding.confidence = Confidence::Likely);
+    }
     if records.len() >= RECORD_LIMIT {
         let note =
             format!("{tool} counted {} in all, and recorded only the first", words::count(counted as usize, "error"));
         findings.iter_mut().for_each(|finding| finding.notes.push(note.clone()));
     }
-    Ok(findings)
+    Ok(Watched { findings, gap: notices.first().map(|notice| format!("it says \"{notice}\"")) })
+}
+
+/// Why a tool's run does not count, for an application that succeeds alone and ends like this under the tool.
+pub fn fails_only_under_it(ending: Ending, printed: &str) -> String {
+    let sentence =
+        format!("it succeeds alone, but {ending} under the tool. The tool changes the timing, so this suggests a race");
+    match last_lines(&printed.replace(|each: char| each.is_control() && each != '\n', " "), 20) {
+        lines if lines.is_empty() => sentence,
+        lines => format!("{sentence}. It printed:\n  {}", paths::relative_in(&lines).replace('\n', "\n  ")),
+    }
 }

@@ -2,20 +2,16 @@
 
 use std::path::PathBuf;
 
+use quick_xml::events::Event;
 use serde::Deserialize;
 
-#[derive(Deserialize)]
-enum Document {
-    ComputeSanitizerOutput {
-        #[serde(default)]
-        record: Vec<Record>,
-    },
-}
+const ROOT: &str = "ComputeSanitizerOutput";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
     pub kind: String,
+    pub level: String,
     pub who: Option<Who>,
     pub what: What,
     #[serde(rename = "where")]
@@ -83,6 +79,46 @@ pub struct Frame {
     pub line: u32,
 }
 
+/// What every record has, whatever else a later release puts in it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    kind: String,
+    level: String,
+    what: Wording,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wording {
+    text: String,
+}
+
+/// Each record is read on its own, so that one of an unforeseen form does not cost the others.
 pub fn parse(xml: &str) -> Result<Vec<Record>, quick_xml::DeError> {
-    quick_xml::de::from_str(xml).map(|Document::ComputeSanitizerOutput { record }| record)
+    let (mut reader, mut records, mut depth, mut has_root) = (quick_xml::Reader::from_str(xml), Vec::new(), 0, false);
+    loop {
+        let start = reader.buffer_position() as usize;
+        match reader.read_event()? {
+            Event::Start(tag) if tag.name().as_ref() == "record" => {
+                reader.read_to_end(tag.name())?;
+                let text = &xml[start..reader.buffer_position() as usize];
+                records.push(quick_xml::de::from_str(text).unwrap_or_else(|_| {
+                    let Outline { kind, level, what } = quick_xml::de::from_str(text).unwrap_or_default();
+                    Record {
+                        kind: format!("`{kind}`"),
+                        level,
+                        what: What { text: what.text, ..What::default() },
+                        ..Record::default()
+                    }
+                }));
+            }
+            Event::Start(tag) => (depth, has_root) = (depth + 1, has_root || tag.name().as_ref() == ROOT),
+            Event::Empty(tag) => has_root |= tag.name().as_ref() == ROOT,
+            Event::End(_) => depth -= 1,
+            Event::Eof if has_root && depth == 0 => return Ok(records),
+            Event::Eof => return Err(quick_xml::DeError::Custom(format!("it has no whole {ROOT}"))),
+            _ => {}
+        }
+    }
 }

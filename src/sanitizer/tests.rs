@@ -4,7 +4,6 @@ use warpcheck_diagnostics::{Access, AccessKind};
 
 use super::*;
 use crate::array::{ArrayType, Element};
-use crate::case::Memory;
 use crate::plan::Buffer;
 
 const FINISHED: &str = "========= COMPUTE-SANITIZER\n========= ERROR SUMMARY: 0 errors\n";
@@ -16,7 +15,7 @@ fn fixture(name: &str) -> String {
 
 /// Each finding that is no consequence, as `kind lines xcount: message`.
 fn causes(name: &str) -> Vec<String> {
-    let findings = interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap();
+    let findings = interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap().findings;
     let show = |finding: &Finding| {
         let lines = words::joined(finding.locations.iter().map(|at| format!("{}:{}", at.file, at.line)));
         format!("{} [{lines}] x{}: {}", finding.kind, finding.count, finding.message)
@@ -56,9 +55,10 @@ fn records_become_one_finding_at_the_users_line() {
 #[test]
 fn an_address_is_named_by_its_buffer() {
     let ty = ArrayType { element: Element::I32, shape: vec![4] };
-    let buffer = Buffer { name: "out".into(), ty, memory: Memory::Device, symbol: None, pitch: 16, is_scratch: false };
-    let findings =
-        interpret(Witness::Memcheck, FINISHED, &fixture("write-past-end"), &[(buffer, 0x7f52_9880_0000)]).unwrap();
+    let buffer = Buffer::new("out", ty);
+    let findings = interpret(Witness::Memcheck, FINISHED, &fixture("write-past-end"), &[(buffer, 0x7f52_9880_0000)])
+        .unwrap()
+        .findings;
     assert_eq!(
         findings[0].notes,
         ["for example thread (4, 0, 0) of block (0, 0, 0), at element 4 of `out`, which is i32[4]"]
@@ -73,7 +73,7 @@ fn an_address_is_named_by_its_buffer() {
 
 #[test]
 fn a_finding_about_a_kernel_names_it_in_a_field_and_a_race_has_both_accesses() {
-    let first = |name| interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap().remove(0);
+    let first = |name| interpret(Witness::Memcheck, FINISHED, &fixture(name), &[]).unwrap().findings.remove(0);
     for (name, kernel) in [
         ("write-past-end", Some("past_end")),
         ("misaligned", Some("askew")),
@@ -91,7 +91,7 @@ fn a_finding_about_a_kernel_names_it_in_a_field_and_a_race_has_both_accesses() {
 #[test]
 fn only_a_finished_run_is_clean() {
     let reason = |log: &str, xml: &str| interpret(Witness::Memcheck, log, xml, &[]).unwrap_err();
-    assert_eq!(interpret(Witness::Memcheck, FINISHED, CLEAN, &[]), Ok(vec![]));
+    assert_eq!(interpret(Witness::Memcheck, FINISHED, CLEAN, &[]), Ok(Watched { findings: vec![], gap: None }));
     let never_attached = "========= Error: Target application terminated before first instrumented API call\n";
     assert!(reason(never_attached, CLEAN).contains("before first instrumented API call"));
     assert!(
@@ -99,8 +99,49 @@ fn only_a_finished_run_is_clean() {
     );
     assert!(reason("========= COMPUTE-SANITIZER\n", CLEAN).contains("without a summary"));
     assert_eq!(reason(&FINISHED.replace('0', "2"), CLEAN), "it counted 2 errors but recorded none");
-    let unknown = "<ComputeSanitizerOutput><record><kind>Novel</kind></record></ComputeSanitizerOutput>";
-    assert!(reason(FINISHED, unknown).contains("unknown kind Novel"));
+}
+
+#[test]
+fn a_record_of_any_kind_or_form_is_a_finding() {
+    let expected = "sanitizer-error [cluster-rotate.cu:14] x1: \
+        Potential invalid __shared__ read of size 4 bytes: block that might have already exited";
+    assert_eq!(causes("block-has-exited"), [expected]);
+    let odd = fixture("block-has-exited").replace("<size>4<", "<size>four<").replace("ClusterEntryExit", "Precise");
+    let findings = interpret(Witness::Racecheck, FINISHED, &odd, &[]).unwrap().findings;
+    assert!(findings[0].message.starts_with("Potential invalid __shared__ read"));
+}
+
+#[test]
+fn a_notice_is_a_gap_that_keeps_the_other_findings() {
+    for (notice, confidence) in [
+        (
+            "Internal Sanitizer Error: The Sanitizer failed and didn't track the launch. Errors might go undetected.",
+            Confidence::Certain,
+        ),
+        (
+            "Warning: Detected overflow of tracked cuda::barrier structures. Results might be incorrect.",
+            Confidence::Likely,
+        ),
+    ] {
+        let log = format!("========= {notice}\n{FINISHED}");
+        let Watched { findings, gap } = interpret(Witness::Racecheck, &log, &fixture("shared-race"), &[]).unwrap();
+        assert_eq!((findings[0].confidence, gap), (confidence, Some(format!("it says \"{notice}\""))));
+    }
+}
+
+#[test]
+fn a_tool_that_is_too_new_for_the_driver_is_passed_over() {
+    let folder = TempDir::new().unwrap();
+    let tools = ["2024.3.0", "2025.3.1", "2025.2.1"].map(|version| {
+        let file = folder.path().join(version);
+        // A child writes the script, since no thread may hold it open for writing while another runs it.
+        let script = format!("printf '#!/bin/sh\\necho Version {version}' > \"$0\"; chmod +x \"$0\"");
+        assert!(Command::new("sh").args(["-c", &script]).arg(&file).status().unwrap().success());
+        file
+    });
+    let newest = |driver| Sanitizer::newest(&tools, Some(driver)).unwrap().map(|tool| tool.version);
+    assert_eq!([newest(13), newest(12)], [Ok("2025.3.1".into()), Ok("2025.2.1".into())]);
+    assert!(newest(11).unwrap_err().contains("needs a driver for CUDA 12"));
 }
 
 #[test]

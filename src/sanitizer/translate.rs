@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use warpcheck_diagnostics::{Access, AccessKind, Finding, Kind, Location, Witness, frames, words};
+use warpcheck_diagnostics::{Access, AccessKind, Confidence, Finding, Kind, Location, Witness, frames, words};
 
 use super::records::{Frame, Index, RaceAccess, Record};
 use crate::plan::Buffer;
@@ -23,13 +23,13 @@ struct Translator<'a> {
     lines: HashMap<Vec<(PathBuf, u32)>, Option<Location>>,
 }
 
-pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> Result<Vec<Finding>, String> {
+pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> Vec<Finding> {
     let mut translator = Translator { tool, buffers, lines: HashMap::new() };
     let mut collapsed: IndexMap<_, Finding> = IndexMap::new();
     let mut has_faulted = false;
     for record in records.iter().filter(|record| record.what.result != Some(NOT_READY)) {
         let is_sticky = record.what.result.is_some_and(|status| STICKY_STATUSES.contains(&status));
-        for mut finding in translator.translate(record)? {
+        for mut finding in translator.translate(record) {
             // A dead context fails every later call and leaks everything.
             finding.follows_earlier_fault |=
                 has_faulted && (is_sticky || matches!(finding.kind, Kind::Leak | Kind::ApiError | Kind::InvalidFree));
@@ -48,7 +48,7 @@ pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> 
         }
         has_faulted |= is_sticky || matches!(&*record.kind, "Precise" | "Imprecise");
     }
-    Ok(collapsed.into_values().collect())
+    collapsed.into_values().collect()
 }
 
 /// What tells apart two faults on the same lines. Races and leaks there are one fault, whichever access came first and
@@ -70,10 +70,10 @@ impl Translator<'_> {
         self.lines.entry(stack).or_insert_with_key(locate).clone()
     }
 
-    fn translate(&mut self, record: &Record) -> Result<Vec<Finding>, String> {
+    fn translate(&mut self, record: &Record) -> Vec<Finding> {
         let what = &record.what;
-        if let Some(source) = &what.source {
-            return Ok(what.destination.iter().map(|destination| self.race(source, destination)).collect());
+        if let Some(source) = what.source.as_ref().filter(|_| !what.destination.is_empty()) {
+            return what.destination.iter().map(|destination| self.race(source, destination)).collect();
         }
         let device_frames = || record.place.iter().chain(&record.device_stack.frame);
         let kernel_name = device_frames().last().map(|frame| frame.func.clone());
@@ -118,11 +118,10 @@ impl Translator<'_> {
                 };
                 (kind, message)
             }
-            other => (
-                kind_named_in(&description)
-                    .ok_or_else(|| format!("it wrote a record of the unknown kind {other}: {description}"))?,
-                what.text.clone(),
-            ),
+            other if what.text.is_empty() => {
+                (Kind::SanitizerError, format!("{} reports a fault of the kind {other}", self.tool))
+            }
+            _ => (kind_named_in(&description).unwrap_or(Kind::SanitizerError), what.text.clone()),
         };
         let line = if record.place.is_some() {
             self.line(device_frames())
@@ -134,7 +133,9 @@ impl Translator<'_> {
         let finding = Finding::new(self.tool, kind, message).at(line).note(self.example(record)).with_accesses(access);
         // Checking for an error that another call returned is no second failure.
         let finding = finding.after_earlier_fault(what.api.ends_with("LastError"));
-        Ok(vec![Finding { kernel: kernel_name, object, ..finding }])
+        let is_warning = kind == Kind::SanitizerError && !["", "Error", "Fatal"].contains(&&*record.level);
+        let confidence = if is_warning { Confidence::Likely } else { Confidence::Certain };
+        vec![Finding { kernel: kernel_name, object, confidence, ..finding }]
     }
 
     fn race(&mut self, source: &RaceAccess, destination: &RaceAccess) -> Finding {
@@ -185,7 +186,11 @@ impl Translator<'_> {
             Some(offset) => offset.saturating_sub(buffer.allocated_bytes() as u64),
             None => 2 * (start - address),
         };
-        let (buffer, start) = self.buffers.iter().filter(|placed| distance(placed) < REACH).min_by_key(distance)?;
+        let (buffer, start) = self
+            .buffers
+            .iter()
+            .filter(|placed| placed.0.within.is_none() && distance(placed) < REACH)
+            .min_by_key(distance)?;
         Some((buffer, address.wrapping_sub(*start) as i64))
     }
 }

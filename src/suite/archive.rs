@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::{Finding, relative_path, words};
 
-use crate::case::{Arch, Trial, Version};
+use crate::case::{Arch, TARGET_MARK, Trial, Version};
 use crate::engine::Engine;
 use crate::error::{Error, Refusal, Result};
 use crate::output::words::short_digest;
@@ -64,7 +64,8 @@ pub struct Archive {
 
 pub fn identity(trial: &Trial) -> String {
     let params = trial.params.iter().map(|(name, value)| format!("{name}={value}"));
-    format!("{}::{}::{}", trial.case, trial.variant.name.as_deref().unwrap_or_default(), words::joined(params))
+    let target = trial.target.as_ref().map(|target| format!("{TARGET_MARK}{target}")).unwrap_or_default();
+    format!("{}::{}::{}{target}", trial.case, trial.variant.name.as_deref().unwrap_or_default(), words::joined(params))
 }
 
 pub fn digest_of_files(mut files: Vec<PathBuf>) -> String {
@@ -115,8 +116,12 @@ impl Archive {
         self.manifest.cases.iter().map(|(name, path)| (name.clone(), self.folder.join(PROJECT).join(path))).collect()
     }
 
-    pub fn has(&self, trial: &Trial) -> bool {
-        self.manifest.trials.contains(&trial.name)
+    /// The trial, and the same trial for other targets, as far as they were selected for the build.
+    pub fn trials_like(&self, trial: &Trial) -> Vec<Trial> {
+        let start = format!("{}{TARGET_MARK}", trial.name);
+        let targets = self.manifest.trials.range(start.clone()..).map_while(|name| name.strip_prefix(&start));
+        let own = self.manifest.trials.contains(&trial.name).then(|| trial.clone());
+        own.into_iter().chain(targets.map(|target| trial.for_target(target))).collect()
     }
 
     pub fn settings(&self) -> Option<PathBuf> {

@@ -1,6 +1,6 @@
 //! Copies cases with every file that they read, and keeps the files' relative paths.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -9,7 +9,8 @@ use crate::error::Text;
 use crate::output::paths;
 use crate::toolkit::{self, Recipe};
 
-fn files_of(trial: &Trial) -> Vec<PathBuf> {
+/// The sources of a recipe in `scanned` are left out.
+fn files_of(trial: &Trial, scanned: &mut HashSet<Recipe>) -> Vec<PathBuf> {
     let variant = &trial.variant;
     let (mut values, mut texts): (Vec<&Values>, Vec<&Text>) = (Vec::new(), Vec::new());
     for expectation in &variant.expectations {
@@ -35,8 +36,16 @@ fn files_of(trial: &Trial) -> Vec<PathBuf> {
     let named = named.filter_map(|(text, is_folder)| {
         trial.substitute(text).ok()?.path().canonicalize().ok().filter(|path| path.is_dir() == is_folder)
     });
-    let sources = Recipe::of(trial).map(|recipe| toolkit::users_files(&recipe)).unwrap_or_default();
+    let sources = Recipe::of(trial).ok().filter(|recipe| scanned.insert(recipe.clone()));
+    let sources = sources.iter().flat_map(toolkit::users_files);
     named.chain(sources).chain(trial.file.canonicalize()).collect()
+}
+
+/// The files and the include folders that the trials are known to read.
+pub fn files<'a>(trials: impl Iterator<Item = &'a Trial>, settings: Option<&Path>) -> BTreeSet<PathBuf> {
+    let mut scanned = HashSet::new();
+    let files = trials.flat_map(Trial::with_references).flat_map(|trial| files_of(trial, &mut scanned));
+    files.chain(settings.map(Path::to_owned)).collect()
 }
 
 /// Copies into `folder`, and returns the original folder that it mirrors.
@@ -45,16 +54,15 @@ pub fn copy<'a>(
     settings: Option<&Path>,
     folder: &Path,
 ) -> io::Result<PathBuf> {
-    let trials = trials.flat_map(Trial::with_references);
-    let files: BTreeSet<_> = trials.flat_map(files_of).chain(settings.map(Path::to_owned)).collect();
+    let files = files(trials, settings);
     let root = paths::common_root(files.iter());
     for file in &files {
         let copy = folder.join(file.strip_prefix(root).unwrap_or(file));
-        if file.is_dir() {
-            fs::create_dir_all(copy)?;
-        } else {
-            fs::create_dir_all(copy.parent().unwrap_or(folder)).and_then(|()| fs::copy(file, copy))?;
-        }
+        let copied = match file.is_dir() {
+            true => fs::create_dir_all(&copy),
+            false => fs::create_dir_all(copy.parent().unwrap_or(folder)).and_then(|()| fs::copy(file, &copy)).map(drop),
+        };
+        copied.map_err(|cause| io::Error::other(format!("{} to {}: {cause}", file.display(), copy.display())))?;
     }
     Ok(root.to_owned())
 }

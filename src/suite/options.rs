@@ -12,7 +12,7 @@ use crate::case::{
     Version,
 };
 use crate::error::{Error, Mistakes, Result};
-use crate::judge::Policy;
+use crate::judge::{Baseline, Policy};
 use crate::process::ReplayableStdin;
 use crate::report::Setup;
 use crate::sanitizer;
@@ -50,6 +50,9 @@ pub struct Options {
     pub flags: Vec<String>,
     pub arrays_folder: Option<PathBuf>,
     pub mode: Mode,
+    pub baseline: Arc<Baseline>,
+    /// The trials are named from another project's folder, so a command that runs one alone would name it otherwise.
+    pub is_nested_project: bool,
 }
 
 /// Which command the trials run for.
@@ -115,6 +118,8 @@ impl Options {
             mode: Mode::Test,
             flags: Vec::new(),
             arrays_folder: None,
+            baseline: Arc::default(),
+            is_nested_project: false,
         })
     }
 
@@ -137,9 +142,15 @@ impl Options {
         jit.map(|name| (name, "1".into())).chain(card).collect()
     }
 
-    pub fn policy(&self) -> Policy<'_> {
+    pub fn policy(&self, trial: &str) -> Policy<'_> {
         let doubts_unconfirmed_tools = matches!(self.mode, Mode::Diagnose { .. });
-        Policy { require: &self.require, deny: &self.deny, tools: &self.tools, doubts_unconfirmed_tools }
+        Policy {
+            require: &self.require,
+            deny: &self.deny,
+            tools: &self.tools,
+            known: self.baseline.of(trial, &self.setup.to_string()),
+            doubts_unconfirmed_tools,
+        }
     }
 
     pub fn time_limit(&self, trial: &Trial) -> Duration {

@@ -53,6 +53,10 @@ pub fn users_files(recipe: &Recipe) -> Vec<PathBuf> {
     scan(recipe).map_or_else(|| recipe.sources().cloned().collect(), |files| files.into_keys().collect())
 }
 
+pub(super) fn users_texts(recipe: &Recipe) -> Vec<String> {
+    users_files(recipe).iter().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into()).collect()
+}
+
 /// The values of options written as `-Ia`, `-I=a,b` or `-I a`.
 fn flag_values<'a>(unit: &'a Unit, options: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let values = unit.flags.iter().enumerate().filter_map(|(at, flag)| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use warpcheck_cuda::libraries;
-use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
+use warpcheck_diagnostics::{Finding, Kind, Location, Witness, relative_path, words};
 
 use super::build::Compilation;
 use super::old_apis;
@@ -43,9 +43,9 @@ pub fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) ->
     {
         advice.push("the line has typographic quotes, dashes or spaces, as text copied from a web page does".into());
     }
-    if log.contains("null character(s) ignored") {
-        advice.push("a source seems to be saved as UTF-16; save it as UTF-8".into());
-    }
+    let headers = super::users_files(compilation.recipe).into_iter().filter(|file| paths::is_utf16(file));
+    advice.extend(headers.map(|file| format!("{} is saved as UTF-16; save it as UTF-8", relative_path(&file))));
+    advice.extend(advice_on_linking(&log).map(str::to_owned));
     // Where the cause is known, the rest of the log only follows from it, so less is shown.
     let shown = lines()
         .take(if advice.is_empty() { 40 } else { 8 })
@@ -57,6 +57,27 @@ pub fn rejection(compiler: Compiler, log: &str, compilation: Compilation<'_>) ->
         help: (!advice.is_empty()).then(|| advice.join("\n")),
         ..finding.at(place).note(paths::relative_in(&shown))
     }
+}
+
+fn advice_on_linking(log: &str) -> Option<&'static str> {
+    const ADVICE: &[(&str, &str)] = &[
+        (
+            "undefined reference to `main'",
+            "a program needs a `main`; to check a kernel without one, run `warpcheck new` on its source",
+        ),
+        (
+            "undefined reference to",
+            "name every source of the program, and each library that it needs: -l NAME for `diagnose`, or `link` in a case",
+        ),
+        (
+            "Unresolved extern function",
+            "name the source that defines it too, and add the flag -rdc=true, which lets device code call across sources",
+        ),
+        ("Undefined reference to", "name the source that defines it too"),
+        ("multiple definition of", "name each source once, and leave out those that another one includes"),
+        ("cannot find -l", "install that library, or give its folder in a flag such as -L/opt/lib"),
+    ];
+    ADVICE.iter().find(|(sign, _)| log.contains(sign)).map(|&(_, advice)| advice)
 }
 
 /// The device compilers write `file(line):`, and the host's writes `file:line:`.

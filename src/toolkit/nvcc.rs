@@ -12,6 +12,7 @@ use super::build::{COMPILE_LIMIT, CUBIN, Compilation, Compiled, PTX, choose_arch
 use super::cache::WRITING;
 use crate::case::Arch;
 use crate::error::{Doing, Error, Result};
+use crate::output::paths;
 use crate::output::words::last_lines;
 use crate::process;
 
@@ -84,11 +85,8 @@ impl<'a> Nvcc<'a> {
 
     fn entry(&self, source: usize) -> PathBuf {
         let Compilation { recipe, scratch, .. } = self.compilation;
-        let is_host_only = !recipe.units[source].is_cuda
-            && recipe.units[source]
-                .source
-                .extension()
-                .is_some_and(|ending| ["cpp", "cc", "cxx"].iter().any(|host| ending == *host));
+        let unit = &recipe.units[source];
+        let is_host_only = !unit.is_cuda && paths::has_ending(&unit.source, &["cpp", "cc", "cxx"]);
         scratch.join(format!("entry{source}.{}", if is_host_only { "cpp" } else { "cu" }))
     }
 

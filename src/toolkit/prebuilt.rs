@@ -13,7 +13,7 @@ use super::{Build, BuildFailure};
 use crate::error::Doing;
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
+#[strum(ascii_case_insensitive)]
 pub enum Prebuilt {
     Ptx,
     Cubin,
@@ -45,7 +45,7 @@ impl Prebuilt {
             Prebuilt::Ptx => (Some(source.to_owned()), None),
             Prebuilt::Cubin => (None, Some(source.to_owned())),
             Prebuilt::Fatbin => {
-                let bytes = fs::read(source).doing("read the fat binary")?;
+                let bytes = fs::read(source).doing(format!("read {}", source.display()))?;
                 let text = FatBinary::parse(&bytes).and_then(|fat| fat.ptx()).map_err(BuildFailure::Damaged)?;
                 (text.map(|text| keep(&text)).transpose()?, Some(source.to_owned()))
             }

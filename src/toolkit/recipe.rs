@@ -1,10 +1,11 @@
 //! Everything that decides what a build gives. Trials with equal recipes share one build.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::Prebuilt;
 use super::compile_commands::Database;
 use super::launchers::Caller;
+use super::{Prebuilt, enumerators, flags};
 use crate::case::{Arch, Compiler, Kernels, Statement, Subject, Trial};
 use crate::error::{Mistake, Mistakes, Text};
 use crate::expr::{Expr, Form};
@@ -61,6 +62,7 @@ pub struct Recipe {
     pub(super) bridge: bool,
     /// The templates that `run` launches.
     pub instances: Vec<String>,
+    pub(super) enumerators: BTreeSet<String>,
     /// One caller for each call in `run`.
     pub(super) callers: Vec<Caller>,
 }
@@ -83,6 +85,7 @@ impl Recipe {
             folder: keys.sources.first().map(|source| source.span.folder().to_owned()).unwrap_or_default(),
             bridge: keys.bridge,
             instances: Vec::new(),
+            enumerators: BTreeSet::new(),
             callers: Vec::new(),
             units,
         };
@@ -112,7 +115,7 @@ impl Recipe {
             kernels
                 .buffers
                 .iter()
-                .find(|buffer| buffer.target.name.value == *name)
+                .find(|buffer| buffer.target.name.value == *name && buffer.structure.is_none())
                 .and_then(|buffer| trial.element(&buffer.ty).ok())
         };
         for statement in &kernels.statements {
@@ -128,6 +131,7 @@ impl Recipe {
                 Statement::Copy { .. } => {}
             }
         }
+        self.enumerators = enumerators::named_by(trial, kernels, self);
         if !self.callers.is_empty() || self.units.len() > 1 || self.is_relocatable() {
             self.product = Product::Launchers;
         }
@@ -184,6 +188,7 @@ impl Recipe {
         let instances = self.instances.iter().filter(|_| unit == 0).enumerate();
         files
             .chain(instances.map(|(index, name)| format!("__device__ auto {} = {name};\n", instance_variable(index))))
+            .chain(self.enumerators.iter().filter(|_| unit == 0).map(|name| enumerators::definition(name)))
             .collect()
     }
 }
@@ -193,8 +198,8 @@ fn units(trial: &Trial, mistakes: &mut Mistakes) -> Vec<Unit> {
     let keys = &trial.variant.build;
     let mut substituted = |text: &Text| mistakes.keep(trial.substitute(text)).map(|text| text.value);
     let defines: Vec<_> =
-        keys.defines.iter().filter_map(|(name, value)| Some((name.clone(), substituted(value)?))).collect();
-    let flags: Vec<_> = keys.flags.iter().filter_map(&mut substituted).flat_map(split_forwarded).collect();
+        keys.defines.iter().filter_map(|(name, value)| Some((name.value.clone(), substituted(value)?))).collect();
+    let flags: Vec<_> = keys.flags.iter().filter_map(&mut substituted).flat_map(|text| flags::split(&text)).collect();
     let path = |text: &Text| existing(&trial.substitute(text)?);
     let include: Vec<_> = keys.include.iter().filter_map(|text| mistakes.keep(path(text))).collect();
     let unit = |(position, text): (usize, &Text)| {
@@ -204,14 +209,19 @@ fn units(trial: &Trial, mistakes: &mut Mistakes) -> Vec<Unit> {
             Some(text) => {
                 let help = "CMake writes it when it is configured with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON";
                 let unit = Database::open(&path(text).map_err(|mistake| mistake.help(help))?)
-                    .and_then(|all| all.unit(&source));
+                    .and_then(|all| all.unit(&source, trial.target.as_deref()));
                 unit.map_err(|cause| {
                     Mistake::new(&text.span, format!("cannot use `{}`: {cause}", text.value)).help(help)
                 })?
             }
         };
-        unit.defines.retain(|(name, _)| defines.iter().all(|(own, _)| own != name));
-        unit.defines.extend_from_slice(&defines);
+        // The compilers get the macros last, so one that a flag of the case's sets or removes must go first.
+        for name in
+            flags.iter().filter_map(|flag| flag.strip_prefix("-D").or(flag.strip_prefix("-U"))?.split('=').next())
+        {
+            unit.defines.retain(|(other, _)| other != name);
+        }
+        defines.iter().for_each(|(name, value)| unit.define(name, value));
         unit.include.splice(0..0, include.iter().cloned());
         unit.flags.extend_from_slice(&flags);
         Ok(Unit { source, ..unit })
@@ -219,7 +229,29 @@ fn units(trial: &Trial, mistakes: &mut Mistakes) -> Vec<Unit> {
     keys.sources.iter().enumerate().filter_map(|each| mistakes.keep(unit(each))).collect()
 }
 
+/// The targets that compile a trial's sources in another way than the first one does.
+pub fn other_targets(trial: &Trial) -> Vec<String> {
+    let path = |text: &Text| existing(&trial.substitute(text).ok()?).ok();
+    let keys = &trial.variant.build;
+    let Some(Ok(database)) = keys.compile_commands.as_ref().and_then(path).map(|file| Database::open(&file)) else {
+        return Vec::new();
+    };
+    let targets = keys.sources.iter().filter_map(path).flat_map(|source| database.other_targets(&source));
+    targets.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 impl Unit {
+    /// Defines a macro, whatever was said of it before.
+    pub(super) fn define(&mut self, name: &str, value: &str) {
+        self.forget(name);
+        self.defines.push((name.into(), value.into()));
+    }
+
+    pub(super) fn forget(&mut self, name: &str) {
+        self.defines.retain(|(other, _)| other != name);
+        self.flags.retain(|flag| flag.strip_prefix("-U") != Some(name));
+    }
+
     /// The flags and the macros, as a report shows them.
     pub fn shown_flags(&self) -> Vec<String> {
         let defines = self.defines.iter().map(|(name, value)| format!("-D{name}={value}"));
@@ -247,14 +279,6 @@ impl Unit {
     }
 }
 
-/// "-Xptxas -O0" is two arguments, however it is listed.
-fn split_forwarded(flag: String) -> Vec<String> {
-    match flag.split_once(' ').filter(|_| flag.starts_with("-X")) {
-        Some((option, value)) => vec![option.to_owned(), value.trim().to_owned()],
-        None => vec![flag],
-    }
-}
-
 fn existing(text: &Text) -> Result<PathBuf, Mistake> {
     text.path().canonicalize().map_err(|cause| {
         Mistake::new(&text.span, format!("cannot open `{}`: {cause}", text.value))
@@ -269,9 +293,11 @@ fn source(text: &Text, is_program: bool, is_first: bool) -> Result<PathBuf, Mist
         (false, false) => &["cu", "cuh", "cpp", "cc", "cxx", "ptx", "cubin", "fatbin"],
     };
     let path = existing(text)?;
-    if path.is_file() && path.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known)) {
-        Ok(path)
-    } else {
-        Err(Mistake::new(&text.span, format!("expected a file that ends in .{}", endings.join(", ."))))
+    if !(path.is_file() && paths::has_ending(&path, endings)) {
+        return Err(Mistake::new(&text.span, format!("expected a file that ends in .{}", endings.join(", ."))));
+    }
+    match paths::is_utf16(&path) {
+        true => Err(Mistake::new(&text.span, format!("`{}` is saved as UTF-16; save it as UTF-8", text.value))),
+        false => Ok(path),
     }
 }

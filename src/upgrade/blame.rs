@@ -133,6 +133,7 @@ impl Reproducer<'_> {
 
 pub fn blame(suite: &Suite, out: &Path) -> Result<Blame> {
     publish::check(out, bug_report::MARKER)?;
+    publish::check_inputs(out, &suite.files())?;
     let options = Options { require: Vec::new(), deny: Vec::new(), ..suite.options.clone() };
     let mut columns = runner::columns(&options, &Machine::survey(&options)?)?;
     columns.iter_mut().for_each(|(_, machine)| machine.install());

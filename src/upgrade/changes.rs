@@ -12,7 +12,7 @@ use super::compare::{Change, Side, Topic};
 use crate::array::npy;
 use crate::judge::Verdict;
 use crate::report::{self, BuildReport, MistakeReport, TrialReport};
-use crate::values::{self, Diff};
+use crate::values::{self, AppliedTolerance, Diff};
 
 #[derive(Default)]
 pub struct Comparer {
@@ -125,6 +125,9 @@ impl Comparer {
         {
             self.coverage(pair);
         }
+        if new.verdict == Verdict::Passed && has_run(old) {
+            self.loosened_checks(pair);
+        }
         let is_affected = self.changes[before..]
             .iter()
             .any(|change| matches!(change.topic, Topic::NewFailure | Topic::Fix | Topic::Drift));
@@ -179,6 +182,35 @@ impl Comparer {
         }
     }
 
+    /// A trial that passes under a wider tolerance or a new waiver has not shown that its results are as good.
+    fn loosened_checks(&mut self, [old, new]: [&TrialReport; 2]) {
+        let printed = [old, new]
+            .map(|trial| trial.stdout_tolerance.map(|limits| AppliedTolerance { limits, ..Default::default() }));
+        let arrays = new.outputs.iter().filter_map(|output| {
+            Some((&*output.name, old.outputs.iter().find(|was| was.name == output.name)?.tolerance, output.tolerance))
+        });
+        for (name, was, is) in arrays.chain(printed[0].zip(printed[1]).map(|(was, is)| ("stdout", was, is))) {
+            if is.is_looser_than(&was) {
+                self.note(
+                    Topic::LostCoverage,
+                    &new.title(),
+                    format!("the tolerance of `{name}` was {was}, and is now {is}"),
+                );
+            }
+        }
+        let was_unwaived =
+            |kind| old.findings.iter().any(|was| was.kind == kind && was.counts_for_verdict() && was.is_error());
+        let waived = new.findings.iter().filter(|each| each.waived().is_some() && was_unwaived(each.kind));
+        let kinds: BTreeSet<_> = waived.map(|each| each.kind).collect();
+        if !kinds.is_empty() {
+            self.note(
+                Topic::StillFailing,
+                &new.title(),
+                format!("it passes only because {} is now waived", joined(kinds)),
+            );
+        }
+    }
+
     fn values(&mut self, sides: [&Side; 2], pair @ [old, new]: [&TrialReport; 2]) {
         if (&old.case_digest, old.seed) != (&new.case_digest, new.seed) && old.case_digest.is_some() {
             return self.note(Topic::ChangedCase, &new.title(), "its case file or its seed has changed".into());
@@ -188,6 +220,9 @@ impl Comparer {
             was.digest.is_some() && output.digest.is_some() && was.digest != output.digest
         };
         let may_drift = !(old.is_nondeterministic || new.is_nondeterministic);
+        if let Some(change) = values::first_change(&old.stdout, &new.stdout).filter(|_| may_drift) {
+            self.note(Topic::Drift, &new.title(), change);
+        }
         for (was, output) in new
             .outputs
             .iter()

@@ -10,6 +10,7 @@ use super::changes::Comparer;
 use super::fleet;
 use crate::error::{Error, Exit, Result};
 use crate::judge::Verdict;
+use crate::output::paths;
 use crate::report::{self, Report};
 
 /// The kinds of change, in the order of the output.
@@ -83,11 +84,7 @@ fn nodes(folder: &Path) -> Result<BTreeMap<String, Side>> {
     let entries =
         fs::read_dir(folder).map_err(|cause| Error::bad_input(format!("cannot open {}: {cause}", folder.display())))?;
     let mut nodes = BTreeMap::new();
-    for path in entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
-    {
+    for path in entries.flatten().map(|entry| entry.path()).filter(|path| paths::has_ending(path, &["json"])) {
         let side = Side::open(&path)?;
         let label =
             side.report.environment.label.clone().unwrap_or(path.file_stem().unwrap_or_default().display().to_string());

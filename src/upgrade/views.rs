@@ -39,7 +39,9 @@ impl Comparison {
     }
 
     fn summary(&self) -> String {
-        let counts = self.groups().filter(|group| (Topic::NewFailure..=Topic::Drift).contains(&group[0].topic));
+        let counts = self.groups().filter(|group| {
+            matches!(group[0].topic, Topic::ChangedCase) || (Topic::NewFailure..=Topic::Drift).contains(&group[0].topic)
+        });
         let counts = joined(counts.map(|group| format!("{}: {}", group[0].topic, grouped(group.len()))));
         let verdict = match self.exit {
             3 => "no trial ran on both sides, so nothing was checked".into(),
@@ -67,9 +69,6 @@ impl Comparison {
                 verdicts.iter().map(|(title, verdict)| json!({ "title": title, "verdict": verdict })).collect();
         }
         let page = html::page(&json!({ "report": null, "comparison": data }));
-        report::save_all(
-            folder,
-            [("comparison.json", report::json(self)?), ("summary.md", self.markdown()), ("index.html", page)],
-        )
+        report::save_all(folder, &report::overwrite::COMPARISON_VIEWS, [report::json(self)?, self.markdown(), page])
     }
 }

@@ -7,9 +7,9 @@ use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
 
 use super::diff::{Comparison, Diff, RoundError};
 use super::repeat;
-use super::strength::{self, Weakness};
+use super::strength::Strength;
 use super::tolerance::AppliedTolerance;
-use crate::array::Array;
+use crate::array::{Array, Overflow};
 use crate::case::Tolerance;
 use crate::engine::Engine;
 use crate::error::Mistake;
@@ -29,17 +29,6 @@ pub struct BufferChecker<'a> {
     round: u32,
 }
 
-/// Whether a buffer's check would catch a broken kernel.
-#[derive(Clone)]
-pub enum Strength {
-    Strong,
-    /// The tolerance lets a plainly wrong result pass.
-    Loose(Box<Finding>),
-    /// The right answer is itself what a broken kernel would give, such as all zeros. That may hold for only one size
-    /// of several.
-    Trivial(Box<Finding>),
-}
-
 impl<'a> BufferChecker<'a> {
     pub fn new(data: &'a Data, inputs: &'a [Option<Array>], recorded: &'a [Vec<Array>]) -> Self {
         let buffers = data.buffers.len();
@@ -56,7 +45,8 @@ impl<'a> BufferChecker<'a> {
 
     pub fn check_round(&mut self, engine: Engine, results: &[Option<Array>], deadline: Instant) -> Result<(), Mistake> {
         self.round += 1;
-        let context = Context { inputs: self.inputs, round: self.round, stream: 0, deadline: Some(deadline) };
+        let context =
+            Context { inputs: self.inputs, round: self.round, stream: 0, deadline: Some(deadline), loads: None };
         let no_leeway = Leeway::default();
         for (index, (check, actual)) in self.data.checks.iter().zip(results).enumerate() {
             let (Some(actual), input) = (actual, &self.inputs[index]) else { continue };
@@ -92,8 +82,8 @@ impl<'a> BufferChecker<'a> {
                 && diff.checked > 0
                 && !matches!(self.strengths[index], Some(Strength::Strong))
             {
-                let weakness = strength::weakness(expected, leeway, &diff.tolerance, input.as_ref());
-                self.strengths[index] = Some(strength_of(&diff, weakness, source.span.location()));
+                let at = Some(source.span.location());
+                self.strengths[index] = Some(Strength::of(&diff, expected, leeway, input.as_ref(), at));
             }
             let error = RoundError { mismatches: diff.mismatches, max_abs_error: diff.largest.max_abs_error };
             let reported = match self.diffs[index].take() {
@@ -175,27 +165,6 @@ impl<'a> BufferChecker<'a> {
     }
 }
 
-fn strength_of(diff: &Diff, weakness: Option<Weakness>, expectation: Location) -> Strength {
-    // A check that has caught something needs no warning.
-    let Some(Weakness { baseline, is_exact }) = weakness.filter(|_| diff.mismatches == 0) else {
-        return Strength::Strong;
-    };
-    let finding = Finding::new(Witness::Values, Kind::WeakCheck, format!("`{}` would pass with {baseline}", diff.name))
-        .about_object(&diff.name)
-        .at([expectation]);
-    match is_exact {
-        true => {
-            Strength::Trivial(finding.help("that is the expected result; choose inputs for which it is not").into())
-        }
-        false => {
-            let finding = finding.note(format!("its tolerance is {}", diff.tolerance));
-            Strength::Loose(
-                finding.help("tighten the tolerance, or choose inputs whose results stand out from it").into(),
-            )
-        }
-    }
-}
-
 fn summary(diff: &Diff, how_many: usize, state: &str) -> String {
     let damage = diff
         .damage
@@ -245,6 +214,18 @@ pub fn compare_arrays(
     (diff, findings)
 }
 
+/// Compares two array files. `overflow` is an expected value that was lost in giving it the actual values' type.
+pub fn compare_files(
+    name: &str,
+    [actual, expected]: [&Array; 2],
+    overflow: Option<Overflow>,
+    tolerance: Option<Tolerance>,
+) -> (Diff, Vec<Finding>) {
+    let (diff, mut findings) = compare_arrays(name, actual, expected, tolerance);
+    findings.extend(Strength::of(&diff, expected, &Leeway::with_overflow(overflow), None, None).into_finding());
+    (diff, findings)
+}
+
 /// Compares a file that a program wrote, or says why it cannot be compared.
 pub fn compare_file(
     check: &FileCheck<'_>,
@@ -284,10 +265,8 @@ pub fn compare_file(
     };
     let diff = comparison.diff();
     let mut findings = wrong_values(&diff, "", Some(check.location()));
-    let weakness = strength::weakness(&expected, &leeway, &diff.tolerance, None);
-    if let Strength::Loose(weak) | Strength::Trivial(weak) = strength_of(&diff, weakness, check.location()) {
-        findings.push(*weak);
-    } else if check.takes_any_size() {
+    findings.extend(Strength::of(&diff, &expected, &leeway, None, Some(check.location())).into_finding());
+    if check.takes_any_size() {
         let message = format!("`{}` would pass if it were shorter, since nothing states its shape", check.name);
         let help = format!("write {{ type = \"{}\", values = \"...\" }}", actual.ty);
         findings.push(

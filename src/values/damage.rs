@@ -4,8 +4,8 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 use warpcheck_diagnostics::words::{brief, count, grouped};
 
-use super::element_set::ElementSet;
 use super::tally::TILE;
+use crate::array::ElementSet;
 use crate::array::{Array, ArrayType};
 
 /// The marked positions along one axis.

@@ -4,10 +4,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::damage;
-use super::element_set::ElementSet;
 use super::picture::{self, Picture};
 use super::tally::{self, TILE, Tally};
 use super::tolerance::AppliedTolerance;
+use crate::array::ElementSet;
 use crate::array::{Array, ArrayType, Poison};
 use crate::case::Tolerance;
 use crate::engine::Engine;
@@ -95,12 +95,19 @@ pub struct Comparison<'a> {
 impl Comparison<'_> {
     pub fn diff(&self) -> Diff {
         let ty = &self.expected.ty;
-        let tolerance = AppliedTolerance::to(self.expected, self.leeway, self.tolerance);
         let mut marks = ElementSet::none(ty.len());
-        let tiles = marks.words.par_chunks_mut(TILE / 64).enumerate();
-        let mut tally = tiles
-            .map(|(tile, words)| tally::tile(self, &tolerance, tile * TILE, words))
-            .reduce(Tally::default, Tally::then);
+        let mut tally_under = |tolerance: &AppliedTolerance| {
+            marks = ElementSet::none(ty.len());
+            let tiles = marks.words.par_chunks_mut(TILE / 64).enumerate();
+            tiles
+                .map(|(tile, words)| tally::tile(self, tolerance, tile * TILE, words))
+                .reduce(Tally::default, Tally::then)
+        };
+        let mut tolerance = AppliedTolerance::to(self.expected, self.leeway, self.tolerance);
+        let mut tally = tally_under(&tolerance);
+        if let Some(wider) = tally.worst.and_then(|(error, _)| tolerance.widened_for_cancellation(ty.element, error)) {
+            (tally, tolerance) = (tally_under(&wider), wider);
+        }
         // One wrong byte in 256 equals the poison by chance.
         if ty.element.size() == 1 && tally.unwritten < tally.mismatches {
             tally.unwritten = 0;
@@ -138,7 +145,7 @@ impl Comparison<'_> {
             } else {
                 place.map(|place| damage::with_pattern(place, &marks, self.actual, self.expected))
             },
-            picture: first.and_then(|_| picture::draw(&marks, self.actual, self.expected, tally.largest.max_abs_error)),
+            picture: worst.and_then(|worst| picture::draw(self, &marks, worst, tally.largest.max_abs_error)),
             ulp_histogram: tally.histogram(),
             rounds: Vec::new(),
         }

@@ -6,7 +6,7 @@ use proptest::sample::select;
 use strum::VariantArray;
 
 use super::diff::{Comparison, Diff, Largest, NonFinite};
-use super::element_set::ElementSet;
+use crate::array::ElementSet;
 use crate::array::{Array, ArrayType, Element, Number, Poison};
 use crate::case::Tolerance;
 use crate::expr::Leeway;
@@ -38,7 +38,8 @@ fn check(Comparison { actual, expected, leeway, is_poisoned, .. }: &Comparison<'
             largest.max_rel_error =
                 largest.max_rel_error.max(if e == 0.0 { 0.0 } else { error / e.abs() }).min(f64::MAX);
             largest.max_ulp_error = largest.max_ulp_error.max(ulps);
-            let allowed = limits.abs + limits.rel * e.abs() + slack * diff.tolerance.sum_rounding;
+            let abs = (diff.tolerance.abs_per_size * e.abs()).min(diff.tolerance.most_abs).max(limits.abs);
+            let allowed = abs + limits.rel * e.abs() + slack * diff.tolerance.sum_rounding;
             wrong.extend((ulps > limits.ulp && error > allowed).then_some((index, error)));
         } else {
             for (counts, value) in non_finite.iter_mut().zip([a, e]).skip(usize::from(is_poison(index))) {
@@ -66,7 +67,8 @@ fn check(Comparison { actual, expected, leeway, is_poisoned, .. }: &Comparison<'
             (0..ty.len()).filter(|&index| leeway.slack(index).is_some()).map(|index| expected.get(index).as_f64());
         let squares: Vec<_> = values.filter(|value| value.abs() < 1e20).map(|value| value * value).collect();
         let abs = 1e-5 * (squares.iter().sum::<f64>() / squares.len().max(1) as f64).sqrt();
-        assert!((limits.abs - abs).abs() <= 1e-9 * abs + 2e-45, "{} and {abs}", limits.abs);
+        let most = diff.tolerance.most_abs;
+        assert!((most - abs).abs() <= 1e-9 * abs + 2e-45 && limits.abs <= most, "{most} and {abs}");
     }
 }
 

@@ -5,8 +5,8 @@
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 
-use super::element_set::ElementSet;
-use crate::array::Array;
+use super::diff::Comparison;
+use crate::array::ElementSet;
 
 const MOST_PIXELS: usize = 256;
 const MOST_SLICES: usize = 6;
@@ -69,7 +69,9 @@ fn image(levels: Vec<u8>, width: usize, (stops, apart): ([[u8; 3]; 3], [u8; 3]))
     Some(format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes)))
 }
 
-pub fn draw(marks: &ElementSet, actual: &Array, expected: &Array, max_error: f64) -> Option<Picture> {
+/// The plane of the element `worst` comes first, since the page opens on that slice.
+pub fn draw(comparison: &Comparison<'_>, marks: &ElementSet, worst: usize, max_error: f64) -> Option<Picture> {
+    let Comparison { actual, expected, .. } = comparison;
     let (shape, length) = (expected.ty.squeezed(), expected.ty.len());
     let wrapped = (shape.len() < 2).then(|| length.min(length.isqrt().next_power_of_two().max(32)));
     let [rows, columns] = wrapped.map_or_else(
@@ -77,7 +79,8 @@ pub fn draw(marks: &ElementSet, actual: &Array, expected: &Array, max_error: f64
         |columns| [length.div_ceil(columns), columns],
     );
     let (cell, area) = ([rows, columns].map(|extent| extent.div_ceil(MOST_PIXELS)), rows * columns);
-    let planes = marks.parts(area, length).take(MOST_SLICES);
+    let others = marks.parts(area, length).filter(|&plane| plane != worst / area);
+    let planes = [worst / area].into_iter().chain(others).take(MOST_SLICES);
     let planes: Vec<_> = planes
         .map(|plane| (plane, pixels(marks, plane * area..length.min((plane + 1) * area), [rows, columns], cell)))
         .collect();
@@ -110,7 +113,15 @@ pub fn draw(marks: &ElementSet, actual: &Array, expected: &Array, max_error: f64
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::array::{ArrayType, Element, Number};
+    use crate::array::{Array, ArrayType, Element, Number};
+
+    #[test]
+    fn the_worst_plane_comes_first() {
+        let ty = ArrayType { element: Element::I32, shape: vec![9, 4, 4] };
+        let actual = Array::from_fn(ty.clone(), |index| Number::Int(if index / 16 == 7 { 50 } else { 1 })).unwrap();
+        let (diff, _) = crate::values::compare_arrays("y", &actual, &Array::zeroed(ty).unwrap(), None);
+        assert_eq!(Vec::from_iter(diff.picture.unwrap().slices.iter().map(|slice| slice.plane)), [7, 0, 1, 2, 3, 4]);
+    }
 
     #[test]
     fn a_lone_bad_element_keeps_its_pixel_and_its_plane() {

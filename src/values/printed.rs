@@ -8,7 +8,7 @@ use warpcheck_diagnostics::{Finding, Kind, Witness, words};
 use crate::case::Tolerance;
 
 /// `%g` prints six digits, and two correct results may differ in the last.
-const DEFAULT: Tolerance = Tolerance { abs: 0.0, rel: 1e-5, ulp: 0 };
+pub const DEFAULT: Tolerance = Tolerance { abs: 0.0, rel: 1e-5, ulp: 0 };
 const MOST_DIFF_LINES: usize = 40;
 
 #[derive(Clone, Copy)]
@@ -95,6 +95,81 @@ pub fn compare_printed(actual_text: &str, expected_text: &str, tolerance: Option
         format!("the output is wrong: {first}")
     };
     Some(Finding::new(Witness::Values, Kind::Mismatch, message).note(text_diff(actual_text, expected_text)))
+}
+
+/// The first difference between what two runs printed, other than in how long something took.
+pub fn first_change(old: &str, new: &str) -> Option<String> {
+    const UNITS_OF_SPEED: &[&str] = &[
+        "s",
+        "sec",
+        "secs",
+        "second",
+        "seconds",
+        "ms",
+        "msec",
+        "millisecond",
+        "milliseconds",
+        "us",
+        "µs",
+        "usec",
+        "microseconds",
+        "ns",
+        "cycles",
+        "kb",
+        "mb",
+        "gb",
+        "tb",
+        "gib",
+        "mflops",
+        "gflop",
+        "gflops",
+        "tflop",
+        "tflops",
+    ];
+    let (before, after) = (tokens(old), tokens(new));
+    let is_timing = |at: usize| {
+        let word = |at: usize| after.get(at).map_or(String::new(), |token| token.text.to_lowercase());
+        let is_size = word(at + 1).ends_with('b') && word(at + 2) != "/";
+        after[at].value.is_some() && UNITS_OF_SPEED.contains(&&*word(at + 1)) && !is_size
+    };
+    let differs = |&at: &usize| before[at].text != after[at].text && !(before[at].value.is_some() && is_timing(at));
+    let shared = before.len().min(after.len());
+    let line = |text: &str, token: Option<&Token<'_>>| {
+        let line = token.and_then(|token| text.lines().nth(token.line - 1));
+        line.map_or("nothing".into(), |line| format!("`{}`", words::clipped(line.trim(), 120)))
+    };
+    let at = (0..shared).find(differs).or((before.len() != after.len()).then_some(shared))?;
+    Some(format!("it printed {}, and now prints {}", line(old, before.get(at)), line(new, after.get(at))))
+}
+
+/// Many programs check their own results, print FAILED, and still exit with 0.
+pub fn printed_failure(streams: [&str; 2]) -> Option<Finding> {
+    let says_so = |line: &&str| {
+        let words = tokens(line);
+        let words: Vec<_> = words.iter().filter(|token| token.text.contains(char::is_alphanumeric)).collect();
+        let is_failure = |text: &str| ["FAIL", "FAILURE"].contains(&text) || text.eq_ignore_ascii_case("failed");
+        let is_none =
+            |token: &&Token<'_>| token.value == Some(0.0) || ["no", "none"].contains(&&*token.text.to_lowercase());
+        let is_noun = |token: &&Token<'_>| token.text.ends_with(['s', 'S']) && token.value.is_none();
+        // A tally such as "0 tests failed" or "failed: 0" reports none, and "test 0 failed" reports one.
+        let is_empty_tally = |at: usize| {
+            let before = &words[..at - usize::from(at > 0 && is_noun(&words[at - 1]))];
+            let names_a_test =
+                |name: &&Token<'_>| ["test", "case", "trial", "run"].contains(&&*name.text.to_lowercase());
+            let is_counted =
+                before.split_last().is_some_and(|(last, rest)| is_none(last) && !rest.last().is_some_and(names_a_test));
+            let after = &words[at + 1 + usize::from(words.get(at + 1).is_some_and(is_noun))..];
+            is_counted
+                || after.first().is_some_and(is_none)
+                    && !before.last().is_some_and(|last| last.value.is_some() && after.len() > 1)
+        };
+        (0..words.len()).any(|at| is_failure(words[at].text) && !is_empty_tally(at))
+    };
+    let has_the_word = |line: &&str| ["FAIL", "ailed"].iter().any(|word| line.contains(word));
+    let line = streams.into_iter().flat_map(str::lines).filter(has_the_word).find(says_so)?;
+    let message = format!("the program prints `{}`", words::clipped(line.trim(), 200).replace(char::is_control, " "));
+    let help = "if its own check failed, its results are wrong; make it exit with a status other than 0 then";
+    Some(Finding::new(Witness::Process, Kind::PrintedFailure, message).help(help))
 }
 
 fn text_diff(actual: &str, expected: &str) -> String {

@@ -160,3 +160,13 @@ fn printed_numbers_are_compared_as_numbers() {
     );
     assert_eq!(compare_printed("0.51", "0.5", Some(Tolerance { abs: 0.02, ..Tolerance::default() })), None);
 }
+
+#[test]
+fn a_printed_failure_is_told_from_a_tally_of_none() {
+    let is_failure = |line: &&str| super::printed_failure([line, ""]).is_some();
+    let failures =
+        ["Test FAILED", "Result = FAIL", "test 0 failed", "3 passed, 1 failed", "Verification failed!", "FAILED at 0"];
+    let others =
+        ["12 passed, 0 failed", "FAILED: 0", "0 tests failed", "Failed tests: 0", "no test FAILED_ONCE", "PASSED"];
+    assert_eq!(Vec::from_iter(failures.into_iter().chain(others).filter(is_failure)), failures);
+}

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use multiversion::multiversion;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::words;
 
-use super::tally::{self, STRIP, TILE};
+use super::scale::Scale;
+use super::tally;
 use crate::array::{Array, Element};
 use crate::case::Tolerance;
 use crate::expr::Leeway;
@@ -20,13 +19,18 @@ pub struct AppliedTolerance {
     pub is_default: bool,
     /// The unit roundoff of the type that sums are added in, or 0 if the formula's sums get no allowance.
     pub sum_rounding: f64,
+    /// Under the default, a large value's `abs` is `abs_per_size` times the value, up to `most_abs`.
+    #[serde(default)]
+    pub abs_per_size: f64,
+    #[serde(default)]
+    pub most_abs: f64,
 }
 
 impl AppliedTolerance {
     /// The default's `abs` follows the data, since a fixed one passes anything small and fails anything large.
     pub fn to(expected: &Array, leeway: &Leeway, stated: Option<Tolerance>) -> AppliedTolerance {
         let element = expected.ty.element;
-        let (rel, abs_per_rms) = match (stated, element) {
+        let (rel, abs_per_size) = match (stated, element) {
             (Some(limits), _) => return AppliedTolerance { limits, ..AppliedTolerance::default() },
             (None, Element::F64) => (1e-7, 1e-7),
             (None, Element::F32) => (1.3e-6, 1e-5),
@@ -39,16 +43,46 @@ impl AppliedTolerance {
         // Kernels add half-precision terms in f32.
         let rounding = if element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() } / 2.0;
         // Among subnormal values a step is more than `rel`, and a right result may round either way.
-        let magnitude = typical_magnitude(expected, leeway);
-        let least_step = if magnitude > 0.0 { element.decode(1).as_f64() } else { 0.0 };
-        let limits = Tolerance { abs: least_step.max(abs_per_rms * magnitude), rel, ulp: 0 };
-        AppliedTolerance { limits, is_default: true, sum_rounding: if leeway.has_slack() { rounding } else { 0.0 } }
+        let Scale { typical, overall } = Scale::of(expected, leeway);
+        let least_step = if overall > 0.0 { element.decode(1).as_f64() } else { 0.0 };
+        AppliedTolerance {
+            limits: Tolerance { abs: least_step.max(abs_per_size * typical), rel, ulp: 0 },
+            is_default: true,
+            sum_rounding: if leeway.has_slack() { rounding } else { 0.0 },
+            abs_per_size,
+            most_abs: least_step.max(abs_per_size * overall),
+        }
+    }
+
+    /// A small value may be the difference of two that are near 1, as `1 + tanh(x)` is, and keep their rounding. This
+    /// is the default with room for that, if an error of this size needs the room and fits in it.
+    pub fn widened_for_cancellation(&self, element: Element, error: f64) -> Option<AppliedTolerance> {
+        let abs = self.most_abs.min(if element == Element::F64 { 1e-12 } else { 1e-6 });
+        (error <= abs).then_some(AppliedTolerance { limits: Tolerance { abs, ..self.limits }, ..*self })
     }
 
     #[inline]
     pub fn admits(&self, expected: f64, error: f64, ulps: u64, slack: f64) -> bool {
         let Tolerance { abs, rel, ulp } = self.limits;
+        // These comparisons vectorise, where `min` and `max` would look for NaNs.
+        let grown = self.abs_per_size * expected.abs();
+        let grown = if grown < self.most_abs { grown } else { self.most_abs };
+        let abs = if grown > abs { grown } else { abs };
         (ulps <= ulp) | (error <= abs + rel * expected.abs() + slack * self.sum_rounding)
+    }
+
+    /// Whether some error that `earlier` refused would now pass. The default follows the data, so it is looser only
+    /// than a stated tolerance that allows less for a typical value.
+    pub fn is_looser_than(&self, earlier: &AppliedTolerance) -> bool {
+        let (is, was) = (self.limits, earlier.limits);
+        match self.is_default && self.abs_per_size > 0.0 {
+            _ if self.is_default && earlier.is_default => false,
+            true => {
+                let typical = is.abs / self.abs_per_size;
+                is.abs + is.rel * typical > was.abs + was.rel * typical
+            }
+            false => is.abs > was.abs || is.rel > was.rel || is.ulp > was.ulp,
+        }
     }
 
     /// Whether an actual value passes for an expected one. Either may be non-finite.
@@ -62,46 +96,14 @@ impl AppliedTolerance {
     }
 }
 
-/// The root mean square of the checked values.
-///
-/// Values at the far end of the type's range are left out. They are markers, such as -1e30 for a masked score,
-/// and one of them would lift the tolerance above every real value, unless the rest are markers too.
-fn typical_magnitude(expected: &Array, leeway: &Leeway) -> f64 {
-    let tiles =
-        (0..expected.ty.len()).into_par_iter().step_by(TILE).map(|start| squares_in_tile(expected, leeway, start));
-    // Added in order, so that the tolerance does not depend on the number of threads.
-    let (squares, count) =
-        tiles.collect::<Vec<(f64, f64)>>().iter().fold((0.0, 0.0), |sum, tile| (sum.0 + tile.0, sum.1 + tile.1));
-    (squares / f64::max(count, 1.0)).sqrt()
-}
-
-/// The sum of the squares of a tile's checked values, and how many there are.
-#[multiversion(targets("x86_64+avx2"))]
-fn squares_in_tile(expected: &Array, leeway: &Leeway, start: usize) -> (f64, f64) {
-    const LANES: usize = 16;
-    let marker = if expected.ty.element == Element::F16 { 6e4 } else { 1e20 };
-    let (mut values, mut slacks, mut sums, mut count) = ([0.0; STRIP], [0.0; STRIP], [0.0; LANES], 0u64);
-    for strip in tally::strips(start, expected.ty.len()) {
-        expected.widen(strip.start, &mut values[..strip.len()]);
-        leeway.slacks(strip.start, &mut slacks);
-        values[strip.len()..].fill(marker);
-        for (value, &slack) in values.iter_mut().zip(&slacks) {
-            let counts = (slack >= 0.0) & (value.abs() < marker);
-            *value = if counts { *value * *value } else { 0.0 };
-            count += u64::from(counts);
-        }
-        for squares in values.as_chunks::<LANES>().0 {
-            sums.iter_mut().zip(squares).for_each(|(sum, square)| *sum += square);
-        }
-    }
-    (sums.iter().sum(), count as f64)
-}
-
 impl fmt::Display for AppliedTolerance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tolerance { abs, rel, ulp } = self.limits;
         let parts = [
-            (abs > 0.0).then(|| format!("abs {}", words::brief(abs))),
+            (abs > 0.0).then(|| match [abs, self.most_abs.max(abs)].map(words::brief) {
+                [least, most] if least == most => format!("abs {least}"),
+                [least, most] => format!("abs {least} (up to {most} for large values)"),
+            }),
             (rel > 0.0).then(|| format!("rel {}", words::brief(rel))),
             (self.sum_rounding > 0.0).then(|| "the rounding of its sums".to_owned()),
         ];

@@ -49,9 +49,15 @@ pub fn execute(device: &mut dyn Device, request: &RunRequest, channel: &mut Chan
         channel.receive::<Request>()?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
         trial.device.pause(paused.elapsed());
     }
-    for (buffer, &address) in plan.buffers.iter().zip(&trial.addresses).filter(|_| is_guarded) {
-        if let Some(finding) = guards::inspect(trial.device, buffer, address, request.poison)? {
+    for (index, (buffer, &address)) in plan.buffers.iter().zip(&trial.addresses).enumerate() {
+        if is_guarded && let Some(finding) = guards::inspect(trial.device, buffer, address, request.poison)? {
             channel.send(&Event::Found(finding))?;
+        }
+        if buffer.tracks_reads
+            && buffer.fields.is_empty()
+            && let Some(elements) = trial.device.unread(buffer, address)
+        {
+            channel.send(&Event::Unread(index, elements))?;
         }
     }
     if !trial.has_launched {
@@ -79,12 +85,25 @@ struct Running<'a> {
 
 impl Running<'_> {
     fn set_up(&mut self, inputs: &[Option<SharedBytes>], is_guarded: bool, poison: Poison) -> Result<(), Stop> {
-        for (buffer, input) in self.plan.buffers.iter().zip(inputs) {
-            let address = if is_guarded {
-                guards::allocate(self.device, buffer, poison, input.is_some())?
-            } else {
-                self.device.allocate(buffer, 0)?
+        for (index, (buffer, input)) in self.plan.buffers.iter().zip(inputs).enumerate() {
+            let address = match &buffer.within {
+                Some((structs, field)) => self.addresses[*structs] + field.offset as u64,
+                None if is_guarded => guards::allocate(self.device, buffer, poison, input.is_some())?,
+                None => self.device.allocate(buffer, 0)?,
             };
+            let is_in_variable = |(structs, _): &(usize, _)| self.plan.buffers[*structs].symbol.is_some();
+            if is_guarded && input.is_none() && buffer.within.as_ref().is_some_and(|within| !is_in_variable(within)) {
+                self.device.poison_rows(
+                    Rows::of(buffer, address),
+                    buffer.ty.bytes(),
+                    poison.byte(buffer.ty.element),
+                )?;
+            } else if !buffer.fields.is_empty()
+                && inputs[index + 1..][..buffer.fields.len()].iter().all(Option::is_some)
+            {
+                // A kernel may copy a whole struct, so the padding of an input must count as written.
+                self.device.write(Rows::of(buffer, address), &vec![0; buffer.ty.bytes()])?;
+            }
             input.as_ref().map_or(Ok(()), |bytes| self.device.write(Rows::of(buffer, address), bytes))?;
             self.addresses.push(address);
         }

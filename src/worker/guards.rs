@@ -11,9 +11,9 @@ use crate::plan::Buffer;
 
 const BAND_BYTES: usize = 64 << 10;
 
-/// A variable of the compiled code has a fixed place, with no room for guard bands.
+/// A variable of the compiled code or a struct's field has a fixed place, with no room for guard bands.
 fn band_bytes(device: &dyn Device, buffer: &Buffer) -> usize {
-    if buffer.symbol.is_some() || device.checks_bounds() { 0 } else { BAND_BYTES }
+    if buffer.symbol.is_some() || buffer.within.is_some() || device.checks_bounds() { 0 } else { BAND_BYTES }
 }
 
 pub fn allocate(device: &mut dyn Device, buffer: &Buffer, poison: Poison, has_fill: bool) -> Result<u64, Stop> {

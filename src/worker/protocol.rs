@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::{Finding, Kind};
 
-use crate::array::{Array, Poison, SharedHandle};
+use crate::array::{Array, ElementSet, Poison, SharedHandle};
 use crate::engine::{Budget, Engine, Resources, gpu};
 use crate::plan::Plan;
 
@@ -70,6 +70,8 @@ pub enum Event {
     Calling(String),
     RoundDone,
     RanNoKernel,
+    /// Nothing has read these elements of the buffer with this index.
+    Unread(usize, ElementSet),
     PartlyChecked(Vec<Kind>),
     Done(Outcome),
 }

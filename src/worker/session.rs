@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use warpcheck_diagnostics::{Finding, Kind};
 
 use super::{Event, Outcome, Request, RunRequest, START_LIMIT, Worker, WorkerLost};
+use crate::array::ElementSet;
 use crate::engine::Resources;
 
 /// What a worker reported about one request.
@@ -17,6 +18,7 @@ pub struct RunResult {
     /// The host function that was called last.
     pub callee: Option<String>,
     pub ran_no_kernel: bool,
+    pub unread: Vec<(usize, ElementSet)>,
     pub partly_checked: Vec<Kind>,
     pub resources: HashMap<String, Resources>,
 }
@@ -40,6 +42,7 @@ pub fn drive<E>(
         addresses: None,
         callee: None,
         ran_no_kernel: false,
+        unread: Vec::new(),
         partly_checked: Vec::new(),
         resources: HashMap::new(),
     };
@@ -56,6 +59,7 @@ pub fn drive<E>(
             Ok(Event::RoundDone) => after_round().map(|()| worker.send(&Request::Continue))?,
             Ok(Event::Calling(name)) => result.callee = Some(name),
             Ok(Event::RanNoKernel) => result.ran_no_kernel = true,
+            Ok(Event::Unread(buffer, elements)) => result.unread.push((buffer, elements)),
             Ok(Event::PartlyChecked(kinds)) => result.partly_checked = kinds,
             Ok(Event::Probed(_) | Event::Opened) => {}
             Ok(Event::Done(outcome)) => return Ok(RunResult { outcome: Ok(outcome), ..result }),

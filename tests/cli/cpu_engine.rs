@@ -84,8 +84,8 @@ fn a_launch_that_is_too_large_ends_at_its_limit_and_the_next_trial_runs() {
         "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y)'\nbuffers.y = 'i32[2] = 0'\nexpect.y = '0'\ntimeout = 600",
     );
     let run = project.test("--timeout 0.5 --jobs 1");
-    assert_eq!((run.verdicts(), run.kinds()), (vec!["failed", "passed"], vec!["timeout"]));
-    assert!(run.stdout.contains("use a smaller size or the GPU"));
+    assert_eq!((run.verdicts(), run.kinds()), (vec!["error", "passed"], vec![]));
+    assert!(run.exit == 3 && run.stdout.contains("use a smaller size or a GPU"));
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn the_kernel_cases_pass() {
 
 #[test]
 fn the_formulas_mean_what_they_say() {
-    let formulas = &blocks("docs/case-format.md", "toml")[1];
+    let formulas = &blocks("docs/case-format.md", "toml")[3];
     let source = "__global__ void k(float *c, int *bins, float *dst) { *c = 8; *bins = 4; *dst = 9; }";
     let case = format!(
         "source = 'k.cu'\nrun = 'k<<<1, 1>>>(c, bins, dst)'\nparams = {{ depth = 4, n = 4, w = 1, r = 1 }}\n[buffers]\n\
@@ -35,7 +35,7 @@ fn the_formulas_mean_what_they_say() {
 fn the_program_case_passes() {
     let project = Project::new();
     project.run("init");
-    project.write("cases/host-pointer/example.toml", &blocks("docs/case-format.md", "toml")[4]);
+    project.write("cases/host-pointer/example.toml", &blocks("docs/case-format.md", "toml")[6]);
     assert_eq!(project.test("--filter example").verdicts(), ["passed"; 2]);
 }
 
@@ -100,8 +100,8 @@ fn the_example_of_each_kind_raises_it() {
     // The examples of host code share one program, since compiling takes far longer than running.
     let mut program = "#include <cstdio>\n#include <cstdlib>\n__global__ void idle() {}\n".to_owned();
     let (mut calls, mut variants) = (String::new(), String::new());
-    // Only a GPU can see `nondeterministic`.
-    let kinds: Vec<_> = kinds().into_iter().filter(|(kind, _)| kind != "nondeterministic").collect();
+    let needs_a_gpu = |kind: &str| ["nondeterministic", "sanitizer-error"].contains(&kind);
+    let kinds: Vec<_> = kinds().into_iter().filter(|(kind, _)| !needs_a_gpu(kind)).collect();
     for (number, (kind, text)) in kinds.iter().enumerate() {
         let mut paragraphs: Vec<_> = text.split("\n\n").filter(|paragraph| paragraph.starts_with("    ")).collect();
         let (last, kernels) = (paragraphs.pop().unwrap(), paragraphs.join("\n"));

@@ -14,7 +14,8 @@ fn a_correct_kernel_passes_and_the_output_says_what_looked() {
     );
     assert_eq!(run.trial()["builds"][0]["arch"], "sm_80");
     assert!(run.stdout.starts_with("witnesses: values, guards, cpu ("));
-    assert_eq!(run.stdout.lines().last(), Some("not checked: nondeterministic"));
+    assert!(run.stdout.lines().last().unwrap().starts_with("Nothing ran on a GPU"));
+    assert_eq!(run.trial()["not_checked"], json!(["sanitizer-error", "nondeterministic"]));
 }
 
 #[test]

@@ -48,7 +48,8 @@ fn a_sanitizer_that_did_not_watch_is_never_clean() {
         let run = project.test(arguments);
         assert_eq!((run.exit, run.trial()["absent"].as_array().unwrap().len()), (0, 4), "{script}");
         assert!(run.stdout.contains("not checked by memcheck, racecheck, synccheck, initcheck (2 trials)"));
-        assert!(run.stdout.lines().last().unwrap().contains("shared-race"));
+        assert!(run.trial()["not_checked"].as_array().unwrap().contains(&json!("shared-race")));
+        assert!(run.stdout.contains("Not all of compute-sanitizer's tools checked 2 trials."));
         assert_eq!(project.test(&format!("{arguments} --require sanitizer")).exit, 3);
     }
 }
@@ -137,7 +138,7 @@ fn a_gated_command_must_launch_a_kernel_that_is_checked() {
         ("", "./launcher _Z4scanPi; kill -KILL $$", "as happens when memory runs out"),
         ("--kernel sacn", "./launcher _Z4scanPi", "the filters leave none of the kernels that it ran: _Z4scanPi"),
         ("--exclude-kernel scan", "./launcher _Z4scanPi", "the filters leave none"),
-        ("", "./launcher _Z4scanPi; mkdir once", "under memcheck the command exited with status 1"),
+        ("", "./launcher _Z4scanPi; mkdir once", "but exited with status 1 under the tool"),
     ] {
         let run = sanitize(&project, options, script);
         assert!(run.exit == 3 && run.stdout.contains(reason), "{options} {script}");
@@ -223,4 +224,53 @@ fn a_trial_that_is_skipped_need_not_fit_the_machine() {
         Project::with_case(&format!("{case}{more}"), "saxpy.cu", SAXPY_SOURCE).test("").verdicts().concat()
     };
     assert_eq!([exit(""), exit("requires = 'gpu'")], ["error", "skipped"]);
+}
+
+#[test]
+fn a_record_of_an_unknown_kind_is_a_finding_and_a_notice_is_a_gap() {
+    let record =
+        |kind: &str, text: &str| format!("<record><kind>{kind}</kind><what><text>{text}</text></what></record>");
+    let known = "<record><kind>Initcheck</kind><what><size>4</size></what></record>";
+    let run = sanitize(&gated(&(record("Novel", "Block has exited") + known)), "", "./launcher _Z4scanPi");
+    assert_eq!((run.exit, run.kinds()), (1, vec!["uninitialized-read", "sanitizer-error"]));
+    assert!(run.stdout.contains("Block has exited"));
+
+    let notice = record("Sanitizer", "CUDA Dynamic Parallelism is not supported by the selected tool");
+    let run = sanitize(&gated(&notice), "", "./launcher _Z4scanPi");
+    assert_eq!((run.exit, run.kinds(), &run.trial()["absent"][0]["witness"]), (3, vec![], &json!("memcheck")));
+}
+
+#[test]
+fn a_command_that_fails_only_under_a_tool_has_its_output_shown() {
+    let run = sanitize(&gated(""), "", "./launcher _Z4scanPi; mkdir once 2>/dev/null || { echo sum is 41; exit 1; }");
+    assert!(run.exit == 3 && run.stdout.contains("suggests a race") && run.stdout.contains("sum is 41"));
+}
+
+#[test]
+fn the_newest_tool_that_the_driver_runs_gets_the_flags_of_its_version() {
+    let mut project = gated("");
+    let script = fs::read_to_string(project.path("kit/bin/compute-sanitizer")).unwrap();
+    for (folder, version) in [("kit", "2023.1.1"), ("other", "2023.2.2")] {
+        let noting = script
+            .replace("Version 1.0", &format!("Version {version}"))
+            .replace("        while", "echo \"$@\" > flags\nwhile");
+        project.write(&format!("{folder}/bin/compute-sanitizer"), noting);
+        fs::set_permissions(project.path(&format!("{folder}/bin/compute-sanitizer")), Permissions::from_mode(0o755))
+            .unwrap();
+    }
+    let path = format!("{}:/usr/bin:/bin", project.path("other/bin").display());
+    for (variable, value) in
+        [("CUDA_HOME", project.path("kit")), ("WARPCHECK_HOME", project.path("home")), ("PATH", path.into())]
+    {
+        project.set(variable, value);
+    }
+    project.write("tests.sh", "./launcher _Z4scanPi");
+    let run = project.run("sanitize --sanitize memcheck --kernel scan --json report.json -- sh tests.sh");
+    // A machine with a toolkit of its own has a newer tool still.
+    if !std::path::Path::new("/usr/local/cuda").exists() {
+        assert_eq!((run.exit, &run.report["environment"]["sanitizer"]), (0, &json!("2023.2.2")));
+        let flags = fs::read_to_string(project.path("flags")).unwrap();
+        assert!(flags.contains("--xml yes --target-processes all") && flags.contains("--kernel-regex kns=scan"));
+    }
+    assert_ne!(run.report["environment"]["sanitizer"], "2023.1.1");
 }

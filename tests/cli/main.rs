@@ -1,5 +1,6 @@
 //! The `warpcheck` command, run as its users run it.
 
+mod adoption;
 mod builds;
 mod cpu_engine;
 mod diagnose;
@@ -12,8 +13,11 @@ mod files;
 mod findings;
 mod gate;
 mod gpu_path;
+mod green;
+mod harm;
 mod launchers;
 mod project;
 mod release;
 mod reports;
+mod right_build;
 mod upgrade;

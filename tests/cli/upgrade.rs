@@ -25,7 +25,7 @@ fn add_toolkit(project: &Project, version: &str, stored: u32) {
 const THREE: &str = "--toolkit 12.3.1-kit --toolkit 12.1.1-kit --toolkit 12.2.1-kit";
 
 /// The middle one of its three toolkits miscompiles the kernel when it optimises.
-fn with_a_bad_toolkit() -> Project {
+pub fn with_a_bad_toolkit() -> Project {
     let case = "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y)'\nbuffers.y = 'i32[1]'\nexpect.y = '7'";
     let project = Project::with_case(case, "k.cu", "extern \"C\" __global__ void k(int *y) { *y = 7; }");
     [("12.1.1", 7), ("12.2.1", 8), ("12.3.1", 7)]

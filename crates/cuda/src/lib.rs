@@ -29,7 +29,7 @@ mod site;
 #[cfg(test)]
 mod tests;
 
-pub use program::job::{Conclusion, Job, Transcript};
+pub use program::job::{Conclusion, Job, Transcript, not_started};
 pub use program::launchers::{BufferMemory, CallError, Launchers};
 pub use program::serve::serve;
 pub use program::shim;

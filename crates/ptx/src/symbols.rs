@@ -9,7 +9,11 @@ fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
         rest.get(length.parse::<usize>().ok()?.checked_add(1)?..)
     });
     let symbol = unprefixed.unwrap_or(symbol);
-    Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle_with_options(&options.no_return_type()).ok()
+    let parsed = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+    let text = parsed.demangle_with_options(&options.no_return_type()).ok()?;
+    // The source does not spell ABI tags, such as the [abi:cxx11] that some standard types bring.
+    let mut parts = text.split("[abi:");
+    Some(parts.next().into_iter().chain(parts.filter_map(|rest| Some(rest.split_once(']')?.1))).collect())
 }
 
 /// A function's or a variable's name as its source spells it.

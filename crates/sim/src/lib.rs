@@ -36,6 +36,7 @@ pub use memory::bytes::{Contents, GARBAGE};
 pub use memory::footprint::{Footprint, Touch};
 pub use memory::heap::DEFAULT_LIMIT as DEFAULT_HEAP_LIMIT;
 pub use memory::ranges::Ranges;
+pub use memory::reads::Reads;
 pub use memory::taint::{Cause, Tag};
 pub use memory::texture::{AddressMode, ChannelType, FACES, Filter, Layout, Reach, Sampler};
 pub use memory::{AllocationId, ElementNamer};

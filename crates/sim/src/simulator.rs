@@ -16,7 +16,7 @@ use crate::memory::taint::Origins;
 use crate::memory::texture::FIRST_HANDLE;
 use crate::memory::{Label, Memory};
 use crate::module::LoadedModule;
-use crate::{AllocationId, Cause, Contents, DeviceProfile, ElementNamer, Kernel, ModuleId, Sampler, Tag};
+use crate::{AllocationId, Cause, Contents, DeviceProfile, ElementNamer, Kernel, ModuleId, Reads, Sampler, Tag};
 
 /// What kernels print beyond this is dropped, as it is when a GPU's buffer fills.
 pub const PRINT_LIMIT: usize = 1 << 20;
@@ -111,6 +111,10 @@ impl Simulator {
         self.budget.steps
     }
 
+    pub fn time_left(&self) -> Duration {
+        self.budget.time
+    }
+
     pub fn set_time_left(&mut self, time: Duration) {
         self.budget.time = time;
     }
@@ -164,7 +168,17 @@ impl Simulator {
         self.memory.near(address)
     }
 
+    /// From now on, records which elements kernels read, and which [`Self::load`] returns.
+    pub fn track_reads(&mut self, id: AllocationId, element_bytes: u32) {
+        self.memory[id].reads = Some(Reads::new(self.memory[id].length, element_bytes));
+    }
+
+    pub fn reads(&self, id: AllocationId) -> Option<&Reads> {
+        self.memory[id].reads.as_ref()
+    }
+
     pub fn load(&self, id: AllocationId, offsets: Range<u64>) -> Contents {
+        self.reads(id).iter().for_each(|reads| reads.mark(offsets.clone()));
         self.memory[id].pages.contents(offsets.start as usize..offsets.end as usize)
     }
 

@@ -8,9 +8,9 @@ use warpcheck_diagnostics::words::is_name;
 
 use crate::case::{self, Choices, Trial};
 use crate::error::{Error, Mistakes, Result};
-use crate::prepare;
 use crate::process::ReplayableStdin;
 use crate::suite::{Mode, Options, Suite};
+use crate::{prepare, toolkit};
 
 #[derive(Clone, clap::Args)]
 pub struct ProgramArgs {
@@ -83,10 +83,11 @@ impl ProgramArgs {
             fs::metadata(path).map_err(|cause| Error::bad_input(format!("cannot open `{path}`: {cause}")))?;
         }
         let place = std::path::absolute("command line").map_err(|cause| Error::bad_input(cause.to_string()))?;
-        let trials = case::from_text(&self.name(), &place, self.case().to_string(), &settings).map_err(refusal)?;
+        let mut trials = case::from_text(&self.name(), &place, self.case().to_string(), &settings).map_err(refusal)?;
         trials.iter().try_for_each(|trial: &Trial| {
             Some(prepare::mistakes_of(trial)).filter(|all| !all.is_empty()).map_or(Ok(()), |all| Err(refusal(all)))
         })?;
+        toolkit::note_unused_macros(&mut trials);
         Ok(Suite::of_trials(trials, options))
     }
 }

@@ -129,7 +129,7 @@ impl<'a> CaseSaver<'a> {
         let is_clipped = trial.stdout.chars().count() > observation::KEPT_CHARACTERS;
         let expected = match &self.program.expect {
             Some(file) => Some(self.copy(&beside("stdout"), Path::new(file))?),
-            None if is_clean && !is_clipped && !trial.stdout.trim().is_empty() => {
+            None if is_clean && trial.verdict == Verdict::Passed && !is_clipped && !trial.stdout.trim().is_empty() => {
                 Some(self.write(&beside("stdout"), trial.stdout.as_bytes())?)
             }
             None => None,
@@ -177,10 +177,11 @@ fn kinds_to_declare(findings: &[JudgedFinding]) -> (BTreeSet<Kind>, BTreeSet<Kin
     let kinds = |wanted: &dyn Fn(&JudgedFinding) -> bool| {
         findings.iter().filter(|each| wanted(each)).map(|each| each.kind).collect()
     };
+    let counts = |each: &JudgedFinding| each.counts_for_verdict() || each.is_in_baseline();
     let choices: [BTreeSet<_>; 3] = [
-        kinds(&|each| each.counts_for_verdict() && each.is_error() && !each.kind.is_symptom()),
-        kinds(&|each| each.counts_for_verdict() && each.is_error()),
-        kinds(&JudgedFinding::counts_for_verdict),
+        kinds(&|each| counts(each) && each.is_error() && !each.kind.is_symptom()),
+        kinds(&|each| counts(each) && each.is_error()),
+        kinds(&|each| counts(each) && each.kind != Kind::UnusedName),
     ];
     let fails = choices.into_iter().find(|kinds| !kinds.is_empty()).unwrap_or_default();
     let others: BTreeSet<_> = kinds(&|each| each.is_error());

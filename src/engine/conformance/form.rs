@@ -6,7 +6,6 @@ use warpcheck_diagnostics::Location;
 
 use super::operands::{self, Operand, SAMPLES};
 use crate::array::{ArrayType, Element};
-use crate::case::Memory;
 use crate::engine::{Budget, Device, Rows, Stop};
 use crate::plan::{Buffer, Code, Launch, Texture};
 
@@ -124,14 +123,7 @@ impl Form {
         device.load(&Code::Module { file: file.path().into(), is_prebuilt: true }, budget)?;
 
         let ty = ArrayType { element: Element::U64, shape: vec![4 * SAMPLES] };
-        let buffer = Buffer {
-            name: "buffer".into(),
-            pitch: ty.bytes(),
-            ty,
-            memory: Memory::Device,
-            symbol: None,
-            is_scratch: false,
-        };
+        let buffer = Buffer::new("buffer", ty);
         let mut arguments =
             [device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, device.allocate(&buffer, 0)?, 0];
         let samples: Vec<u8> =

@@ -3,8 +3,8 @@
 use warpcheck_diagnostics::Finding;
 use warpcheck_sim::{self as sim, AllocationId, ChannelType, Layout, Sampler, Simulator};
 
-use crate::array::{ArrayType, Element};
-use crate::case::{AddressMode, Filter, Memory};
+use crate::array::{ArrayType, Element, ElementSet};
+use crate::case::{AddressMode, Filter};
 use crate::engine::{Rows, Stop};
 use crate::plan::{Buffer, Texture};
 
@@ -28,6 +28,9 @@ impl Buffers {
                 id
             }
         };
+        if buffer.tracks_reads {
+            simulator.track_reads(id, buffer.ty.element.size() as u32);
+        }
         let layout = buffer.clone();
         simulator.label_array(id, name, Box::new(move |offset| layout.describe(offset)));
         self.all.push((id, buffer.clone()));
@@ -38,10 +41,7 @@ impl Buffers {
     pub fn create_texture(&mut self, simulator: &mut Simulator, texture: &Texture) -> Result<u64, Stop> {
         let shape =
             texture.extent.iter().rev().copied().chain((texture.channels > 1).then_some(texture.channels)).collect();
-        let ty = ArrayType { element: texture.element, shape };
-        let pitch = ty.columns() * ty.element.size();
-        let texels =
-            Buffer { name: texture.name.clone(), ty, memory: Memory::Device, symbol: None, pitch, is_scratch: false };
+        let texels = Buffer::new(&texture.name, ArrayType { element: texture.element, shape });
         let address = self.allocate(simulator, &texels).map(|id| simulator.addresses(id).start)?;
         self.texel_addresses.push(address);
         let mode = match texture.sampling.address {
@@ -79,12 +79,10 @@ impl Buffers {
         let mut findings = Vec::new();
         self.all.sort_by_key(|&(id, _)| id);
         for (id, buffer) in self.all.iter().filter(|(_, buffer)| !buffer.is_scratch) {
-            let (element, mut seen) = (buffer.ty.element, [[false; 2]; 256]);
-            let is_result = |&(offset, _): &(u64, _)| {
-                (offset as usize) < buffer.allocated_bytes() && offset as usize % buffer.pitch < buffer.row_bytes()
-            };
-            for (offset, tag) in simulator.tainted_bytes(*id).filter(is_result) {
-                let (start, mut bits) = (offset - offset % element.size() as u64, [0; 8]);
+            let mut seen = [[false; 2]; 256];
+            for (offset, tag) in simulator.tainted_bytes(*id) {
+                let Some((element, start)) = buffer.result_at(offset as usize) else { continue };
+                let (start, mut bits) = (start as u64, [0; 8]);
                 simulator.read(*id, start, &mut bits[..element.size()]);
                 let is_finite = element.decode(u64::from_le_bytes(bits)).as_f64().is_finite();
                 if !std::mem::replace(&mut seen[usize::from(tag.0)][usize::from(is_finite)], true) {
@@ -122,8 +120,25 @@ fn run_length(rows: Rows, length: usize) -> usize {
     if rows.pitch == rows.row_bytes { length } else { rows.row_bytes }
 }
 
-pub fn poison(simulator: &mut Simulator, address: u64, length: usize, byte: u8) -> Result<(), Stop> {
-    locate(simulator, address).map(|(id, offset)| simulator.poison(id, offset..offset + length as u64, byte))
+pub fn poison(simulator: &mut Simulator, rows: Rows, length: usize, byte: u8) -> Result<(), Stop> {
+    let ((id, offset), run) = (locate(simulator, rows.address)?, run_length(rows, length));
+    for offset in (offset..).step_by(rows.pitch).take(length / run) {
+        simulator.poison(id, offset..offset + run as u64, byte);
+    }
+    Ok(())
+}
+
+pub fn unread(simulator: &Simulator, buffer: &Buffer, address: u64) -> Option<ElementSet> {
+    let (id, offset) = locate(simulator, address).ok()?;
+    let reads = simulator.reads(id).filter(|reads| !reads.is_complete())?;
+    let (mut unread, size) = (ElementSet::none(buffer.ty.len()), buffer.ty.element.size() as u64);
+    let rows = (offset..).step_by(buffer.pitch).take(buffer.rows());
+    let starts = rows.flat_map(|row| (row..row + buffer.row_bytes() as u64).step_by(size as usize));
+    starts
+        .enumerate()
+        .filter(|&(_, start)| !reads.has_any(start..start + size))
+        .for_each(|(index, _)| unread.set(index));
+    unread.last().map(|_| unread)
 }
 
 pub fn write(simulator: &mut Simulator, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {

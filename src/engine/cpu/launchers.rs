@@ -6,6 +6,7 @@ use warpcheck_cuda::{BufferMemory, CallError, Job, Launchers};
 use warpcheck_diagnostics::{Finding, Kind, Witness};
 
 use super::buffers::{self, Buffers};
+use crate::array::ElementSet;
 use crate::case::Memory;
 use crate::engine::{self, Budget, Device, Rows, Stop};
 use crate::plan::{Buffer, Call, Code, Launch, Texture};
@@ -13,6 +14,7 @@ use crate::plan::{Buffer, Call, Code, Launch, Texture};
 pub struct CpuWithHostCode<'a> {
     launchers: Launchers<'a>,
     buffers: Buffers,
+    time_limit: Duration,
     /// Those of the case's own launches, and of its results.
     findings: Vec<Finding>,
 }
@@ -22,6 +24,7 @@ fn convert(error: CallError, running: &str) -> Stop {
     match error {
         CallError::Fault(finding) => Stop::Fault(finding),
         CallError::Ended(ending, at) => engine::host_code_ended(running, ending).at(at).into(),
+        CallError::TooSlow => engine::too_slow(running).into(),
         CallError::Returned(reason) | CallError::Unable(reason) => Stop::Unable(reason),
     }
 }
@@ -34,7 +37,12 @@ impl From<CallError> for Stop {
 
 impl<'a> CpuWithHostCode<'a> {
     pub fn spawn(job: &'a Job) -> Result<Self, Stop> {
-        Ok(CpuWithHostCode { launchers: Launchers::spawn(job)?, buffers: Buffers::default(), findings: Vec::new() })
+        Ok(CpuWithHostCode {
+            launchers: Launchers::spawn(job)?,
+            buffers: Buffers::default(),
+            time_limit: job.budget.time,
+            findings: Vec::new(),
+        })
     }
 }
 
@@ -65,8 +73,12 @@ impl Device for CpuWithHostCode<'_> {
     }
 
     fn poison(&mut self, address: u64, length: usize, byte: u8) -> Result<(), Stop> {
-        buffers::poison(self.launchers.simulator(), address, length, byte)?;
-        Ok(self.launchers.share(address)?)
+        self.poison_rows(Rows::contiguous(address), length, byte)
+    }
+
+    fn poison_rows(&mut self, rows: Rows, length: usize, byte: u8) -> Result<(), Stop> {
+        buffers::poison(self.launchers.simulator(), rows, length, byte)?;
+        Ok(self.launchers.share(rows.address)?)
     }
 
     fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {
@@ -99,7 +111,7 @@ impl Device for CpuWithHostCode<'_> {
     }
 
     fn launch(&mut self, launch: &Launch, arguments: &mut [Vec<u8>]) -> Result<(), Stop> {
-        super::run_launch(self.launchers.simulator(), launch, arguments, false, &mut self.findings)?;
+        super::run_launch(self.launchers.simulator(), launch, arguments, (false, self.time_limit), &mut self.findings)?;
         Ok(self.launchers.share_all()?)
     }
 
@@ -116,6 +128,10 @@ impl Device for CpuWithHostCode<'_> {
 
     fn inspect_results(&mut self) {
         self.findings.extend(self.buffers.tainted_results(self.launchers.simulator()));
+    }
+
+    fn unread(&mut self, buffer: &Buffer, address: u64) -> Option<ElementSet> {
+        buffers::unread(self.launchers.simulator(), buffer, address)
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {

@@ -5,6 +5,7 @@ mod launchers;
 
 use std::fs;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use warpcheck_diagnostics::{Finding, Kind, Witness};
 use warpcheck_sim::{self as sim, DeviceProfile, LaunchRequest, PtxSource, Simulator};
@@ -12,6 +13,7 @@ use warpcheck_sim::{self as sim, DeviceProfile, LaunchRequest, PtxSource, Simula
 use self::buffers::Buffers;
 pub use self::launchers::CpuWithHostCode;
 use super::{Budget, Device, Rows, Stop};
+use crate::array::ElementSet;
 use crate::case::Arch;
 use crate::plan::{Buffer, Code, Launch, Texture};
 
@@ -23,6 +25,7 @@ pub struct Cpu {
     simulator: Simulator,
     buffers: Buffers,
     is_prebuilt: bool,
+    time_limit: Duration,
     findings: Vec<Finding>,
 }
 
@@ -35,7 +38,7 @@ impl Default for Cpu {
 impl Cpu {
     fn new(budget: Budget, is_prebuilt: bool) -> Cpu {
         let simulator = Simulator::new(DeviceProfile::DEFAULT, budget);
-        Cpu { simulator, buffers: Buffers::default(), is_prebuilt, findings: Vec::new() }
+        Cpu { simulator, buffers: Buffers::default(), is_prebuilt, time_limit: budget.time, findings: Vec::new() }
     }
 }
 
@@ -60,19 +63,24 @@ fn run_launch(
     simulator: &mut Simulator,
     launch: &Launch,
     arguments: &[Vec<u8>],
-    is_prebuilt: bool,
+    (is_prebuilt, time_limit): (bool, Duration),
     findings: &mut Vec<Finding>,
 ) -> Result<(), Stop> {
     let missing = || Stop::Unable(format!("the compiled code has no kernel `{}`", launch.name));
     let module = simulator.module_with(&launch.entry).ok_or_else(missing)?;
     let kernel = &simulator.kernel(module, &launch.entry).map_err(|stop| convert(stop, is_prebuilt))?;
     let request = LaunchRequest { kernel, config: launch.config(), arguments, is_cooperative: false, host: None };
+    // A case has only so many launches, so one that started late has not shown that it would never end.
+    let has_started_late = simulator.time_left() < time_limit / 2;
     let outcome = simulator.launch(request);
     findings.extend(outcome.findings);
     let _the_parent_may_be_gone =
         io::stdout().write_all(simulator.take_printed().as_bytes()).and_then(|()| io::stdout().flush());
     outcome.result.map_err(|stop| match stop {
         sim::Stop::Refused(reason) => launch.refused(Witness::Cpu, &reason).into(),
+        sim::Stop::Fault(stop) if stop.kind == Kind::Timeout && (outcome.trace.is_advancing || has_started_late) => {
+            super::too_slow(&format!("`{}`", launch.name)).in_kernel(&launch.name).into()
+        }
         other => convert(other, is_prebuilt),
     })
 }
@@ -97,7 +105,11 @@ impl Device for Cpu {
     }
 
     fn poison(&mut self, address: u64, length: usize, byte: u8) -> Result<(), Stop> {
-        buffers::poison(&mut self.simulator, address, length, byte)
+        self.poison_rows(Rows::contiguous(address), length, byte)
+    }
+
+    fn poison_rows(&mut self, rows: Rows, length: usize, byte: u8) -> Result<(), Stop> {
+        buffers::poison(&mut self.simulator, rows, length, byte)
     }
 
     fn write(&mut self, rows: Rows, bytes: &[u8]) -> Result<(), Stop> {
@@ -121,11 +133,15 @@ impl Device for Cpu {
     }
 
     fn launch(&mut self, launch: &Launch, arguments: &mut [Vec<u8>]) -> Result<(), Stop> {
-        run_launch(&mut self.simulator, launch, arguments, self.is_prebuilt, &mut self.findings)
+        run_launch(&mut self.simulator, launch, arguments, (self.is_prebuilt, self.time_limit), &mut self.findings)
     }
 
     fn inspect_results(&mut self) {
         self.findings.extend(self.buffers.tainted_results(&mut self.simulator));
+    }
+
+    fn unread(&mut self, buffer: &Buffer, address: u64) -> Option<ElementSet> {
+        buffers::unread(&self.simulator, buffer, address)
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {

@@ -167,7 +167,7 @@ unsafe fn copy(place: Place, host: *mut u8, length: usize, is_upload: bool) -> R
             return unsafe { sys::cuMemcpy(to, from, length) }.result().and_then(|()| result::ctx::synchronize());
         }
         Place::Rows(rows) => (
-            CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            CUmemorytype::CU_MEMORYTYPE_UNIFIED,
             rows.address,
             ptr::null_mut(),
             rows.pitch,

@@ -43,6 +43,7 @@ function figures(output) {
     tolerance: joined([
       tolerance.abs || tolerance.rel || tolerance.ulp ? errors(tolerance.abs, tolerance.rel, tolerance.ulp) : "exact",
       tolerance.is_default && "by default",
+      tolerance.most_abs > tolerance.abs && `up to ${brief(tolerance.most_abs)} absolute for large values`,
       tolerance.sum_rounding && "widened by the rounding of sums",
     ]),
   });

@@ -50,6 +50,8 @@ pub enum Failure {
     Stopped,
     /// The time limit has come in a launch that had too little of it to be blamed.
     OutOfTime,
+    /// A kernel was still making progress at the time limit.
+    TooSlow,
     /// The program has died.
     Gone,
 }

@@ -187,7 +187,7 @@ impl Device {
         let is_beside_others = stream != StreamId::LEGACY && self.streams.count() > 2;
         match stop.kind {
             Kind::Timeout if time_left <= self.options.budget.time / 2 => Err(Failure::OutOfTime),
-            Kind::Timeout if trace.is_advancing => Err(Failure::Unable(self.too_slow())),
+            Kind::Timeout if trace.is_advancing => Err(Failure::TooSlow),
             Kind::Deadlock if polled().any(|&(id, _)| is_hosts(id)) => unsupported("a kernel that waits for the host"),
             Kind::Deadlock if is_beside_others && polled().next().is_some() => {
                 unsupported("a kernel that waits for another stream")

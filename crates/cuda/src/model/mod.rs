@@ -76,6 +76,8 @@ pub struct Device {
     /// A launch whose printing waits for the host to synchronise.
     pub unshown_print: Option<Rc<Operation>>,
     pub has_failed_a_call: bool,
+    /// `launches` and `moved_bytes` when a call last returned an error.
+    work_at_last_error: Option<(u64, u64)>,
     pub launches: u64,
     /// By copies and memsets.
     moved_bytes: u64,
@@ -104,6 +106,7 @@ impl Device {
             fault: None,
             unshown_print: None,
             has_failed_a_call: false,
+            work_at_last_error: None,
             launches: 0,
             moved_bytes: 0,
             options,
@@ -122,6 +125,17 @@ impl Device {
 
     /// Returns what the call returns: a `cudaError_t`, or a module's handle. So the failure is never a status.
     pub fn execute(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome<u64> {
+        let returned = self.answer(cx, command)?;
+        let is_status = !matches!(command, Command::RegisterModule { .. });
+        // `<<<>>>` returns nothing, so the program hears of a failed launch only from a later call.
+        let is_heard = !matches!(command, Command::Launch(_)) || !cx.call.site.text().contains("<<<");
+        if is_status && is_heard && returned != 0 && returned != Status::NotReady as u64 {
+            self.work_at_last_error = Some((self.launches, self.moved_bytes));
+        }
+        Ok(returned)
+    }
+
+    fn answer(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome<u64> {
         let code = |status: Option<Status>| status.map_or(0, |status| status as u64);
         let outcome = match command {
             Command::RegisterModule { version } => return Ok(self.modules.register(*version).0),
@@ -339,12 +353,9 @@ impl Device {
     }
 
     /// Why a program that is too slow on the simulator, through no fault of its own, cannot be checked.
-    pub fn too_slow(&self) -> String {
-        format!(
-            "the program was still making progress after {:?} on the CPU engine; use a smaller size or a GPU, or \
-             raise the time limit",
-            self.options.budget.time
-        )
+    /// Whether a call has returned an error to the program, which has launched and copied nothing since.
+    pub fn has_just_failed(&self) -> bool {
+        self.work_at_last_error == Some((self.launches, self.moved_bytes))
     }
 }
 

@@ -33,7 +33,20 @@ pub enum Conclusion {
     Ended(Ending, Option<Location>),
     /// A kernel could never finish, and a finding says why.
     Stopped,
+    /// The program was still making progress at the time limit.
+    TooSlow,
+    /// The program ended like this before any of its own code ran, as when AddressSanitizer cannot start.
+    NotStarted(Ending),
     Unable(String),
+}
+
+/// The sentence for [`Conclusion::NotStarted`].
+pub fn not_started(ending: Ending) -> String {
+    let is_limited = rustix::process::getrlimit(rustix::process::Resource::As).current.is_some();
+    match is_limited {
+        true => "AddressSanitizer cannot start under `ulimit -v`, since it reserves terabytes of addresses".into(),
+        false => format!("the CPU engine's build of the host code {ending} before it had started"),
+    }
 }
 
 /// One line of the transcript's file.
@@ -42,6 +55,7 @@ pub(super) enum Record {
     /// It replaces any earlier one of its number.
     Found(usize, Box<Finding>),
     Launched,
+    WentOn,
     PartlyChecked(Kind),
     Concluded(Conclusion),
 }
@@ -50,6 +64,8 @@ pub(super) enum Record {
 pub struct Transcript {
     pub findings: Vec<Finding>,
     pub has_launched: bool,
+    /// The program did not end straight after a failed call: none failed, or it went on working.
+    pub went_on: bool,
     /// The kinds for which a budget or an approximation has applied, so that a finding may have been missed.
     pub partly_checked: Vec<Kind>,
     /// Nothing if the runtime's process was killed.
@@ -75,6 +91,7 @@ impl Transcript {
             match record {
                 Record::Found(number, finding) => drop(findings.insert(number, *finding)),
                 Record::Launched => transcript.has_launched = true,
+                Record::WentOn => transcript.went_on = true,
                 Record::PartlyChecked(kind) => transcript.partly_checked.push(kind),
                 Record::Concluded(conclusion) => transcript.conclusion = Some(conclusion),
             }

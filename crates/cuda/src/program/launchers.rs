@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use warpcheck_diagnostics::{Confidence, Ending, Finding, Kind, Location};
 use warpcheck_sim::{AllocationId, Simulator};
 
-use super::job::{Conclusion, Job};
+use super::job::{Conclusion, Job, not_started};
 use super::serve::{Pause, Server};
 use super::table::Ready;
 use crate::command::Call;
@@ -44,6 +44,8 @@ pub enum CallError {
     Returned(String),
     /// The program has ended, at this line.
     Ended(Ending, Option<Location>),
+    /// The call was still making progress at the time limit.
+    TooSlow,
     Unable(String),
 }
 
@@ -163,6 +165,8 @@ impl<'a> Launchers<'a> {
         self.ready = match self.server.run(outcome, |_| {}).map_err(|_| Failure::Gone)? {
             Pause::Ready(ready) => ready,
             Pause::Concluded(Conclusion::Unable(reason)) => return Err(CallError::Unable(reason)),
+            Pause::Concluded(Conclusion::TooSlow) => return Err(CallError::TooSlow),
+            Pause::Concluded(Conclusion::NotStarted(ending)) => return Err(CallError::Unable(not_started(ending))),
             Pause::Concluded(Conclusion::Stopped) => return Err(self.fatal()),
             Pause::Concluded(Conclusion::Ended(ending, at)) => return Err(CallError::Ended(ending, at)),
         };

@@ -7,6 +7,7 @@ mod capacity;
 pub mod job;
 pub mod launchers;
 mod process;
+mod progress;
 pub mod serve;
 pub mod shim;
 mod socket;

@@ -13,6 +13,7 @@ use warpcheck_sim::{DeviceProfile, PtxSource};
 use super::capacity::{machine_bytes, resident_bytes};
 use super::job::{Conclusion, Job, Record, TranscriptWriter};
 use super::process::{Process, Received};
+use super::progress::StackSamples;
 use super::table::{Message, Ready};
 use crate::command::{Call, Command};
 use crate::host::HostEvent;
@@ -24,6 +25,8 @@ use crate::site::CallSite;
 const GLANCE: Duration = Duration::from_millis(20);
 /// A program whose calls do less than this on average, in a warp's instructions or loads, would be slow on a GPU too.
 const LIGHT_CALL: u64 = 2000;
+/// The host code is watched for progress during this much of the end of its time, at most.
+const LONGEST_WATCH: Duration = Duration::from_secs(1);
 /// The second word of the answer to a call that is blocked.
 const ASK_AGAIN: u64 = 1;
 
@@ -52,6 +55,9 @@ pub fn serve(job_file: &Path) -> Result<(), Box<dyn Error>> {
     server.session.conclude(&mut server.process, ending);
     // Their counts have grown since they were written.
     server.session.log().findings().for_each(found);
+    if !server.session.device.has_just_failed() {
+        write(Record::WentOn);
+    }
     write(Record::Concluded(conclusion));
     Ok(())
 }
@@ -76,6 +82,8 @@ pub struct Server<'a> {
     machine_bytes: u64,
     /// The call that is being served. It stays if the program does not survive it, and so says where that ended.
     unfinished: CallSite,
+    /// The program has got far enough to send a message.
+    has_started: bool,
 }
 
 pub enum Pause {
@@ -91,6 +99,7 @@ struct Activity {
     busy: Duration,
     latest_site: CallSite,
     latest_at: Instant,
+    stacks: StackSamples,
 }
 
 impl<'a> Server<'a> {
@@ -103,7 +112,7 @@ impl<'a> Server<'a> {
             outlives_faults: job.outlives_faults,
             machine_bytes,
         });
-        Ok(Server { job, process, session, machine_bytes, unfinished: CallSite::default() })
+        Ok(Server { job, process, session, machine_bytes, unfinished: CallSite::default(), has_started: false })
     }
 
     pub fn load_modules(&mut self) -> Outcome {
@@ -119,8 +128,13 @@ impl<'a> Server<'a> {
     /// Goes on from `outcome`, and calls `after_each` when it has served a message.
     pub fn run(&mut self, mut outcome: Outcome, mut after_each: impl FnMut(&mut Session)) -> io::Result<Pause> {
         let (mut is_silent, mut measured_at) = (false, Instant::now());
-        let mut activity =
-            Activity { calls: 0, busy: Duration::ZERO, latest_site: CallSite::default(), latest_at: measured_at };
+        let mut activity = Activity {
+            calls: 0,
+            busy: Duration::ZERO,
+            latest_site: CallSite::default(),
+            latest_at: measured_at,
+            stacks: StackSamples::default(),
+        };
         loop {
             if outcome.is_ok() && measured_at.elapsed() > GLANCE {
                 measured_at = Instant::now();
@@ -131,6 +145,10 @@ impl<'a> Server<'a> {
             }
             let received = self.process.receive(GLANCE);
             is_silent = matches!(received, Ok(Received::Silence));
+            self.has_started |= matches!(received, Ok(Received::Message(..)));
+            if Instant::now() + LONGEST_WATCH.min(self.job.budget.time / 2) > self.session.device.deadline {
+                activity.stacks.take(self.process.child.id());
+            }
             outcome = match received {
                 Ok(Received::Message(_, Message::Ready(ready))) => return Ok(Pause::Ready(ready)),
                 Ok(Received::Message(call, message)) => {
@@ -175,6 +193,7 @@ impl<'a> Server<'a> {
         let may_have_ended = outcome.is_err() || is_silent;
         match outcome {
             Err(Failure::Unable(reason) | Failure::Unsupported(reason)) => return Ok(Some(Conclusion::Unable(reason))),
+            Err(Failure::TooSlow) => return Ok(Some(Conclusion::TooSlow)),
             Err(Failure::Stopped) => return Ok(Some(Conclusion::Stopped)),
             Err(Failure::Gone) => thread::sleep(Duration::from_micros(200)),
             Ok(()) | Err(Failure::Status(..) | Failure::OutOfTime | Failure::Blocked) => {}
@@ -182,6 +201,7 @@ impl<'a> Server<'a> {
         let status = if may_have_ended { self.process.child.try_wait()? } else { None };
         Ok(match status.map(Ending::of) {
             Some(Ending::KILLED) => Some(Conclusion::Unable(format!("the program {}", Ending::KILLED))),
+            Some(ending) if !self.has_started => Some(Conclusion::NotStarted(ending)),
             Some(ending) => Some(Conclusion::Ended(ending, self.unfinished.line())),
             None => (Instant::now() > self.session.device.deadline).then(|| self.time_out(activity)),
         })
@@ -189,8 +209,9 @@ impl<'a> Server<'a> {
 
     fn time_out(&mut self, activity: &Activity) -> Conclusion {
         let (device, quarter) = (&self.session.device, self.job.budget.time / 4);
-        if activity.busy > quarter && device.work_done() > activity.calls * LIGHT_CALL {
-            return Conclusion::Unable(device.too_slow());
+        let is_kept_waiting = activity.busy > quarter && device.work_done() > activity.calls * LIGHT_CALL;
+        if is_kept_waiting || activity.stacks.is_advancing() {
+            return Conclusion::TooSlow;
         }
         let recent_line = activity.latest_site.line().filter(|_| activity.latest_at.elapsed() < quarter);
         // The signal makes the program say where it is. Inside a call it may not know, so its last call stands in.

@@ -222,6 +222,11 @@ impl Interpreter<'_> {
 
     #[inline]
     fn record(&mut self, span: &Span, access: &Access<'_>) {
+        if let Region::Global(id) | Region::Unwatched(id) = span.region
+            && let Some(reads) = self.launch.memory[id].reads.as_ref().filter(|_| access.mode != Mode::Write)
+        {
+            reads.mark_lanes(access.addresses, span.mask, span.origin, access.bytes.into());
+        }
         if self.launch.records_footprints
             && let Region::Global(id) | Region::Unwatched(id) = span.region
             && !matches!(self.launch.memory[id].label, Label::Parameters)

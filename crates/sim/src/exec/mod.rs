@@ -12,6 +12,7 @@ mod flows;
 mod mbarriers;
 mod polling;
 mod printf;
+mod progress;
 mod textures;
 mod transfers;
 pub mod warp;
@@ -59,7 +60,7 @@ pub struct Worker {
     pub changes: u64,
     /// A thread has been seen to wait on global memory, which another block may have to write.
     pub waits_on_global: bool,
-    pub last_block_at: Option<Instant>,
+    pub progress: progress::Progress,
     /// The lines where a thread has looked at what another may have written with a strong access.
     communicating_lines: BTreeSet<Line>,
     pub uses: Uses,
@@ -79,7 +80,8 @@ pub struct WorkerOutput {
     pub recorder: Recorder,
     pub communicating_lines: BTreeSet<Line>,
     pub uses: Uses,
-    pub last_block_at: Option<Instant>,
+    /// The kernel was still getting nearer to its end when the time ran out.
+    pub is_advancing: bool,
 }
 
 impl Worker {
@@ -96,16 +98,17 @@ impl Worker {
             recorder: self.recorder,
             communicating_lines: self.communicating_lines,
             uses: self.uses,
-            last_block_at: self.last_block_at,
+            is_advancing: self.progress.is_advancing(),
         }
     }
 
     pub fn check_limits(&mut self, launch: &LaunchContext<'_>, line: Line) -> Interruptible {
-        let steps = std::mem::take(&mut self.steps_unreported);
+        let (steps, now) = (std::mem::take(&mut self.steps_unreported), Instant::now());
+        self.progress.note_time(now, launch.deadline);
         match launch.steps.fetch_add(steps, Relaxed) + steps {
             _ if launch.is_abandoned.load(Relaxed) => Err(Interrupt::Abandoned),
             total if total > launch.budget => Err(Interrupt::OverBudget),
-            _ if Instant::now() > launch.deadline => Err(Interrupt::OutOfTime(line)),
+            _ if now > launch.deadline => Err(Interrupt::OutOfTime(line)),
             _ => Ok(()),
         }
     }

@@ -51,6 +51,7 @@ impl Interpreter<'_> {
         if !is_backward {
             return Ok(());
         }
+        self.watch_counters(group.mask);
         let polling = &mut self.polling;
         if polling.seen != 0 {
             polling.iterations += 1;

@@ -101,6 +101,7 @@ impl<'a> Interpreter<'a> {
             }
             let texel = offset..offset + bytes as usize;
             self.launch.transaction.prepare(id, [texel.start, texel.end - 1].into_iter(), false);
+            self.launch.memory[id].reads.iter().for_each(|reads| reads.mark(texel.start as u64..texel.end as u64));
             if self.launch.records_footprints {
                 self.worker.recorder.mark(id, Touch::Read, self.line, element_bytes, std::iter::once(texel));
             }

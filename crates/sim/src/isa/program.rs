@@ -58,6 +58,8 @@ pub struct Function {
     pub results: Vec<Slot>,
     pub local_bytes: u32,
     pub frame_bytes: u32,
+    /// The operands of its integer comparisons, with their width in bits. A loop's counter and bound are among them.
+    pub comparisons: Vec<([Source; 2], u32)>,
 }
 
 impl Function {

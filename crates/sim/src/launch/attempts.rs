@@ -119,13 +119,15 @@ impl Simulator {
                     if pass == Pass::Uses =>
                 {
                     if let Some(Interrupt::OutOfTime(line)) = attempt.interrupt {
-                        (has_timed_out_at, budget) = (Some(line), steps);
+                        (has_timed_out_at, budget) = (Some((line, attempt.is_advancing)), steps);
                     }
                     attempt.workers.drain(..).for_each(|worker| uses.join(worker.uses));
                     pass = pass.next(&kernel.program);
                 }
                 _ => {
-                    attempt.interrupt = has_timed_out_at.map(Interrupt::OutOfTime).or(attempt.interrupt);
+                    if let Some((line, is_advancing)) = has_timed_out_at {
+                        (attempt.interrupt, attempt.is_advancing) = (Some(Interrupt::OutOfTime(line)), is_advancing);
+                    }
                     return FinalAttempt { attempt, steps, origins, changes };
                 }
             }

@@ -66,7 +66,7 @@ pub struct Trace {
     pub footprints: Vec<(AllocationId, Footprint)>,
     pub fetches: Vec<TextureUse>,
     pub prints: bool,
-    /// Blocks were still finishing towards the launch's end.
+    /// The kernel was still getting nearer to its end when the time ran out.
     pub is_advancing: bool,
     /// Running the launch again at once would change nothing.
     is_repeatable: bool,

@@ -53,7 +53,7 @@ impl Simulator {
         let mut attempts = self.begin_attempts(request, blocks, grid_barrier);
         let FinalAttempt { mut attempt, steps, origins, changes } =
             self.attempt_until_final(request, &mut attempts, Schedule::InOrder, self.budget.steps);
-        let is_advancing = attempt.since_last_block.is_some_and(|since| since < started.elapsed() / 4);
+        let is_advancing = attempt.is_advancing;
         let mut findings =
             Log::merge(attempt.workers.iter_mut().map(|worker| std::mem::take(&mut worker.log)).collect());
         self.has_sampled_schedules |= attempt.workers.iter().any(|worker| !worker.communicating_lines.is_empty());

@@ -7,7 +7,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use crate::check;
 use crate::exec::block::Block;
@@ -20,8 +19,8 @@ pub struct Attempt {
     pub workers: Vec<WorkerOutput>,
     pub interrupt: Option<Interrupt>,
     pub blocks_finished: u32,
-    /// When it stopped, how long ago a block had last finished.
-    pub since_last_block: Option<Duration>,
+    /// The kernel was still getting nearer to its end when the time ran out.
+    pub is_advancing: bool,
 }
 
 pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, threads: usize) -> Attempt {
@@ -50,7 +49,7 @@ pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, thread
     });
 
     let (workers, interrupts): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    let since_last_block = workers.iter().filter_map(|worker| worker.last_block_at).max().map(|at| at.elapsed());
+    let is_advancing = workers.iter().any(|worker| worker.is_advancing);
     let urgency = |interrupt: &Interrupt| match interrupt {
         Interrupt::Watch(_) | Interrupt::NextPass => 0,
         Interrupt::Serialize | Interrupt::Fault(_) | Interrupt::Unavailable(_) => 1,
@@ -62,7 +61,7 @@ pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, thread
         Interrupt::Fault(_) | Interrupt::Unavailable(_) if launch.is_parallel => Interrupt::Serialize,
         other => other,
     });
-    Attempt { workers, interrupt, blocks_finished: finished.into_inner(), since_last_block }
+    Attempt { workers, interrupt, blocks_finished: finished.into_inner(), is_advancing }
 }
 
 /// One block at a time, and another beside it whenever one waits on global memory, up to what the device holds.
@@ -103,7 +102,7 @@ fn run_blocks(
             block.finish_recordings(worker);
             worker.checkers.announce(|observer, _| observer.block_ended(block.index(), launch.is_parallel));
             finished.fetch_add(1, Relaxed);
-            worker.last_block_at = Some(Instant::now());
+            worker.progress.note_finished_block();
         }
         is_stuck = worker.changes == changes && resident.iter().all(Block::is_stuck);
         let line = resident.first().and_then(|block| block.waiting(launch).next()).map(|(line, ..)| line);

@@ -7,6 +7,7 @@ pub mod heap;
 pub mod owners;
 pub mod pages;
 pub mod ranges;
+pub mod reads;
 pub mod shared;
 pub mod taint;
 pub mod texture;
@@ -21,6 +22,7 @@ use warpcheck_diagnostics::words;
 use self::address::GLOBAL;
 use self::owners::Owners;
 use self::pages::{Fill, Pages};
+use self::reads::Reads;
 use crate::Stop;
 
 /// An allocation of one simulator. Later allocations have greater ones.
@@ -64,6 +66,8 @@ pub struct Allocation {
     pub version: u64,
     /// Whether the running launch is expected to write it, where the launch has an opinion.
     pub is_expected_written: Option<bool>,
+    /// Present once the caller has asked for them.
+    pub reads: Option<Reads>,
     /// The running attempt's, from its first use of the allocation.
     owners: OnceLock<Option<Owners>>,
 }
@@ -150,6 +154,7 @@ impl Memory {
             is_shared_with_host: false,
             version: 0,
             is_expected_written: None,
+            reads: None,
             owners: OnceLock::new(),
         });
         Ok(id)

@@ -43,7 +43,7 @@ enum Place {
 
 pub struct Builder<'l, 'm> {
     pub linker: &'l mut Linker<'m>,
-    function: Function,
+    pub function: Function,
     scopes: Vec<Scope<'m>>,
     scope: usize,
     /// Numbered as they are first used, so that unused ones cost nothing.

@@ -169,7 +169,12 @@ fn compare(
             _ => None,
         };
         let evaluate = evaluate.unwrap_or_else(|| lanewise(move |a, b, c, _| comparison.holds(a, b, c, false)));
-        return builder.apply(operands, types, 1, Flow::All, evaluate);
+        let (sources, destination) = (builder.sources(sources, types)?, builder.destination(destination)?);
+        if comparison.float.is_none() {
+            builder.function.comparisons.push(([sources[0], sources[1]], spelling::bits(ty)));
+        }
+        builder.compute(destination, &sources, 1, Flow::All, evaluate);
+        return Ok(());
     };
     // The second result is of the upper halves, or else of the opposite comparison.
     let (sources, shift) = (builder.sources(sources, types)?, if is_packed { 16 } else { 0 });

@@ -3,6 +3,7 @@
 use std::iter::successors;
 use std::ops::Range;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct ElementSet {
     pub words: Vec<u64>,
 }
@@ -31,6 +32,10 @@ impl ElementSet {
 
     pub fn count(&self) -> usize {
         self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        self.parts(1, 64 * self.words.len())
     }
 
     pub fn last(&self) -> Option<usize> {

@@ -2,6 +2,8 @@
 //!
 //! The expected values are left as `TODO`, which no run accepts, so a draft can never pass.
 
+mod launch;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -137,7 +139,7 @@ fn body(function: &Declaration) -> String {
     let sizes: Vec<_> =
         arguments.iter().filter(|(_, role)| matches!(role, Role::Size)).map(|(name, _)| &**name).collect();
     let code = function.body.as_deref().unwrap_or_default().replace(' ', "");
-    let is_planar = sizes.len() > 1 && code.contains("blockIdx.y");
+    let is_planar = sizes.len() > 1 && code.contains("Idx.y");
     // A width comes before a height in a signature, and after it in a shape.
     let is_width_first =
         is_planar && sizes[0].to_lowercase().starts_with(['w', 'x']) || ["nx", "cols"].contains(&sizes[0]);
@@ -147,17 +149,19 @@ fn body(function: &Declaration) -> String {
         all => format!("<{}>", joined(all.iter().map(template_argument))),
     };
     let shared = if code.contains("extern__shared__") { ", 256 * 4" } else { "" };
-    let configuration = match &shape[..] {
-        _ if !function.is_kernel => String::new(),
-        [.., rows, columns] if is_planar => {
-            format!("<<<(ceil_div({columns}, 16), ceil_div({rows}, 16)), (16, 16){shared}>>>")
-        }
-        _ => format!("<<<ceil_div({}, 256), 256{shared}>>>", shape.join(" * ")),
-    };
+    let launch = function.is_kernel.then(|| launch::guess(function.body.as_deref().unwrap_or_default(), &shape));
+    let configuration =
+        launch.iter().map(|launch| format!("<<<{}{shared}>>>", launch.configuration)).collect::<String>();
+    let only_block = launch.as_ref().and_then(|launch| launch.only_block);
+    let shape = launch.map_or(shape.iter().map(ToString::to_string).collect(), |launch| launch.shape);
     let mut lines = vec![format!("run = {}", quoted(format!("{}{template}{configuration}({passed})", function.name)))];
     lines.push(match &sizes[..] {
         // A kernel that is told no size has no guard, so its grid must fit its buffers.
+        ["elements"] if let Some(threads) = only_block => format!("params.elements = {threads}"),
+        ["elements"] if shape.len() > 1 => "params.elements = [16, 48]".into(),
         ["elements"] => "params.elements = [256, 1024]".into(),
+        [only] if let Some(threads) = only_block => format!("params.{only} = [1, {}, {threads}]", threads.max(3) - 1),
+        [only] if shape.len() > 1 => format!("params.{only} = [1, 15, 16, 17, 50]"),
         [only] => format!("params.{only} = {SIZES:?}"),
         _ => {
             let row = |extents: &[u32; 3]| {
@@ -230,6 +234,9 @@ impl Draft {
         let shown = self.source.display();
         let bytes =
             fs::read(&self.source).map_err(|cause| Error::bad_input(format!("cannot open {shown}: {cause}")))?;
+        if paths::is_utf16(&self.source) {
+            return Err(Error::bad_input(format!("{shown} is saved as UTF-16; save it as UTF-8")));
+        }
         let declared = declarations::read(&String::from_utf8_lossy(&bytes));
         let launches =
             |each: &Declaration| each.name != "main" && each.body.as_ref().is_some_and(|body| body.contains("<<<"));
@@ -268,8 +275,11 @@ impl Draft {
                 );
             }
         }
-        paths::write_together(&[(file.clone(), text + &body(chosen)), (folder.join(SCHEMA_FILE), SCHEMA.into())])
-            .map_err(cannot)?;
+        // An earlier release's schema is renewed, and any other file of that name is left alone.
+        let schema = folder.join(SCHEMA_FILE);
+        let is_ours = !schema.exists() || fs::read_to_string(&schema).is_ok_and(|text| text.contains("warpcheck"));
+        let files = [(file.clone(), text + &body(chosen)), (schema, SCHEMA.into())];
+        paths::write_together(&files[..1 + usize::from(is_ours)]).map_err(cannot)?;
         let file = relative_path(&file);
         let command = shlex::try_join(["warpcheck", "test", &file]).unwrap_or_default();
         let also = if others.is_empty() { others } else { format!("\n--function chooses another: {others}") };
