@@ -7,7 +7,7 @@ use std::time::Duration;
 use strum::{Display, VariantArray};
 use warpcheck_diagnostics::{Kind, Witness, relative_path};
 
-use super::version::Version;
+use super::{Arch, Version};
 use crate::output::words::flag_words;
 
 /// The flags that a project can give defaults for.
@@ -16,6 +16,10 @@ pub struct Choices {
     /// Where to run the kernels [default: auto]
     #[arg(long)]
     pub engine: Option<EngineChoice>,
+
+    /// The architecture to build for and to simulate, such as sm_86 or sm_90a [default: the GPU's, or else sm_80 unless the source needs more]
+    #[arg(long)]
+    pub arch: Option<Arch>,
 
     /// The CUDA toolkit to build with; `test`, `build` and `blame` take several [default: the first found]
     #[arg(long, value_name = "VERSION|DIR")]
@@ -54,6 +58,7 @@ impl Choices {
         }
         let flags = [
             ("--engine", self.engine.map(|engine| engine.to_string())),
+            ("--arch", self.arch.map(|arch| arch.to_string())),
             ("--sanitize", listed(&self.sanitize)),
             ("--require", listed(&self.require)),
             ("--deny", listed(&self.deny)),
@@ -65,6 +70,7 @@ impl Choices {
     pub fn or(self, defaults: Choices) -> Choices {
         Choices {
             engine: self.engine.or(defaults.engine),
+            arch: self.arch.or(defaults.arch),
             toolkit: self.toolkit.or(defaults.toolkit),
             load: self.load.or(defaults.load),
             sanitize: self.sanitize.or(defaults.sanitize),

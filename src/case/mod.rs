@@ -28,11 +28,12 @@ pub use self::model::*;
 pub use self::settings::Settings;
 pub use self::unused::Unused;
 pub use self::variant::keys;
-pub use self::version::{Arch, Version};
+pub use self::version::Version;
 use crate::array::Element;
 use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr::Params;
 use crate::output::words::short_digest;
+pub use warpcheck_ptx::Arch;
 
 pub const DEFAULT_FOLDER: &str = "cases";
 pub const SCHEMA: &str = include_str!("../../docs/case.schema.json");

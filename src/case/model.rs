@@ -7,7 +7,7 @@ use strum::{Display, VariantArray};
 use warpcheck_diagnostics::Kind;
 
 use super::params::Sweep;
-use super::version::{Arch, Version};
+use super::{Arch, Version};
 use crate::error::{Span, Text};
 use crate::expr::{Definition, Expr, IndexedName};
 

@@ -43,7 +43,7 @@ impl Settings {
 
     pub fn load(path: &Path) -> Result<Settings, Mistakes> {
         const KEYS: &[&str] = &[
-            "engine", "toolkit", "load", "install", "sanitize", "require", "deny", "timeout", "jobs", "allow",
+            "engine", "arch", "toolkit", "load", "install", "sanitize", "require", "deny", "timeout", "jobs", "allow",
             "defaults",
         ];
         let (table, whole) = document::load(path)?;
@@ -51,6 +51,7 @@ impl Settings {
         table.check_keys(KEYS, &mut mistakes);
         let choices = Choices {
             engine: table.read("engine", &mut mistakes, |node| node.choice("engine")),
+            arch: table.read("arch", &mut mistakes, Node::parsed),
             toolkit: list(&table, "toolkit", &mut mistakes, |node| {
                 node.text()
                     .map(|text| text.value.parse().map_or(ToolkitChoice::Folder(text.path()), ToolkitChoice::Version))

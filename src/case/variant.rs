@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use warpcheck_diagnostics::words;
 
+use super::Arch;
 use super::document::{Node, Table};
 use super::model::*;
 use super::params::Sweep;
-use super::version::Arch;
 use super::{buffers, expectations, statement};
 use crate::error::{Mistake, Mistakes, Span, Text};
 use crate::expr::{self, Definition};

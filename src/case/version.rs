@@ -1,9 +1,7 @@
-//! Toolkit versions and GPU architectures, as cases name them.
+//! Toolkit versions, as cases name them.
 
 use std::fmt;
 use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
 
 /// A toolkit's version, of one to three numbers. A shorter version stands for every version that starts with it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -41,26 +39,5 @@ impl FromStr for Version {
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
-    }
-}
-
-/// A compute capability: 90 is sm_90.
-#[derive(Default, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Arch(pub u32);
-
-impl std::str::FromStr for Arch {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Arch, &'static str> {
-        text.strip_prefix("sm_")
-            .and_then(|number| number.parse().ok())
-            .map(Arch)
-            .ok_or("expected an architecture such as sm_90")
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}", self.0)
     }
 }

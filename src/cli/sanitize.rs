@@ -138,6 +138,9 @@ impl Gate {
         options.engine = EngineChoice::Gpu;
         let machine = Machine::survey(&options)?;
         match &machine.gpu {
+            Probe::Ready(card) if let Some(arch) = options.arch.filter(|&arch| !card.arch.runs(arch)) => {
+                return Err(Error::could_not_check(format!("{arch} was asked for, and the GPU is {}", card.arch)));
+            }
             Probe::Ready(_) => {}
             Probe::NoDriver => {
                 return Err(Error::could_not_check(

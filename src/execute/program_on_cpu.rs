@@ -47,6 +47,7 @@ impl ProgramRun<'_> {
             folder: run_folder.path.clone(),
             modules: program.modules(self.build.host_code(), optimization),
             registers: if self.gives_values { program.registers } else { Default::default() },
+            profile: self.build.profile(),
             budget: Budget { time, steps, threads: self.options.jobs },
             outlives_faults: optimization == Optimization::None,
         };

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use warpcheck_diagnostics::{Coverage, Witness, words};
 
 pub use self::gpu_pool::{GpuPool, GpuSlot};
-use crate::case::{EngineChoice, Requirement, ToolkitChoice, Trial, Version};
+use crate::case::{Arch, EngineChoice, Requirement, ToolkitChoice, Trial, Version};
 use crate::engine::gpu::{Card, Probe};
 use crate::engine::{Engine, cpu};
 use crate::error::{Doing, Error, Refusal, Result};
@@ -141,15 +141,28 @@ impl Machine {
         options: &Options,
     ) -> std::result::Result<Vec<(Engine, CompileTarget)>, Refusal> {
         let requires = &trial.variant.requires;
+        // A requirement such as sm_90a raises the target that a card of its number gets.
+        let card_arch = self.card().map(|card| card.arch).or(options.cpu_arch);
+        let raised =
+            |arch: Arch| requires.arch.filter(|&required| required > arch && arch.runs(required)).unwrap_or(arch);
+        let cpu_target = match (options.arch, card_arch) {
+            (Some(arch), _) => CompileTarget::Virtual(arch),
+            (None, Some(card)) => CompileTarget::Virtual(
+                raised(if card.number > 90 { Arch::sm(90) } else { card }).max(requires.arch.unwrap_or_default()),
+            ),
+            (None, None) => CompileTarget::AtLeast(requires.arch.unwrap_or_default().max(cpu::ARCH)),
+        };
+        if let Some((chosen, required)) =
+            options.arch.zip(requires.arch).filter(|(chosen, required)| !chosen.includes(*required))
+        {
+            return Err(Refusal::Skip(format!("it requires {required}, and {chosen} was asked for")));
+        }
         let cpu = match requires.gpu {
             true => Err("it requires a GPU"),
             false if trial.first_source().is_some_and(|source| Prebuilt::is_machine_code(&source)) => {
                 Err("its source has no PTX, so it requires a GPU")
             }
-            false => Ok((
-                Engine::Cpu,
-                CompileTarget::Virtual(requires.arch.max(options.cpu_arch).unwrap_or(cpu::ARCH).max(cpu::ARCH)),
-            )),
+            false => Ok((Engine::Cpu, cpu_target)),
         };
         let needs_gpu = options.engine == EngineChoice::Gpu
             || options.requires(Requirement::Gpu)
@@ -164,11 +177,18 @@ impl Machine {
             )),
             Probe::NoDriver if needs_gpu => error("a GPU is required, and there is no NVIDIA driver"),
             Probe::NoDriver => cpu.map(|cpu| vec![cpu]).map_err(|reason| Refusal::Skip(reason.into())),
-            Probe::Ready(card) => match requires.arch.filter(|&arch| arch > card.arch) {
+            Probe::Ready(card) if let Some(arch) = options.arch.filter(|&arch| !card.arch.runs(arch)) => match cpu {
+                Ok(cpu) if !needs_gpu => Ok(vec![cpu]),
+                _ => error(&format!("{arch} was asked for, and the GPU is {}", card.arch)),
+            },
+            Probe::Ready(card) => match requires.arch.filter(|&arch| !card.arch.runs(arch)) {
                 Some(arch) => Err(Refusal::Skip(format!("it requires {arch}, and the GPU is {}", card.arch))),
                 None => {
                     let cpu = cpu.ok().filter(|_| options.engine == EngineChoice::Auto);
-                    Ok([(Engine::Gpu, CompileTarget::Gpu(card.arch))].into_iter().chain(cpu).collect())
+                    Ok([(Engine::Gpu, CompileTarget::Gpu(options.arch.unwrap_or(raised(card.arch))))]
+                        .into_iter()
+                        .chain(cpu)
+                        .collect())
                 }
             },
         }
@@ -184,7 +204,8 @@ impl Machine {
         }
         let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .map(|folder| folder.join("compute-sanitizer"))
-            .find(|file| file.is_file());
+            .filter(|file| file.is_file())
+            .collect::<Vec<_>>();
         let in_toolkits = self.toolkit.iter().chain(&self.toolkits).filter_map(|toolkit| toolkit.sanitizer.clone());
         let executables: IndexSet<_> = in_toolkits.chain(on_path).collect();
         let missing =

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use warpcheck_diagnostics::{Finding, Kind, Location, Witness};
-use warpcheck_sim::LaunchConfig;
+use warpcheck_sim::{DeviceProfile, LaunchConfig};
 
 pub use self::buffer::Buffer;
 pub use self::data::{Check, Data};
@@ -48,9 +48,9 @@ impl Plan {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Code {
     /// PTX, a cubin or a fat binary. A prebuilt one has not been through a compiler here, so it may be malformed.
-    Module { file: PathBuf, is_prebuilt: bool },
+    Module { file: PathBuf, is_prebuilt: bool, profile: DeviceProfile },
     /// Host code with its kernels: a library for a GPU, and an executable for the CPU engine.
-    Launchers { file: PathBuf, modules: Vec<Vec<PathBuf>>, registers: BTreeMap<String, u32> },
+    Launchers { file: PathBuf, modules: Vec<Vec<PathBuf>>, registers: BTreeMap<String, u32>, profile: DeviceProfile },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn config(&self) -> LaunchConfig {
-        LaunchConfig { grid: self.grid, block: self.block, shared_bytes: self.shared_bytes }
+        LaunchConfig::new(self.grid, self.block, self.shared_bytes)
     }
 
     pub fn refused(&self, witness: Witness, reason: &str) -> Finding {

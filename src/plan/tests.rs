@@ -21,8 +21,10 @@ fn bind(run: &str, more: &str) -> Result<(Data, Plan), Mistakes> {
     let mut mistakes = Mistakes::default();
     let data = Data::bind(&trial, kernels, &mut mistakes);
     let data = mistakes.or(data)?;
-    let (code, interface) =
-        (Code::Module { file: "s.ptx".into(), is_prebuilt: true }, Interface::of(&warpcheck_ptx::parse(PTX).unwrap()));
+    let (code, interface) = (
+        Code::Module { file: "s.ptx".into(), is_prebuilt: true, profile: warpcheck_sim::DeviceProfile::DEFAULT },
+        Interface::of(&warpcheck_ptx::parse(PTX).unwrap()),
+    );
     let plan = Plan::bind(&trial, kernels, &data, code, &interface, &[])?;
     Ok((data, plan))
 }

@@ -14,7 +14,7 @@ use crate::engine::gpu::Card;
 use crate::error::{Doing, Error, Mistake, Mistakes, Refusal};
 use crate::plan::{Code, Interface};
 use crate::suite::Options;
-use crate::toolkit::{self, Build, BuildFailure, Optimization, Prebuilt, Recipe, declarations};
+use crate::toolkit::{self, Build, BuildFailure, CompileTarget, Optimization, Prebuilt, Recipe, declarations};
 
 type Built = Result<(Build, Option<Interface>), BuildFailure>;
 
@@ -43,7 +43,8 @@ pub fn why_unfit(trial: &Trial, build: &Build, card: Option<&Card>, load: Option
         return Some(format!("it requires {arch}, which CUDA {} cannot compile for", made_by.version));
     }
     let card = card?;
-    let has_machine_code = build.binary.is_some() && made_by.is_none_or(|made_by| made_by.arch == card.arch);
+    let has_machine_code =
+        build.binary.is_some() && made_by.is_none_or(|made_by| made_by.arch.number == card.arch.number);
     let is_jit = load == Some(Load::Jit) || !has_machine_code;
     let release = made_by.map(|made_by| (made_by.version.major(), made_by.version.minor().unwrap_or(0)));
     let (maker, (major, minor)) =
@@ -95,6 +96,7 @@ fn miscalled(trial: &Trial, recipe: &Recipe, number: usize, reason: &str) -> Mis
 pub fn code(build: &Build, takes_machine_code: bool, gives_values: bool) -> Code {
     match &build.program {
         Some(program) => Code::Launchers {
+            profile: build.profile(),
             file: build.host_code().to_owned(),
             modules: program.modules(build.host_code(), Optimization::Full),
             registers: if gives_values { program.registers.clone() } else { Default::default() },
@@ -102,13 +104,13 @@ pub fn code(build: &Build, takes_machine_code: bool, gives_values: bool) -> Code
         None => {
             let binary = build.binary.as_ref().filter(|_| takes_machine_code);
             let file = binary.or(build.ptx.as_ref()).cloned().unwrap_or_default();
-            Code::Module { file, is_prebuilt: build.made_by.is_none() }
+            Code::Module { file, is_prebuilt: build.made_by.is_none(), profile: build.profile() }
         }
     }
 }
 
 pub fn build(request: &BuildRequest<'_>, options: &Options) -> Built {
-    let build = match request {
+    let mut build = match request {
         BuildRequest::Compile(recipe, Some(toolkit), target) => toolkit::build(recipe, toolkit, *target)?,
         BuildRequest::Compile(recipe, None, _) => {
             recipe.prebuilt().unwrap_or(Prebuilt::Ptx).build(&recipe.units[0].source)?
@@ -117,6 +119,9 @@ pub fn build(request: &BuildRequest<'_>, options: &Options) -> Built {
             options.archive.as_ref().map(|archive| archive.load(stored)).transpose()?.unwrap_or_default()
         }
     };
+    if let BuildRequest::Compile(.., CompileTarget::Virtual(arch)) = request {
+        build.simulated = Some(*arch);
+    }
     let read = |file: &Path| module(file, build.made_by.is_some());
     let interface = match (&build.program, &build.ptx) {
         (Some(program), _) if program.is_whole => None,

@@ -9,8 +9,8 @@ use indexmap::IndexSet;
 use warpcheck_diagnostics::Finding;
 
 use self::builds::{build, code, not_ready, why_unfit};
-use crate::case::{Load, Subject, Trial};
-use crate::engine::{Engine, cpu};
+use crate::case::{Arch, Load, Subject, Trial};
+use crate::engine::Engine;
 use crate::error::{Mistakes, Refusal};
 use crate::machine::Machine;
 use crate::output::paths;
@@ -110,6 +110,7 @@ fn request<'a>(
         let request = match (recipe.clone(), &options.archive) {
             (Some(mut recipe), _) => {
                 options.alteration.into_iter().for_each(|alteration| recipe.alter(alteration));
+                recipe.has_fixed_arch |= options.arch.is_some();
                 let toolkit = recipe.prebuilt().is_none().then(|| machine.toolkit_for(trial)).transpose()?;
                 Some(BuildRequest::Compile(recipe.into(), toolkit, target))
             }
@@ -181,11 +182,8 @@ pub fn prepare<'a>(
                 Err(NotReady::Refused(Refusal::Error(reason) | Refusal::Skip(reason))) => {
                     ready.cpu_build_failure = Some(reason)
                 }
-                // The source builds for the GPU, so it only needs a newer architecture than it says.
-                Err(_) => {
-                    ready.cpu_build_failure =
-                        Some(format!("the case does not build for {}; say what it needs in `requires`", cpu::ARCH))
-                }
+                // The source builds for the GPU, so that is newer than the CPU engine's architectures.
+                Err(_) => ready.cpu_build_failure = Some(format!("the case does not build for {}", Arch::SM_90A)),
             }
         }
         Ok(ready)

@@ -139,7 +139,7 @@ impl Archive {
         let entry = entry
             .filter(|entry| !self.may_be_stale || entry.sources == digest_of_sources(trial))
             .ok_or("its case or its sources are not those that were prebuilt; build again")?;
-        if let Some(arch) = arch.filter(|&arch| arch != self.manifest.arch) {
+        if let Some(arch) = arch.filter(|&arch| arch.number != self.manifest.arch.number) {
             return Err(format!("it was prebuilt for {}, and the GPU is {arch}", self.manifest.arch));
         }
         let outcome = self.toolkits().zip(&entry.outcomes).find(|(each, _)| each == version);

@@ -35,7 +35,9 @@ pub struct Options {
     pub setup: Setup,
     pub archive: Option<Arc<Archive>>,
     pub alteration: Option<Alteration>,
-    /// The architecture that the CPU engine builds for, when it must get the same PTX as a GPU.
+    /// What the user has asked to build for.
+    pub arch: Option<Arch>,
+    /// The card that the CPU engine stands in for, when it runs alone and must get the same PTX as a GPU.
     pub cpu_arch: Option<Arch>,
     /// The folder for the arrays and the code that `--keep` saves.
     pub kept: Option<PathBuf>,
@@ -104,6 +106,7 @@ impl Options {
             },
             archive: None,
             alteration: None,
+            arch: choices.arch,
             cpu_arch: None,
             kept: None,
             install,

@@ -7,6 +7,8 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 use warpcheck_diagnostics::Finding;
+use warpcheck_ptx::Statement;
+use warpcheck_sim::DeviceProfile;
 
 use super::cache::{Cache, WRITING};
 use super::logs::{lack_of_nvrtc, rejection};
@@ -29,6 +31,8 @@ pub struct Build {
     pub program: Option<Program>,
     /// A source that is compiled already has no provenance.
     pub made_by: Option<Provenance>,
+    /// The GPU that the CPU engine stands in for, if there is one in particular.
+    pub simulated: Option<Arch>,
     pub(super) _uncached: Option<Arc<TempDir>>,
 }
 
@@ -87,6 +91,7 @@ pub(super) enum Compiled {
 impl Build {
     pub fn in_folder(folder: &Path, made_by: Provenance) -> Build {
         Build {
+            simulated: None,
             ptx: Some(folder.join(PTX)).filter(|ptx| ptx.exists()),
             binary: [CUBIN, EXECUTABLE].into_iter().map(|name| folder.join(name)).find(|file| file.exists()),
             program: Program::read(folder),
@@ -97,6 +102,19 @@ impl Build {
 
     pub fn folder(&self) -> Option<&Path> {
         self.ptx.as_ref().or(self.binary.as_ref())?.parent()
+    }
+
+    /// For no GPU in particular, the limits are those of the largest.
+    pub fn profile(&self) -> DeviceProfile {
+        let named =
+            self.made_by.iter().flat_map(|made_by| &made_by.flags).flat_map(|flag| flag.split(['=', ',', '[', ']']));
+        let named = named.filter_map(|word| word.replace("compute_", "sm_").parse::<Arch>().ok());
+        let built_for = named.max().or(self.made_by.as_ref().map(|made_by| made_by.arch));
+        let roomy = DeviceProfile {
+            arch: built_for.map_or(DeviceProfile::DEFAULT.arch, |arch| arch.number),
+            ..DeviceProfile::DEFAULT
+        };
+        self.simulated.map_or(roomy, |arch| DeviceProfile::of(arch.number))
     }
 
     pub fn host_code(&self) -> &Path {
@@ -116,9 +134,18 @@ pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Resul
         return Ok(found(&folder, made_by, None));
     }
 
-    let (scratch, products) = cache.scratch()?;
-    let compilation = Compilation { recipe, toolkit, target, scratch: scratch.path(), products: &products };
-    let (made_by, mut headers) = compile(compilation)?;
+    let attempt = |target| {
+        let (scratch, products) = cache.scratch()?;
+        let compiled = compile(Compilation { recipe, toolkit, target, scratch: scratch.path(), products: &products })?;
+        Ok((compiled, scratch, products))
+    };
+    let ((made_by, mut headers), scratch, products) = match (attempt(target), target.raised()) {
+        // If the newer target fails too, the complaint about the usual one is the likelier to help.
+        (Err(rejected @ BuildFailure::Rejected(_)), Some(raised)) if !recipe.has_fixed_arch => {
+            attempt(raised).map_err(|_| rejected)?
+        }
+        (first, _) => first?,
+    };
     headers.retain(|header| !header.starts_with(scratch.path()));
     // A source that was edited during the build must not be cached under its old digest.
     match cache_key.filter(|before| Some(*before) == key(recipe, toolkit, target)) {
@@ -147,6 +174,12 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
             }
             Compiler::Nvcc => nvcc::compile(toolkit.nvcc.as_ref().ok_or_else(lacking)?, compilation)?,
         };
+        let compiled = match compiled {
+            Compiled::Done { arch, .. } if let Some(log) = beyond_target(compilation, arch) => {
+                Compiled::Rejected { log, needs_nvcc: false }
+            }
+            other => other,
+        };
         match compiled {
             Compiled::Done { arch, headers } => return Ok(((compiler, arch), headers)),
             Compiled::Rejected { needs_nvcc: true, .. } if recipe.compiler.is_none() => compiler = Compiler::Nvcc,
@@ -168,6 +201,18 @@ fn compile(compilation: Compilation<'_>) -> Result<((Compiler, Arch), Vec<PathBu
             }
         }
     }
+}
+
+/// The complaint that ptxas would have, if it had run, about inline PTX that the target lacks.
+fn beyond_target(compilation: Compilation<'_>, arch: Arch) -> Option<String> {
+    let is_unchecked = !compilation.recipe.units[0].names_its_arch() && !compilation.products.join(CUBIN).exists();
+    let text = fs::read_to_string(compilation.products.join(PTX)).ok().filter(|_| is_unchecked)?;
+    let bodies = warpcheck_ptx::parse(&text).ok()?.functions.into_iter().flat_map(|function| function.body).flatten();
+    let spellings =
+        bodies.filter_map(|each| if let Statement::Instruction(each) = each { Some(each.spelling) } else { None });
+    let needs = spellings.filter_map(|spelling| Some((Arch::needed_by(&spelling)?, spelling)));
+    let (needed, spelling) = needs.max().filter(|&(needed, _)| !arch.includes(needed))?;
+    Some(format!("error: `{spelling}` needs {needed}, and the target is {arch}"))
 }
 
 /// Checks that the disk has room. A compiler whose disk is full may blame the source.
@@ -200,10 +245,11 @@ fn key(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Option<blak
 }
 
 /// The architecture to compile for, of those that a compiler supports, and whether to make machine code.
-pub(super) fn choose_arch(target: CompileTarget, supported: &[u32]) -> Result<(u32, bool), String> {
-    let (CompileTarget::Gpu(wanted) | CompileTarget::Virtual(wanted)) = target;
-    match supported.iter().copied().filter(|&arch| arch <= wanted.0).max() {
-        Some(arch) => Ok((arch, target == CompileTarget::Gpu(Arch(arch)))),
+pub(super) fn choose_arch(target: CompileTarget, supported: &[u32]) -> Result<(Arch, bool), String> {
+    let wanted = target.arch();
+    match supported.iter().copied().filter(|&number| number <= wanted.number).max() {
+        Some(number) if number == wanted.number => Ok((wanted, matches!(target, CompileTarget::Gpu(_)))),
+        Some(number) => Ok((Arch::sm(number), false)),
         None => Err(format!("this toolkit no longer supports {wanted}; choose an older one with --toolkit")),
     }
 }

@@ -32,7 +32,7 @@ pub fn host_compiler() -> Option<&'static str> {
 pub(super) struct Nvcc<'a> {
     pub path: &'a Path,
     pub compilation: Compilation<'a>,
-    pub arch: u32,
+    pub arch: Arch,
     pub wants_machine_code: bool,
 }
 
@@ -66,7 +66,12 @@ impl<'a> Nvcc<'a> {
         command.args(unit.common_flags()).arg("-Wno-deprecated-gpu-targets");
         command.args(unit.defines.iter().filter(is_plain).map(|(name, value)| format!("-D{name}={value}")));
         if !unit.names_its_arch() {
-            command.arg(format!("-arch={}_{}", if makes_machine_code { "sm" } else { "compute" }, self.arch));
+            // `-arch=sm_90a` alone would compile the source for sm_90 too.
+            let (kind, suffix) = (if makes_machine_code { "sm" } else { "compute" }, self.arch.suffix());
+            command.arg(match self.arch.is_specific {
+                true => format!("-gencode=arch=compute_{suffix},code={kind}_{suffix}"),
+                false => format!("-arch={kind}_{suffix}"),
+            });
         }
         Ok(command)
     }
@@ -143,12 +148,12 @@ pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compi
         steps.push(assemble);
     }
     Ok(match Nvcc::run(steps)? {
-        Log { is_success: true, .. } => Compiled::Done { arch: Arch(nvcc.arch), headers: nvcc.headers()? },
+        Log { is_success: true, .. } => Compiled::Done { arch: nvcc.arch, headers: nvcc.headers()? },
         Log { text, .. } => Compiled::Rejected { log: text, needs_nvcc: false },
     })
 }
 
-fn arch(nvcc: &Path, target: CompileTarget) -> Result<(u32, bool)> {
+fn arch(nvcc: &Path, target: CompileTarget) -> Result<(Arch, bool)> {
     let mut command = Command::new(nvcc);
     command.arg("--list-gpu-arch");
     let listed = process::run(command, COMPILE_LIMIT).doing("run nvcc")?;

@@ -103,7 +103,7 @@ pub fn serve() -> Fallible<()> {
     let nvrtc = Nvrtc(unsafe { Library::new(&request.library)? });
 
     let (arch, wants_machine_code) = choose_arch(request.target, &nvrtc.supported_archs()?)?;
-    let arch_option = format!("-arch={}_{arch}", if wants_machine_code { "sm" } else { "compute" });
+    let arch_option = format!("-arch={}_{}", if wants_machine_code { "sm" } else { "compute" }, arch.suffix());
     // NVRTC's own cache starts the driver, which takes longer than a compile, and mixes up builds with other flags.
     let no_cache = (nvrtc.version()? >= FIRST_WITH_A_CACHE).then(|| "--no-cache".to_owned());
     let options = request.options.into_iter().chain((!request.names_its_arch).then_some(arch_option)).chain(no_cache);
@@ -118,7 +118,7 @@ pub fn serve() -> Fallible<()> {
             fs::write(request.products.join(CUBIN), cubin)?;
         }
     }
-    let response = CompileResponse { status, arch: Arch(arch), log: text(nvrtc.product(program, "ProgramLog")?) };
+    let response = CompileResponse { status, arch, log: text(nvrtc.product(program, "ProgramLog")?) };
     Ok(fs::write(request_file.with_extension("answer"), serde_json::to_vec(&response)?)?)
 }
 

@@ -20,7 +20,6 @@ use super::nvcc::{Log, Nvcc};
 use super::old_apis::{self, Bridge, OldApi};
 use super::recipe::{Product, RELOCATABLE};
 use super::{CompileTarget, launchers, shim};
-use crate::case::Arch;
 use crate::error::{Doing, Error, Result};
 
 /// A program creates the file that this variable names when it first launches a kernel on a GPU.
@@ -110,7 +109,7 @@ struct Builder<'a> {
 }
 
 pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compiled> {
-    let is_for_cpu = matches!(compilation.target, CompileTarget::Virtual(_));
+    let is_for_cpu = !matches!(compilation.target, CompileTarget::Gpu(_));
     let nvcc = Nvcc::new(nvcc, compilation)?;
     let is_program = compilation.recipe.product == Product::Program;
     let flags = compilation.recipe.is_relocatable().then_some(RELOCATABLE).into_iter().collect();
@@ -138,7 +137,7 @@ pub(super) fn compile(nvcc: &Path, compilation: Compilation<'_>) -> Result<Compi
         builder.program.host_uses = host_uses(&log.text);
         let details = serde_json::to_vec(&builder.program).doing(WRITING)?;
         fs::write(compilation.products.join(DETAILS), details).doing(WRITING)?;
-        return Ok(Compiled::Done { arch: Arch(builder.nvcc.arch), headers: builder.nvcc.headers()? });
+        return Ok(Compiled::Done { arch: builder.nvcc.arch, headers: builder.nvcc.headers()? });
     }
 }
 
@@ -227,7 +226,8 @@ impl Builder<'_> {
         }
         for (unit, folder) in kept.iter().enumerate() {
             let files = fs::read_dir(folder).doing("find the PTX")?.flatten().map(|entry| entry.path());
-            let ptx = files.filter(|file| file.extension().is_some_and(|ending| ending == "ptx")).min();
+            let ptx = files.filter(|file| file.extension().is_some_and(|ending| ending == "ptx"));
+            let ptx = ptx.min_by_key(|file| (!file.to_string_lossy().ends_with("_90a.ptx"), file.clone()));
             let ptx = ptx.ok_or("nvcc made none").doing("find the PTX")?;
             fs::rename(ptx, products.join(ptx_name(unit, Optimization::Full))).doing(WRITING)?;
         }

@@ -17,6 +17,26 @@ pub enum CompileTarget {
     Gpu(Arch),
     /// PTX alone.
     Virtual(Arch),
+    /// PTX alone, for no GPU in particular. A source that needs a newer target gets it.
+    AtLeast(Arch),
+}
+
+impl CompileTarget {
+    pub fn arch(self) -> Arch {
+        let (CompileTarget::Gpu(arch) | CompileTarget::Virtual(arch) | CompileTarget::AtLeast(arch)) = self;
+        arch
+    }
+
+    /// What to try for a source that this target rejects.
+    pub(super) fn raised(self) -> Option<CompileTarget> {
+        match self {
+            _ if self.arch() >= Arch::SM_90A => None,
+            CompileTarget::AtLeast(_) => Some(CompileTarget::AtLeast(Arch::SM_90A)),
+            _ if self.arch().number < 90 => None,
+            CompileTarget::Gpu(_) => Some(CompileTarget::Gpu(Arch::SM_90A)),
+            CompileTarget::Virtual(_) => Some(CompileTarget::Virtual(Arch::SM_90A)),
+        }
+    }
 }
 
 pub(super) const RELOCATABLE: &str = "-rdc=true";
@@ -56,6 +76,8 @@ pub struct Recipe {
     pub units: Vec<Unit>,
     pub product: Product,
     pub compiler: Option<Compiler>,
+    /// The user has chosen the target, so no other is tried.
+    pub has_fixed_arch: bool,
     /// The case's folder, which paths inside `flags` are relative to.
     pub(super) folder: PathBuf,
     pub(super) link: Vec<String>,
@@ -83,6 +105,7 @@ impl Recipe {
             product: if trial.is_program() { Product::Program } else { Product::Kernels },
             compiler: keys.compiler.or(keys.compile_commands.as_ref().map(|_| Compiler::Nvcc)),
             folder: keys.sources.first().map(|source| source.span.folder().to_owned()).unwrap_or_default(),
+            has_fixed_arch: units.iter().any(Unit::names_its_arch),
             bridge: keys.bridge,
             instances: Vec::new(),
             enumerators: BTreeSet::new(),

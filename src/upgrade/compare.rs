@@ -37,7 +37,7 @@ pub enum Topic {
     Resources,
     #[strum(to_string = "new trials")]
     NewTrial,
-    #[strum(to_string = "changed cases, whose values are not compared")]
+    #[strum(to_string = "changed cases (values not compared)")]
     ChangedCase,
     Code,
 }

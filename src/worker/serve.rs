@@ -46,13 +46,14 @@ pub fn serve() -> io::Result<()> {
 
 /// A worker serves one engine, and keeps its device between trials.
 fn run(device: &mut Option<Box<dyn Device>>, request: &RunRequest, channel: &mut Channel) -> Result<(), Stop> {
-    if let (Engine::Cpu, Code::Launchers { file, modules, registers }) = (request.engine, &request.plan.code) {
+    if let (Engine::Cpu, Code::Launchers { file, modules, registers, profile }) = (request.engine, &request.plan.code) {
         let host_code = warpcheck_cuda::Job {
             executable: file.clone(),
             args: vec!["launchers".into()],
             folder: ".".into(),
             modules: modules.clone(),
             registers: registers.clone(),
+            profile: *profile,
             budget: request.budget,
             outlives_faults: true,
         };

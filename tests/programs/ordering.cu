@@ -287,3 +287,33 @@ SCENARIO(prefetch_in_a_destroyed_stream)
     cudaMallocManaged(&values, BYTES), cudaStreamDestroy(gone);
     cudaMemPrefetchAsync(values, BYTES, cudaMemLocation{cudaMemLocationTypeDevice, 0}, 0, gone);  //~ api-error
 }
+
+__global__ void count_with_host(int *count) { atomicAdd_system(count, 1); }
+
+SCENARIO(host_atomics_meet_those_of_system_scope)
+{
+    int *count = pinned();
+    count_with_host<<<1, N>>>(count);
+    __sync_fetch_and_add(count, 1);
+    reinterpret_cast<std::atomic<int> *>(count)->fetch_add(1);
+    cudaDeviceSynchronize();
+    REQUIRE(*count == N + 2);
+}
+
+SCENARIO(host_atomic_meets_plain_updates)
+{
+    int *count = pinned();
+    bump<<<1, N>>>(count);
+    __sync_fetch_and_add(count, 1);  //~ stream-race
+    cudaDeviceSynchronize();
+}
+
+SCENARIO(plain_accesses_follow_host_atomics)
+{
+    int *count = pinned();
+    count_with_host<<<1, N>>>(count);
+    __sync_fetch_and_add(count, 1);
+    int seen = *count;  //~ stream-race?
+    *count = seen + 1;  //~ stream-race
+    cudaDeviceSynchronize();
+}

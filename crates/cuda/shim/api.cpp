@@ -45,11 +45,12 @@ uint32_t bits(float value)
     return word;
 }
 
-bool has_attribute(const cudaLaunchConfig_t *launch, cudaLaunchAttributeID id)
+// All zeros if the launch does not have it.
+cudaLaunchAttributeValue attribute(const cudaLaunchConfig_t *launch, cudaLaunchAttributeID id)
 {
     for (unsigned i = 0; i < launch->numAttrs; i++)
-        if (launch->attrs[i].id == id && launch->attrs[i].val.cooperative) return true;
-    return false;
+        if (launch->attrs[i].id == id) return launch->attrs[i].val;
+    return {};
 }
 
 }  // namespace
@@ -206,6 +207,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     FIELD(cooperativeLaunch, CooperativeLaunch)
     FIELD(hostRegisterSupported, HostRegisterSupported)
     FIELD(memoryPoolsSupported, MemoryPoolsSupported)
+    FIELD(clusterLaunch, ClusterLaunch)
 #if CUDART_VERSION < 13000
     FIELD(clockRate, ClockRate)
     FIELD(memoryClockRate, MemoryClockRate)
@@ -223,6 +225,36 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *out, In p)
     *out = {(cudaMemoryType)type, type ? 0 : -2, type ? (void *)p : nullptr, type == cudaMemoryTypeDevice ? nullptr : (void *)p};
     return cudaSuccess;
 }
+
+#if CUDART_VERSION >= 12000
+// A function of the driver's that is not here cannot be called missing, since a GPU may have it.
+static cudaError_t find_entry(const char *name, void **out, cudaDriverEntryPointQueryResult *found)
+{
+    if (!name || !out) return cudaErrorInvalidValue;
+    *out = nullptr;
+#define ENTRY(function) if (!strcmp(name, #function)) *out = (void *)function;
+    ENTRY(cuTensorMapEncodeTiled)
+    ENTRY(cuTensorMapEncodeIm2col)
+    ENTRY(cuTensorMapReplaceAddress)
+    if (!*out && !strncmp(name, "cu", 2)) warpcheck_unsupported(name);
+    if (found) *found = *out ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+    return cudaSuccess;
+}
+
+#define ENTRY_POINTS(suffix)                                                                                       \
+    cudaError_t cudaGetDriverEntryPoint##suffix(const char *name, void **out, unsigned long long,                  \
+                                                cudaDriverEntryPointQueryResult *found)                            \
+    {                                                                                                              \
+        return find_entry(name, out, found);                                                                       \
+    }                                                                                                              \
+    cudaError_t cudaGetDriverEntryPointByVersion##suffix(const char *name, void **out, unsigned,                   \
+                                                         unsigned long long, cudaDriverEntryPointQueryResult *found) \
+    {                                                                                                              \
+        return find_entry(name, out, found);                                                                       \
+    }
+ENTRY_POINTS()
+ENTRY_POINTS(_ptsz)
+#endif
 
 #define HOST_FUNCTIONS(suffix)                                                                                     \
     cudaError_t cudaLaunchHostFunc##suffix(Stream s, cudaHostFn_t f, void *data)                                   \

@@ -22,6 +22,8 @@ pub struct Source {
     pub result_name: Option<String>,
     /// The caller's variable, where the call is in a helper that returns its result or is told where to put it.
     pub callers_name: Option<String>,
+    /// It is an atomic operation of the host's.
+    pub is_atomic: bool,
 }
 
 impl From<Source> for CallSite {
@@ -45,6 +47,10 @@ impl Hash for CallSite {
 }
 
 impl CallSite {
+    pub fn is_atomic(&self) -> bool {
+        self.0.as_ref().is_some_and(|source| source.is_atomic)
+    }
+
     pub fn is_known(&self) -> bool {
         self.0.is_some()
     }

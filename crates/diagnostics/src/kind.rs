@@ -32,12 +32,14 @@ pub enum Kind {
     HostOverrun,
     HostPointer,
     InvalidFree,
+    InvalidOperand,
     LaunchFailed,
     Leak,
     LostResult,
     MemsetValue,
     Misaligned,
     Mismatch,
+    MissingProxyFence,
     ModifiedInput,
     NonFinite,
     Nondeterministic,
@@ -45,6 +47,7 @@ pub enum Kind {
     OversizedAllocation,
     PitchMismatch,
     PrintedFailure,
+    RegisterRace,
     SameValueRace,
     SanitizerError,
     SharedRace,
@@ -78,6 +81,7 @@ const TABLE: [Row; Kind::COUNT] = [
         .fix("check the index against the size, and return early from the grid's spare threads"),
     error(Misaligned).seen_by(&[Driver, Memcheck, Cpu])
         .fix("an access of N bytes needs an address that is a multiple of N; check casts and offsets"),
+    error(InvalidOperand).seen_by(&[Cpu]),
     error(ApiError).scope(HostCode).seen_by(&[Memcheck, Host]),
     error(DivergentBarrier).seen_by(&[Cpu]).partly_seen_by(&[Synccheck])
         .fix("every thread that a barrier names must reach it; move it out of the condition"),
@@ -85,6 +89,8 @@ const TABLE: [Row; Kind::COUNT] = [
         .fix("give each thread its own element, use an atomic, or split the work into two launches"),
     error(SharedRace).varies_values().seen_by(&[Racecheck, Cpu])
         .fix("put __syncthreads() between the two accesses; __syncwarp() does if only one warp shares the data"),
+    error(MissingProxyFence).varies_values().seen_by(&[Cpu]),
+    error(RegisterRace).varies_values().seen_by(&[Cpu]),
     error(StreamRace).scope(HostCode).varies_values().seen_by(&[Host]),
     error(UninitializedRead).varies_values().seen_by(&[Cpu]).partly_seen_by(&[Host, Initcheck])
         .fix("new memory is not zeroed; write it before reading it"),

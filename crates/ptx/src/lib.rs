@@ -11,6 +11,7 @@ mod operands;
 mod parser;
 mod symbols;
 mod syntax;
+mod target;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ pub use link::link;
 pub use parser::parse;
 pub use symbols::{readable_name, readable_signature, variable_name};
 pub use syntax::*;
+pub use target::Arch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SyntaxError {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::SyntaxError;
 use super::lexer::{Token, Tokens};
 use super::syntax::*;
+use super::{Arch, SyntaxError};
 
 /// Longer chains of inlined calls keep their innermost line and their outer end.
 const ORIGIN_LIMIT: usize = 32;
@@ -65,8 +65,8 @@ impl Parser<'_> {
             self.module.is_debug |= word == "debug";
             if let Some(arch) = word.strip_prefix("sm_") {
                 let number = arch.trim_end_matches(char::is_alphabetic).parse();
-                self.module.target =
-                    number.map_err(|_| self.tokens.error(format!("unknown target `sm_{arch:.60}`")))?;
+                let number = number.map_err(|_| self.tokens.error(format!("unknown target `sm_{arch:.60}`")))?;
+                self.module.target = Arch { number, is_specific: arch.ends_with('a') };
             }
             if !self.tokens.eat(",") {
                 return Ok(());

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use strum::{Display, EnumString};
 
+use crate::Arch;
+
 #[derive(Debug, Default)]
 pub struct Module {
-    /// 80 for `.target sm_80`.
-    pub target: u32,
+    pub target: Arch,
     /// It was compiled with `-G`.
     pub is_debug: bool,
     pub variables: Vec<Variable>,

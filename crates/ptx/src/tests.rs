@@ -32,7 +32,7 @@ fn name(name: &str, offset: i64) -> Operand {
 #[test]
 fn declarations_are_read() {
     let module = parse(SAMPLE).unwrap();
-    assert_eq!((module.target, module.files[&1].as_str()), (90, "/home/andré/scale.cu"));
+    assert_eq!((module.target.number, module.files[&1].as_str()), (90, "/home/andré/scale.cu"));
     assert_eq!(module.variables[0].initial[2], Operand::Masked(0xff00, Operand::Generic("other".into(), 4).into()));
     assert_eq!((module.variables[1].is_extern, module.variables[1].bytes()), (true, 0));
     let kernel = module.kernels().next().unwrap();

@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use warpcheck_diagnostics::words;
 use warpcheck_ptx::readable_name;
 
 use crate::check::races::Pass;
-use crate::isa::decode::{self, Refusal};
+use crate::isa::decode::{self, Refusal, Refused};
 use crate::isa::program::Program;
 use crate::memory::Label;
 use crate::{AllocationId, DeviceProfile, LaunchConfig, ModuleId, Simulator, Stop};
@@ -21,6 +22,8 @@ pub struct Kernel {
     pub arch: u32,
     /// From `__launch_bounds__`.
     pub thread_limit: Option<u64>,
+    /// From `__cluster_dims__`.
+    pub required_cluster: Option<[u32; 3]>,
     /// Of the arguments' 8-byte words, those that it has written through, and so probably will again.
     pub(crate) written_through: RefCell<HashSet<usize>>,
     /// The first pass of the race checker that has not given up on it.
@@ -51,11 +54,15 @@ impl Simulator {
         }
         let addresses: Vec<_> = parameters.iter().map(|&id| self.memory[id].start).collect();
         let program = decode::decode(&loaded, &self.profile, number, &addresses).map_err(|refused| {
-            let (what, at) = (refused.what, refused.at);
-            match refused.refusal {
+            let Refused { refusal, what, at } = *refused;
+            match refusal {
                 Refusal::Malformed(problem) => {
                     Stop::Malformed { problem: format!("in {what}, {problem}"), at: at.into() }
                 }
+                Refusal::Unsupported if what.starts_with("`tcgen05") => Stop::Unable(format!(
+                    "the CPU engine stops at sm_90a, and `{name}` uses Blackwell's {what} at {}:{}; run it on a GPU",
+                    at.file, at.line
+                )),
                 Refusal::Unsupported => Stop::Unable(format!(
                     "the CPU engine does not support {what}, which `{name}` uses at {}:{}; run it on a GPU",
                     at.file, at.line
@@ -71,7 +78,11 @@ impl Simulator {
             explorations: 0.into(),
             program,
             parameters,
-            arch: loaded.module.target,
+            arch: loaded.module.target.number,
+            required_cluster: function
+                .tuning
+                .get("reqnctapercluster")
+                .map(|sizes| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1))),
             parameter_bytes,
             thread_limit,
             written_through: RefCell::default(),
@@ -99,6 +110,24 @@ impl Kernel {
 
     pub fn local_bytes(&self) -> u64 {
         self.program.functions[self.program.kernel].as_ref().map_or(0, |function| function.local_bytes.into())
+    }
+
+    /// Says what is wrong with a launch's clusters, if anything. `most_blocks` is the largest that they may be.
+    pub fn unfit_cluster(&self, config: &LaunchConfig, most_blocks: u32) -> Option<String> {
+        let cluster = config.cluster.or(self.required_cluster)?;
+        let (blocks, shown) =
+            (LaunchConfig { cluster: Some(cluster), ..*config }.cluster_blocks(), words::joined(cluster));
+        match self.required_cluster.filter(|&required| required != cluster) {
+            Some(required) => {
+                Some(format!("its cluster is ({shown}), and the kernel declares ({})", words::joined(required)))
+            }
+            None if !(1..=most_blocks).contains(&blocks) => {
+                Some(format!("a cluster has {blocks} blocks, and must have 1 to {most_blocks}"))
+            }
+            None => (0..3).any(|axis| !config.grid[axis].is_multiple_of(cluster[axis])).then(|| {
+                format!("its grid, ({}), is no multiple of its cluster, ({shown})", words::joined(config.grid))
+            }),
+        }
     }
 
     /// Says which limit of the device or of this kernel a launch exceeds, if any.

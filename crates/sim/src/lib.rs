@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `isa` | Decodes PTX into operations on whole warps |
 //! | `exec` | Interprets those operations |
+//! | `matrix`, `tensor_map` | What tensor cores compute, and where their tiles lie |
 //! | `memory` | The address space, and global memory with its undo log |
 //! | `sync` | Happens-before between the threads of a launch |
 //! | `check` | The checkers, which observe what the interpreter announces |
@@ -20,6 +21,7 @@ mod exec;
 mod isa;
 mod kernel;
 mod launch;
+mod matrix;
 mod memory;
 #[cfg(test)]
 mod model;
@@ -27,10 +29,11 @@ mod module;
 mod profile;
 mod simulator;
 mod sync;
+pub mod tensor_map;
 
 pub use capacity::TextureLimits;
 pub use kernel::Kernel;
-pub use launch::{Host, LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace, argument_words};
+pub use launch::{Host, LaunchConfig, LaunchOutcome, LaunchRequest, Overlap, TextureUse, Trace, argument_words};
 pub use memory::address::{NULL_REACH, is_device_address};
 pub use memory::bytes::{Contents, GARBAGE};
 pub use memory::footprint::{Footprint, Touch};
@@ -41,7 +44,7 @@ pub use memory::taint::{Cause, Tag};
 pub use memory::texture::{AddressMode, ChannelType, FACES, Filter, Layout, Reach, Sampler};
 pub use memory::{AllocationId, ElementNamer};
 pub use module::{ModuleId, PtxSource};
-pub use profile::DeviceProfile;
+pub use profile::{DeviceProfile, MOST_CLUSTER_BLOCKS, PORTABLE_CLUSTER_BLOCKS};
 pub use simulator::{Budget, Simulator, Stop};
 
 /// Makes a property test try the same cases in every run.

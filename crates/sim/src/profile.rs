@@ -1,8 +1,14 @@
 //! The GPU that the simulator stands in for.
 
+use serde::{Deserialize, Serialize};
+
 use crate::LaunchConfig;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Beyond the first number, a kernel must opt in to its clusters.
+pub const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
+pub const MOST_CLUSTER_BLOCKS: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceProfile {
     /// The compute capability that code is built for: 80 is sm_80.
     pub arch: u32,
@@ -36,9 +42,33 @@ impl DeviceProfile {
         reserved_shared_bytes: 1 << 10,
     };
 
+    /// A T4, an A100, an A10, an L40S or an H100. Any other capability gets the limits of the one before it.
+    pub fn of(arch: u32) -> DeviceProfile {
+        let (multiprocessors, warps_per_multiprocessor, blocks_per_multiprocessor, shared_kib) = match arch {
+            ..80 => (40, 32, 16, 64),
+            80..86 => (108, 64, 32, 163),
+            86..89 => (72, 48, 16, 99),
+            89 => (142, 48, 24, 99),
+            90.. => (132, 64, 32, 227),
+        };
+        DeviceProfile {
+            arch,
+            multiprocessors,
+            warps_per_multiprocessor,
+            blocks_per_multiprocessor,
+            max_shared_bytes: shared_kib << 10,
+            reserved_shared_bytes: if arch < 80 { 0 } else { 1 << 10 },
+            ..DeviceProfile::DEFAULT
+        }
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.arch >= 90
+    }
+
     /// How many blocks of a valid launch can run at once, if registers are no limit.
     pub(crate) fn resident_blocks(&self, threads: u32, shared_bytes: u64) -> u32 {
-        let each = (shared_bytes + self.reserved_shared_bytes).next_multiple_of(128);
+        let each = (shared_bytes + self.reserved_shared_bytes).max(1).next_multiple_of(128);
         let by_shared = ((self.max_shared_bytes + self.reserved_shared_bytes) / each) as u32;
         let by_warps = self.warps_per_multiprocessor / threads.div_ceil(32);
         self.multiprocessors * by_shared.min(by_warps).min(self.blocks_per_multiprocessor)

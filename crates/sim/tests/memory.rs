@@ -20,7 +20,7 @@ fn run(simulator: &mut Simulator, out: AllocationId, body: &str) -> Vec<Finding>
     let module = simulator.load_module(&[PtxSource { text: text.as_bytes(), path: Path::new("k.ptx") }]).unwrap();
     let (kernel, arguments) =
         (&simulator.kernel(module, "k").unwrap(), &[simulator.addresses(out).start.to_le_bytes().into()]);
-    let config = LaunchConfig { grid: [1; 3], block: [1; 3], shared_bytes: 200 << 10 };
+    let config = LaunchConfig::new([1; 3], [1; 3], 200 << 10);
     let outcome = simulator.launch(LaunchRequest { kernel, config, arguments, is_cooperative: false, host: None });
     outcome.result.unwrap();
     outcome.findings

@@ -132,7 +132,6 @@ pub fn forms() -> Vec<Form> {
         "b64",
         &[word; 4],
     );
-    add("vabsdiff4.u32.u32.u32<|.add> rw, aw, bw, cw;", "b32", &[word; 3]);
     add(
         "<add.u16x2|add.s16x2|min.u16x2|min.s16x2|max.u16x2|max.s16x2|min.relu.s16x2|max.relu.s16x2> rw, aw, bw;",
         "b32",

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use warpcheck_diagnostics::Location;
+use warpcheck_sim::DeviceProfile;
 
 use super::operands::{self, Operand, SAMPLES};
 use crate::array::{ArrayType, Element};
@@ -12,7 +13,7 @@ use crate::plan::{Buffer, Code, Launch, Texture};
 /// The operands are `a` to `d` and the result is `r`, each with a letter for its width: `p` for a predicate, then
 /// `h`, `w` and `l` for 16, 32 and 64 bits. `g`, `s` and `l` point at 32 bytes of the thread's own in global, shared
 /// and local memory, and `t`, `u` and `v` are temporaries.
-const KERNEL: &str = ".version 8.0 .target sm_90 .address_size 64
+const KERNEL: &str = ".version 8.7 .target sm_90 .address_size 64
 .const .align 16 .b32 table[8] = {0x80018002, 3, -4, 5, 0x7fff7f80, 7, 8, 9};
 .func (.param .b32 sum) triangle(.param .b32 n) {
     .reg .b32 x, y; .reg .pred done;
@@ -120,7 +121,10 @@ impl Form {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, ptx).unwrap();
         let budget = Budget { time: Duration::from_secs(600), steps: 200_000, threads: 1 };
-        device.load(&Code::Module { file: file.path().into(), is_prebuilt: true }, budget)?;
+        device.load(
+            &Code::Module { file: file.path().into(), is_prebuilt: true, profile: DeviceProfile::of(90) },
+            budget,
+        )?;
 
         let ty = ArrayType { element: Element::U64, shape: vec![4 * SAMPLES] };
         let buffer = Buffer::new("buffer", ty);

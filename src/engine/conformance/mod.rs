@@ -4,7 +4,9 @@
 
 mod arithmetic;
 mod form;
+mod matrices;
 mod operands;
+mod recent;
 mod systems;
 mod textures;
 
@@ -19,7 +21,7 @@ use super::gpu::{self, Gpu, Probe};
 const RECORDING: &str = "tests/fixtures/conformance.bin";
 
 fn forms() -> Vec<Form> {
-    [arithmetic::forms(), systems::forms(), textures::forms()].into_iter().flatten().collect()
+    [arithmetic::forms(), systems::forms(), recent::forms(), textures::forms()].into_iter().flatten().collect()
 }
 
 /// After a line that names the GPU, each form has a line with its name and size, and then its results.

@@ -165,6 +165,12 @@ pub fn forms() -> Vec<Form> {
         &[8, 5],
         false,
     );
+    let around = [Operand::Between(-2.0, 10.0, 0.5); 2];
+    let gathered = "{tw, uw, vw, rw}, [handle, {aw, bw}]; mad.lo.u32 rw, rw, 3, vw; mad.lo.u32 rw, rw, 5, uw; mad.lo.u32 rw, rw, 7, tw;";
+    add(&format!("tld4.<r|g|b|a>.2d.v4.u32.f32 {gathered}"), "b32", &around, Element::U16, 4, &[8, 5], false);
+    add(&format!("tld4.r.2d.v4.f32.f32 {gathered}"), "b32", &around, Element::F32, 1, &[8, 5], false);
+    add("txq.<width|height>.b32 rw, [handle];", "b32", &[], Element::U16, 4, &[8, 5], false);
+    add("suq.<width|height|depth>.b32 rw, [handle];", "b32", &[], Element::U16, 2, &[8, 5, 3], true);
     // Each thread stores to a texel of its own, and reads it back.
     for (extent, at) in [&[384][..], &[32, 12], &[32, 4, 3]].into_iter().zip(COORDINATES) {
         let (rank, height) = (extent.len(), extent.get(1).unwrap_or(&1));

@@ -18,7 +18,7 @@ use crate::case::Arch;
 use crate::plan::{Buffer, Code, Launch, Texture};
 
 /// What the engine builds for, unless a case requires more.
-pub const ARCH: Arch = Arch(DeviceProfile::DEFAULT.arch);
+pub const ARCH: Arch = Arch::sm(DeviceProfile::DEFAULT.arch);
 
 /// The device of a case that only launches kernels.
 pub struct Cpu {
@@ -31,13 +31,13 @@ pub struct Cpu {
 
 impl Default for Cpu {
     fn default() -> Cpu {
-        Cpu::new(Budget::default(), false)
+        Cpu::new(DeviceProfile::DEFAULT, Budget::default(), false)
     }
 }
 
 impl Cpu {
-    fn new(budget: Budget, is_prebuilt: bool) -> Cpu {
-        let simulator = Simulator::new(DeviceProfile::DEFAULT, budget);
+    fn new(profile: DeviceProfile, budget: Budget, is_prebuilt: bool) -> Cpu {
+        let simulator = Simulator::new(profile, budget);
         Cpu { simulator, buffers: Buffers::default(), is_prebuilt, time_limit: budget.time, findings: Vec::new() }
     }
 }
@@ -87,10 +87,10 @@ fn run_launch(
 
 impl Device for Cpu {
     fn load(&mut self, code: &Code, budget: Budget) -> Result<(), Stop> {
-        let &Code::Module { ref file, is_prebuilt } = code else {
+        let &Code::Module { ref file, is_prebuilt, profile } = code else {
             return Err(Stop::Unable("host code needs the runtime".into()));
         };
-        *self = Cpu::new(budget, is_prebuilt);
+        *self = Cpu::new(profile, budget, is_prebuilt);
         let text = fs::read(file).map_err(|cause| Stop::Unable(format!("cannot read the compiled code: {cause}")))?;
         let loaded = self.simulator.load_module(&[PtxSource { text: &text, path: file }]);
         loaded.map(drop).map_err(|stop| convert(stop, is_prebuilt))

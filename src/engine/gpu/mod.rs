@@ -200,7 +200,11 @@ impl Device for Gpu {
         match allowed.and_then(|()| driver::launch(function, launch.grid, launch.block, launch.shared_bytes, arguments))
         {
             Err(
-                error @ DriverError(CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES),
+                error @ DriverError(
+                    CUresult::CUDA_ERROR_INVALID_VALUE
+                    | CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE
+                    | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+                ),
             ) => {
                 let reason = self.why_refused(function, launch).unwrap_or_else(|| driver::explain(error));
                 Err(launch.refused(Witness::Driver, &reason).into())

@@ -53,7 +53,7 @@ fn card() -> driver::Result<Card> {
         count: count as usize,
         alike,
         memory_bytes: driver::memory_bytes(device)?,
-        arch: Arch(10 * major + minor),
+        arch: Arch::sm(10 * major + minor),
         driver: driver_version(),
         cuda: (cuda / 1000, cuda % 1000 / 10),
     })

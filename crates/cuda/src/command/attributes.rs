@@ -81,6 +81,8 @@ pub enum DeviceAttribute {
     MaxAccessPolicyWindowSize = 109,
     ReservedSharedMemoryPerBlock = 111,
     MemoryPoolsSupported = 115,
+    ClusterLaunch = 120,
+    TensorMapAccessSupported = 127,
     /// Any other attribute of CUDA's. It stands for a feature that the device lacks.
     Absent = -1,
 }

@@ -355,7 +355,24 @@ pub enum Command {
         shared_bytes: u64,
         flags: u32,
     },
+    /// How many clusters can run at once, or else how large one may be.
+    GetClusterOccupancy {
+        out: Out,
+        function: FunctionHandle,
+        config: LaunchConfig,
+        counts_clusters: bool,
+    },
     Launch(Launch),
+
+    // The driver's calls.
+    EncodeTensorMap {
+        out: Out,
+        arguments: TensorMapArguments,
+    },
+    ReplaceTensorAddress {
+        map: Out,
+        address: Pointer,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -366,5 +383,4 @@ pub struct Launch {
     pub arguments: Pointer,
     pub stream: StreamHandle,
     pub is_cooperative: bool,
-    pub has_clusters: bool,
 }

@@ -280,3 +280,25 @@ pub struct TextureSettings {
     /// The bits of four floats.
     pub border: [u32; 4],
 }
+
+/// The arguments of `cuTensorMapEncodeTiled` or `cuTensorMapEncodeIm2col`. The arrays are in the host's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorMapArguments {
+    pub data_type: u32,
+    pub rank: u32,
+    pub address: Pointer,
+    pub sizes: Pointer,
+    pub strides: Pointer,
+    pub shape: TensorShape,
+    pub steps: Pointer,
+    pub interleave: u32,
+    pub swizzle: u32,
+    pub promotion: u32,
+    pub fill: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TensorShape {
+    Tiled { sizes: Pointer },
+    Im2col { corners: [Pointer; 2], channels: u32, pixels: u32 },
+}

@@ -34,6 +34,7 @@ pub enum Status {
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
     NotPermitted = 800,
+    InvalidClusterSize = 912,
 }
 
 #[derive(Debug)]

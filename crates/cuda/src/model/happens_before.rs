@@ -27,6 +27,12 @@ pub struct Epoch {
     tick: u64,
 }
 
+impl Epoch {
+    pub fn is_next_after(self, earlier: Epoch) -> bool {
+        self.stream == earlier.stream && self.tick == earlier.tick + 1
+    }
+}
+
 /// For each stream, how many of its operations come before.
 #[derive(Clone, Default)]
 pub struct VectorClock(Vec<u64>);

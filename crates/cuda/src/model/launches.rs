@@ -35,14 +35,18 @@ fn read_arguments(host: &mut dyn Host, sizes: &[u64], Pointer(table): Pointer) -
 
 impl Device {
     pub(super) fn launch(&mut self, cx: &mut Context<'_>, launch: &Launch) -> Outcome {
-        if launch.has_clusters {
-            return unsupported("thread block clusters");
+        let (function, mut launch) = (self.function(launch.function)?, launch.clone());
+        launch.config.cluster = launch.config.cluster.or(function.cluster);
+        if launch.config.cluster_blocks() > 1 && !self.options.profile.has_clusters() {
+            return Err(Failure::Unable(format!(
+                "the program launches clusters, which sm_{} lacks; pass `--arch sm_90a`, or say `requires = \"sm_90a\"`",
+                self.options.profile.arch
+            )));
         }
-        let function = self.function(launch.function)?;
         let kernel = function.kernel.clone();
         let arguments = read_arguments(cx.host, &kernel.parameter_bytes, launch.arguments)?;
         let stream = self
-            .check_limits(cx.call, &function, launch)
+            .check_limits(cx.call, &function, &launch)
             .and_then(|()| self.stream_for_work(launch.stream, cx.call.thread));
         let pointers: Vec<_> = argument_words(&arguments).map(|(_, word)| word).collect();
         let stream = self.note_missed_write(cx, stream, &pointers)?;
@@ -51,7 +55,6 @@ impl Device {
         if kernel.uses_heap() {
             self.fix_heap()?;
         }
-        let launch = launch.clone();
         self.submit(cx, stream, move |device, cx| device.run_kernel(cx, &operation, &kernel, &launch, &arguments))
     }
 
@@ -139,6 +142,9 @@ impl Device {
             (status, reason, help)
         } else if let Some(reason) = kernel.exceeded_limit(profile, config) {
             (Status::InvalidValue, reason, "use smaller blocks")
+        } else if let Some(reason) = kernel.unfit_cluster(config, function.most_cluster_blocks) {
+            let help = "round the grid up to whole clusters; more than 8 blocks need cudaFuncAttributeNonPortableClusterSizeAllowed";
+            (Status::InvalidClusterSize, reason, help)
         } else if shared > function.dynamic_shared_limit {
             let limit = function.dynamic_shared_limit;
             let reason = format!("it asks for {shared} bytes of dynamic shared memory, and its limit is {limit}");

@@ -13,6 +13,7 @@ mod modules;
 mod properties;
 mod queue;
 mod streams;
+mod tensor_maps;
 mod textures;
 mod transfer;
 
@@ -148,7 +149,10 @@ impl Device {
         if status == Status::NotReady {
             return Ok(status as u64);
         }
-        self.last_errors.insert(cx.call.thread, status);
+        // The runtime does not hear of the driver's errors.
+        if !matches!(command, Command::EncodeTensorMap { .. } | Command::ReplaceTensorAddress { .. }) {
+            self.last_errors.insert(cx.call.thread, status);
+        }
         self.has_failed_a_call |= !matches!(cause, Cause::HostOverrun);
         self.announce(cx, Event::Failed(status, &cause)).map(|()| status as u64)
     }
@@ -312,7 +316,16 @@ impl Device {
                 let blocks = self.function(function)?.occupancy(threads, shared_bytes)?;
                 self.put(cx, out, &blocks.to_le_bytes())
             }
+            GetClusterOccupancy { out, function, ref config, counts_clusters } => {
+                let function = self.function(function)?;
+                let count =
+                    if counts_clusters { function.resident_clusters(config)? } else { function.most_cluster_blocks };
+                self.put(cx, out, &count.to_le_bytes())
+            }
             Launch(ref launch) => self.launch(cx, launch),
+
+            EncodeTensorMap { out, ref arguments } => self.encode_tensor_map(cx, out, arguments),
+            ReplaceTensorAddress { map, address } => self.replace_tensor_address(cx, map, address),
         }
     }
 

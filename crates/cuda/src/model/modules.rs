@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use warpcheck_ptx::{readable_name, variable_name};
-use warpcheck_sim::{AllocationId, DeviceProfile, Kernel, ModuleId, PtxSource};
+use warpcheck_sim::{
+    AllocationId, DeviceProfile, Kernel, LaunchConfig, MOST_CLUSTER_BLOCKS, ModuleId, PORTABLE_CLUSTER_BLOCKS,
+    PtxSource,
+};
 
 use super::properties::WARP_THREADS;
 use super::{Allocation, Context, Device, Failure, MemoryKind, Outcome, Status};
@@ -42,6 +45,9 @@ struct RegisteredKernel {
 struct KernelAttributes {
     dynamic_shared_limit: Option<u64>,
     carveout: Option<i32>,
+    allows_large_clusters: bool,
+    /// Zeros unless it has been set.
+    cluster: [u32; 3],
 }
 
 struct RegisteredVariable {
@@ -81,6 +87,9 @@ pub struct Function {
     pub kernel: Rc<Kernel>,
     pub registers: u64,
     pub dynamic_shared_limit: u64,
+    pub most_cluster_blocks: u32,
+    /// For a launch that names none.
+    pub cluster: Option<[u32; 3]>,
     profile: DeviceProfile,
 }
 
@@ -105,10 +114,21 @@ impl Function {
             return 0;
         }
         let (profile, reserved) = (&self.profile, self.profile.reserved_shared_bytes);
-        let shared = (self.kernel.static_shared_bytes() + dynamic_shared + reserved).next_multiple_of(128);
+        let shared = (self.kernel.static_shared_bytes() + dynamic_shared + reserved).max(1).next_multiple_of(128);
         let warps = self.warps_by_registers().min(profile.warps_per_multiprocessor.into());
         let by_shared = (profile.max_shared_bytes + reserved) / shared;
         (warps / threads.div_ceil(WARP_THREADS)).min(by_shared).min(profile.blocks_per_multiprocessor.into())
+    }
+
+    /// A GPU may hold fewer, since a cluster must fit in one group of its multiprocessors.
+    pub fn resident_clusters(&self, config: &LaunchConfig) -> Outcome<u32> {
+        let config = LaunchConfig { cluster: config.cluster.or(self.cluster), ..*config };
+        let (size, threads) =
+            (config.cluster_blocks(), config.block.iter().fold(1, |all: i32, &each| all.saturating_mul(each as i32)));
+        if !(1..=self.most_cluster_blocks).contains(&size) {
+            return Status::InvalidClusterSize.because(format!("a cluster cannot have {size} blocks"));
+        }
+        Ok(self.occupancy(threads, config.shared_bytes.into())? as u32 * self.profile.multiprocessors / size)
     }
 
     pub fn occupancy(&self, threads: i32, dynamic_shared: u64) -> Outcome<i32> {
@@ -219,6 +239,14 @@ impl Device {
         Ok(Function {
             registers: self.options.registers.get(name).map_or(USUAL_REGISTERS, |&count| count.into()),
             dynamic_shared_limit: attributes.dynamic_shared_limit.unwrap_or(by_default),
+            most_cluster_blocks: match (profile.has_clusters(), attributes.allows_large_clusters) {
+                (false, _) => 1,
+                (true, false) => PORTABLE_CLUSTER_BLOCKS,
+                (true, true) => MOST_CLUSTER_BLOCKS,
+            },
+            cluster: kernel
+                .required_cluster
+                .or((attributes.cluster != [0; 3]).then(|| attributes.cluster.map(|size| size.max(1)))),
             kernel,
             profile,
         })
@@ -243,8 +271,11 @@ impl Device {
                 return Status::InvalidValue.because(format!("a carveout is a percentage or -1, and not {value}"));
             }
             Ok(FunctionAttribute::PreferredSharedMemoryCarveout) => attributes.carveout = Some(value),
-            // These matter only to a launch with clusters, which is not supported.
-            Ok(_) => {}
+            Ok(FunctionAttribute::NonPortableClusterSizeAllowed) => attributes.allows_large_clusters = value != 0,
+            Ok(FunctionAttribute::RequiredClusterWidth) => attributes.cluster[0] = value as u32,
+            Ok(FunctionAttribute::RequiredClusterHeight) => attributes.cluster[1] = value as u32,
+            Ok(FunctionAttribute::RequiredClusterDepth) => attributes.cluster[2] = value as u32,
+            Ok(FunctionAttribute::ClusterDimMustBeSet | FunctionAttribute::ClusterSchedulingPolicyPreference) => {}
             Err(number) => return Status::InvalidValue.because(format!("{number} is no cudaFuncAttribute")),
         }
         Ok(())

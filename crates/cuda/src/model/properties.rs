@@ -113,6 +113,7 @@ fn value_of(attribute: DeviceAttribute, profile: &DeviceProfile) -> i32 {
         UnifiedAddressing | ManagedMemory | ConcurrentManagedAccess | MemoryPoolsSupported => 1,
         CanMapHostMemory | HostRegisterSupported | CanUseHostPointerForRegisteredMem => 1,
         GlobalL1CacheSupported | LocalL1CacheSupported | ComputePreemptionSupported => 1,
+        ClusterLaunch | TensorMapAccessSupported => profile.has_clusters().into(),
         Absent => 0,
     };
     value as i32

@@ -9,7 +9,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use warpcheck_diagnostics::{Ending, Finding, Kind, Location};
-use warpcheck_sim::Budget;
+use warpcheck_sim::{Budget, DeviceProfile};
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -22,6 +22,7 @@ pub struct Job {
     pub modules: Vec<Vec<PathBuf>>,
     /// By kernel. Beside a GPU there are none, since its own count decides.
     pub registers: BTreeMap<String, u32>,
+    pub profile: DeviceProfile,
     pub budget: Budget,
     /// A bad access does not kill the context, so that the bugs after it show too.
     pub outlives_faults: bool,

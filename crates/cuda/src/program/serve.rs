@@ -8,7 +8,7 @@ use std::{fs, io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use warpcheck_diagnostics::{Ending, Finding};
-use warpcheck_sim::{DeviceProfile, PtxSource};
+use warpcheck_sim::PtxSource;
 
 use super::capacity::{machine_bytes, resident_bytes};
 use super::job::{Conclusion, Job, Record, TranscriptWriter};
@@ -106,7 +106,7 @@ impl<'a> Server<'a> {
     pub fn start(job: &'a Job) -> io::Result<Self> {
         let (process, machine_bytes) = (Process::spawn(job)?, machine_bytes());
         let session = Session::new(Options {
-            profile: DeviceProfile::DEFAULT,
+            profile: job.profile,
             budget: job.budget,
             registers: job.registers.clone(),
             outlives_faults: job.outlives_faults,

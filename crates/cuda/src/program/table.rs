@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 
 use super::words::Words;
 use crate::command::Command::{self, *};
-use crate::command::{Deallocator, Extent, Hint, Launch, ManagedHint, Out, PitchedPointer, PoolHandle, StreamProperty};
+use crate::command::{
+    Deallocator, Extent, Hint, Launch, ManagedHint, Out, PitchedPointer, PoolHandle, StreamProperty,
+    TensorMapArguments, TensorShape,
+};
 use crate::host::{HostAccess, HostEvent};
 
 pub enum Message {
@@ -79,7 +82,9 @@ impl Entry {
 /// A message names its entry by the index.
 pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let mut table = Table(Vec::new());
-    [program, device, code, memory, copies, textures, streams].into_iter().for_each(|rows| rows(&mut table));
+    [program, device, code, memory, copies, textures, tensor_maps, streams]
+        .into_iter()
+        .for_each(|rows| rows(&mut table));
     table.0
 });
 
@@ -220,7 +225,7 @@ fn code(t: &mut Table) {
     const LAUNCH: &str = "In f, dim3 grid, dim3 block, void **arguments, size_t shared, Stream stream";
     fn launch(w: &mut Words<'_>, is_cooperative: bool) -> Command {
         let (function, config, arguments) = (w.get("f"), w.config("grid", "block", "shared"), w.get("arguments"));
-        Launch(Launch { function, config, arguments, stream: w.stream("stream"), is_cooperative, has_clusters: false })
+        Launch(Launch { function, config, arguments, stream: w.stream("stream"), is_cooperative })
     }
     t.api("__cudaLaunchKernel", LAUNCH, |w| launch(w, false)).with_stream();
     t.api("cudaLaunchKernel", LAUNCH, |w| launch(w, false)).with_stream();
@@ -228,11 +233,10 @@ fn code(t: &mut Table) {
     t.api("cudaLaunchKernelExC", "const cudaLaunchConfig_t *c, In f, void **arguments", |w| {
         Launch(Launch {
             function: w.get("f"),
-            config: w.config("c->gridDim", "c->blockDim", "c->dynamicSmemBytes"),
+            config: w.config_with_attributes(),
             arguments: w.get("arguments"),
             stream: w.stream("c->stream"),
-            is_cooperative: w.get("has_attribute(c, cudaLaunchAttributeCooperative)"),
-            has_clusters: w.get("has_attribute(c, cudaLaunchAttributeClusterDimension)"),
+            is_cooperative: w.get("attribute(c, cudaLaunchAttributeCooperative).cooperative"),
         })
     })
     .with_stream();
@@ -271,6 +275,17 @@ fn code(t: &mut Table) {
         "int *out, In f, int threads, size_t shared, unsigned flags",
         |w| occupancy(w.get("flags"), w),
     );
+    const CLUSTERS: &str = "int *out, In f, const cudaLaunchConfig_t *c";
+    fn clusters(counts_clusters: bool, w: &mut Words<'_>) -> Command {
+        GetClusterOccupancy {
+            out: w.get("out"),
+            function: w.get("f"),
+            config: w.config_with_attributes(),
+            counts_clusters,
+        }
+    }
+    t.api("cudaOccupancyMaxActiveClusters", CLUSTERS, |w| clusters(true, w));
+    t.api("cudaOccupancyMaxPotentialClusterSize", CLUSTERS, |w| clusters(false, w));
     t.api("cudaGetSymbolAddress", "void **out, In symbol", |w| GetSymbolAddress {
         out: w.get("out"),
         symbol: w.get("symbol"),
@@ -478,6 +493,42 @@ fn textures(t: &mut Table) {
     });
     t.api("cudaDestroyTextureObject", "cudaTextureObject_t handle", |w| DestroyTexture { texture: w.get("handle") });
     t.api("cudaDestroySurfaceObject", "cudaSurfaceObject_t handle", |w| DestroyTexture { texture: w.get("handle") });
+}
+
+fn tensor_maps(t: &mut Table) {
+    fn encode(shape: TensorShape, w: &mut Words<'_>) -> Command {
+        let [data_type, rank, interleave, swizzle, promotion, fill] =
+            ["type", "rank", "interleave", "swizzle", "promotion", "fill"].map(|name| w.get(name));
+        let [address, sizes, strides, steps] = ["address", "sizes", "strides", "steps"].map(|name| w.get(name));
+        let arguments = TensorMapArguments {
+            data_type,
+            rank,
+            address,
+            sizes,
+            strides,
+            shape,
+            steps,
+            interleave,
+            swizzle,
+            promotion,
+            fill,
+        };
+        EncodeTensorMap { out: w.get("out"), arguments }
+    }
+    let around = |shape: &str| {
+        format!(
+            "void *out, int type, unsigned rank, In address, In sizes, In strides, {shape}, In steps, int interleave, int swizzle, int promotion, int fill"
+        )
+    };
+    t.api("cuTensorMapEncodeTiled", &around("In box"), |w| encode(TensorShape::Tiled { sizes: w.get("box") }, w));
+    t.api("cuTensorMapEncodeIm2col", &around("In lower, In upper, unsigned channels, unsigned pixels"), |w| {
+        let corners = [w.get("lower"), w.get("upper")];
+        encode(TensorShape::Im2col { corners, channels: w.get("channels"), pixels: w.get("pixels") }, w)
+    });
+    t.api("cuTensorMapReplaceAddress", "void *map, In address", |w| ReplaceTensorAddress {
+        map: w.get("map"),
+        address: w.get("address"),
+    });
 }
 
 fn streams(t: &mut Table) {

@@ -137,7 +137,18 @@ impl<'a> Words<'a> {
 
     pub fn config(&mut self, grid: &str, block: &str, shared_bytes: &str) -> LaunchConfig {
         let [grid, block] = [grid, block].map(|sizes| ["x", "y", "z"].map(|axis| self.field(sizes, axis)));
-        LaunchConfig { grid, block, shared_bytes: self.get::<u64>(shared_bytes).try_into().unwrap_or(u32::MAX) }
+        LaunchConfig::new(grid, block, self.get::<u64>(shared_bytes).try_into().unwrap_or(u32::MAX))
+    }
+
+    /// From `c`, a `cudaLaunchConfig_t`.
+    pub fn config_with_attributes(&mut self) -> LaunchConfig {
+        let cluster = ["x", "y", "z"]
+            .map(|axis| self.field("attribute(c, cudaLaunchAttributeClusterDimension).clusterDim", axis));
+        LaunchConfig {
+            cluster: Some(cluster).filter(|&sizes| sizes != [0; 3]),
+            is_dependent: self.get("attribute(c, cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed"),
+            ..self.config("c->gridDim", "c->blockDim", "c->dynamicSmemBytes")
+        }
     }
 
     pub fn extent(&mut self, of: &str) -> Extent {

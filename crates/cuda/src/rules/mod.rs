@@ -5,6 +5,7 @@
 
 mod copied_back;
 mod copy_kind;
+mod dependents;
 mod failed_calls;
 mod host_access;
 mod host_overruns;
@@ -93,6 +94,7 @@ impl Default for Rules {
             Box::new(managed_reads::ManagedReads::default()),
             Box::new(host_access::HostAccesses),
             Box::new(races::StreamRaces::default()),
+            Box::new(dependents::Dependents::default()),
             Box::new(kernels::KernelFindings::default()),
             Box::new(memset::MemsetValues::default()),
             Box::new(pitch::Pitches::default()),

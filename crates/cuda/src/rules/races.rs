@@ -4,7 +4,7 @@
 //! The rule is approximate, and says so, for a program with several host threads, a host function or a polled flag,
 //! where strong accesses of two streams meet, and where it has had to forget an operation that it needs.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -32,6 +32,8 @@ pub struct StreamRaces {
     /// The operations that have been dropped for want of room.
     forgotten: HashMap<AllocationId, VectorClock>,
     polls: Polls,
+    /// The allocations that the host has updated atomically beside a kernel's atomics of system scope.
+    updated_by_both: HashSet<AllocationId>,
     /// The latest read that was shown an old value.
     undecided: Option<FlagRead>,
     first_thread: Option<ThreadId>,
@@ -201,7 +203,19 @@ impl StreamRaces {
         let (offsets, mut host) = (allocation.offsets(&access.addresses), view.device.streams.host.clone());
         self.note_forgotten(allocation, &host, out);
         let Some(pending) = self.pending.get_mut(&allocation.id) else { return };
-        let may_be_poll = !access.writes && offsets.end - offsets.start <= MOST_FLAG_BYTES;
+        let is_atomic = |each: &Pending, touch: Touch| touch.is_strong() && each.flags.is_some();
+        let meets = |each: &Pending| {
+            is_atomic(each, Touch::StrongWrite) && each.footprint[Touch::StrongWrite].first_in(&offsets).is_some()
+        };
+        if access.writes
+            && view.call.site.is_atomic()
+            && pending.iter().any(|each| !host.includes(each.epoch) && meets(each))
+        {
+            self.updated_by_both.insert(allocation.id);
+            out.request(APPROXIMATE);
+        }
+        let is_shared = self.updated_by_both.contains(&allocation.id);
+        let may_be_poll = !access.writes && !is_shared && offsets.end - offsets.start <= MOST_FLAG_BYTES;
         let unfinished = pending.iter().filter(|each| may_be_poll && !host.includes(each.epoch));
         let setters: Vec<_> = unfinished
             .filter_map(|each| each.flags.as_ref().and_then(|flags| Some((each, flags, flags.old_bytes(&offsets)?))))
@@ -238,6 +252,8 @@ impl StreamRaces {
             false => &[Touch::Write, Touch::StrongWrite],
         };
         let hazards = pending.iter().rev().flat_map(|each| touches.iter().map(move |&touch| (each, touch)));
+        let hazards =
+            hazards.filter(|&(each, touch)| !(is_shared && view.call.site.is_atomic() && is_atomic(each, touch)));
         let race =
             hazards.clone().find_map(|(each, touch)| Some((each, touch, each.footprint[touch].first_in(&offsets)?)));
         let Some((earlier, touch, offset)) = race else {
@@ -246,10 +262,13 @@ impl StreamRaces {
             return out
                 .request(Request::Quiet(allocation.origin + quiet.start..allocation.origin.saturating_add(quiet.end)));
         };
-        out.report_once_per(
-            earlier.operation.site.position(),
-            with_host(access, earlier, touch, offset, allocation, view),
-        );
+        let finding = with_host(access, earlier, touch, offset, allocation, view);
+        if is_shared && !access.writes && is_atomic(earlier, touch) {
+            let note = "a plain read beside atomic updates may be stale, which is harmless only if a compare-and-swap checks it";
+            let finding = finding.with_confidence(Confidence::Likely).note(note);
+            return out.report_once_per((earlier.operation.site.position(), Confidence::Likely as u8), finding);
+        }
+        out.report_once_per(earlier.operation.site.position(), finding);
     }
 }
 

@@ -162,15 +162,8 @@ impl Program {
         self.lines += 1;
         let table = ARGUMENTS.0 + 16 * u64::from(self.lines);
         self.host.write(table, [table + 8, row.0].map(u64::to_le_bytes).as_flattened()).unwrap();
-        let (config, arguments) = (LaunchConfig { grid: [1; 3], block: [32, 1, 1], shared_bytes: 0 }, Pointer(table));
-        Command::Launch(Launch {
-            function: BUMP,
-            config,
-            arguments,
-            stream,
-            is_cooperative: false,
-            has_clusters: false,
-        })
+        let (config, arguments) = (LaunchConfig::new([1; 3], [32, 1, 1], 0), Pointer(table));
+        Command::Launch(Launch { function: BUMP, config, arguments, stream, is_cooperative: false })
     }
 
     fn access(&mut self, address: u64, writes: bool) {

@@ -80,8 +80,8 @@ impl Observer for AtomicOrder {
         }
     }
 
-    fn block_ended(&mut self, block: u32, is_alone: bool) {
-        self.shared.remove(&block);
+    fn cluster_ended(&mut self, blocks: std::ops::Range<u32>, is_alone: bool) {
+        blocks.for_each(|block| drop(self.shared.remove(&block)));
         if is_alone {
             self.global.clear();
         }

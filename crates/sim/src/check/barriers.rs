@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Witness, words};
 
 use super::{EventContext, Log, Observer};
@@ -71,21 +72,35 @@ impl Observer for Barriers {
     }
 }
 
-/// `waiting` has, for each group of threads, its line, one of its threads and what it waits for.
-pub fn deadlock(launch: &LaunchContext<'_>, waiting: impl Iterator<Item = (Line, u32, &'static str)>) -> Finding {
-    let mut seen = HashSet::new();
-    let distinct = waiting.filter(|&(line, ..)| seen.insert(line)).take(4);
-    let lines = distinct
-        .map(|(line, thread, what)| launch.location(line).labelled(format!("{} {what}", launch.name_thread(thread))));
-    Finding::new(
-        Witness::Cpu,
-        Kind::Deadlock,
-        format!("`{}` can never finish: every thread that is left waits for another", launch.program.name),
-    )
-    .in_kernel(&launch.program.name)
-    .at(lines)
-    .help(
-        "check that each barrier and each mask is reached by all its threads, \
-         and that each flag or lock is set or released",
-    )
+/// What a group of threads is doing.
+pub struct Waiting {
+    pub line: Line,
+    /// One of them.
+    pub thread: u32,
+    pub what: String,
+    /// The state of the mbarrier that they wait for.
+    pub mbarrier: Option<String>,
+}
+
+pub fn deadlock(launch: &LaunchContext<'_>, waiting: impl Iterator<Item = Waiting>) -> Finding {
+    let (mut seen, mut waiting) = (HashSet::new(), Vec::from_iter(waiting));
+    waiting.sort_by_key(|each| each.mbarrier.is_none());
+    waiting.retain(|each| seen.len() < 4 && seen.insert(each.line));
+    let place = |each: &Waiting| {
+        launch.location(each.line).labelled(format!("{} {}", launch.name_thread(each.thread), each.what))
+    };
+    let message = format!("`{}` can never finish: every thread that is left waits for another", launch.program.name);
+    let finding = Finding::new(Witness::Cpu, Kind::Deadlock, message).in_kernel(&launch.program.name);
+    let states: IndexSet<_> = waiting.iter().filter_map(|each| each.mbarrier.clone()).collect();
+    let help = match states.is_empty() {
+        true => {
+            "check that each barrier and each mask is reached by all its threads, \
+                 and that each flag or lock is set or released"
+        }
+        false => {
+            "a phase completes when its arrivals equal the count of mbarrier.init and its copies' bytes equal \
+                  expect_tx; the parity to wait for flips with each use"
+        }
+    };
+    states.into_iter().fold(finding, Finding::note).at(waiting.iter().map(place)).help(help)
 }

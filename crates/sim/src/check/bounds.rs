@@ -1,8 +1,11 @@
-//! Accesses outside any object, misaligned ones, and those to freed or constant memory.
+//! Accesses outside any object, misaligned ones, those to freed or constant memory, and other invalid operands.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 use warpcheck_diagnostics::{AccessKind, Kind, words};
 
-use super::{Access, EventContext, Log, Mode, Observer, Violation};
+use super::{Access, EventContext, Log, Misuse, Mode, Observer, Violation};
 use crate::isa::lanes;
 use crate::memory::address::{self, Window};
 use crate::memory::texture::Sampler;
@@ -25,6 +28,15 @@ impl Observer for Bounds {
             let (bytes, object) = (words::count(access.bytes as usize, "byte"), context.launch.name_object(address));
             let clause = match violation {
                 Violation::Outside if address < address::NULL_REACH => format!("{verb} {bytes} through a null pointer"),
+                Violation::Outside
+                    if let Some(rank) =
+                        address::rank(address).filter(|&rank| rank as usize >= context.block.cluster.len()) =>
+                {
+                    format!(
+                        "{verb} {object} of the block of rank {rank}, and its cluster has {}",
+                        words::count(context.block.cluster.len(), "block")
+                    )
+                }
                 Violation::Outside => format!("{verb} {bytes} outside {object}"),
                 Violation::Misaligned => {
                     format!("{verb} {bytes} of {object} at an address that is no multiple of {}", access.bytes)
@@ -52,6 +64,15 @@ impl Observer for Bounds {
                 }
                 _ => finding,
             }
+        });
+    }
+
+    fn misused(&mut self, context: &mut EventContext<'_>, log: &mut Log, misuse: &Misuse<'_>) {
+        let Misuse { kind, clause, help, lane, other } = *misuse;
+        let key = (kind, [context.line, other.map_or(context.line, |(line, _)| line)], FxBuildHasher.hash_one(help));
+        log.report(context, key, 1, || {
+            let other = other.map(|(line, label)| context.launch.location(line).labelled(label));
+            context.finding(kind, clause).at(other).note(format!("for example in {}", context.thread(lane))).help(help)
         });
     }
 

@@ -3,12 +3,13 @@
 mod atomic_order;
 mod barriers;
 mod bounds;
+mod lifetime;
 mod log;
 pub mod non_finite;
 pub mod races;
 pub mod uninitialized;
 
-pub use barriers::{BarrierEvent, deadlock};
+pub use barriers::{BarrierEvent, Waiting, deadlock};
 pub use log::Log;
 
 use crate::isa::float::Format;
@@ -19,7 +20,7 @@ use crate::memory::address::{self, Window};
 use crate::memory::heap::Heap;
 use crate::memory::taint::{Origin, Taint};
 use crate::memory::texture::Sampler;
-use crate::sync::{BlockClocks, WarpClocks};
+use crate::sync::{BlockClocks, Entries, Maker, PastAccess, WarpClocks};
 use warpcheck_diagnostics::{Finding, Kind, Witness};
 
 /// Where and when an event happens.
@@ -41,6 +42,13 @@ impl EventContext<'_> {
 
     pub fn element(&self, address: u64, element_bytes: u32) -> String {
         self.launch.name_element(self.heap, address, element_bytes)
+    }
+
+    /// The block whose shared memory an address is in, if it is in any's.
+    #[inline]
+    pub fn owner(&self, address: u64) -> Option<u32> {
+        let block = address::rank(address).map_or(self.block.index, |rank| self.block.cluster.start + rank);
+        matches!(address::window(address), Window::Shared(_)).then_some(block)
     }
 
     /// Tells apart the objects that addresses are in or near.
@@ -97,6 +105,54 @@ impl Mode {
     }
 }
 
+/// What makes an access.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Actor {
+    Thread,
+    /// A thread's operation on an mbarrier.
+    Mbarrier,
+    /// A whole warp, as with `ldmatrix`.
+    Warp,
+    /// These three may make it at any time between now and the wait for them: `cp.async`, a bulk copy and `wgmma`.
+    Copy,
+    BulkCopy,
+    Product,
+}
+
+/// Neighbouring bytes at a generic address, and where they are in the operation's own buffer.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub address: u64,
+    pub at: u32,
+    pub bytes: u32,
+}
+
+/// One operation's use of a whole tile.
+#[derive(Clone, Copy)]
+pub struct RangeAccess<'a> {
+    pub pieces: &'a [Piece],
+    /// The lanes that make or start it.
+    pub mask: u32,
+    pub mode: Mode,
+    pub semantics: Semantics,
+    pub element_bytes: u32,
+    pub actor: Actor,
+    /// Whose clock tells when it is over, and its time on that.
+    pub maker: Maker,
+    pub clock: u32,
+    /// It is a write that left memory as it was.
+    pub is_unchanged: bool,
+    /// For the read of a tensor map, the writes that its block has acquired at that address.
+    pub acquired: Option<&'a Entries>,
+}
+
+impl RangeAccess<'_> {
+    pub fn as_past(&self, warp: &WarpClocks) -> PastAccess {
+        let RangeAccess { mask, clock, maker, .. } = *self;
+        PastAccess { warp: warp.first_thread, lanes: mask, clock, maker, layer: None, write: None }
+    }
+}
+
 /// One instruction's use of memory, for the lanes in `mask`.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
@@ -109,8 +165,7 @@ pub struct Access<'a> {
     pub semantics: Semantics,
     /// It is a strong read whose thread can learn from what it reads.
     pub observes: bool,
-    /// An asynchronous copy makes it, at some time between now and the wait for that copy.
-    pub is_copy: bool,
+    pub actor: Actor,
     /// The lanes that left memory as it was.
     pub unchanged: u32,
 }
@@ -128,7 +183,7 @@ impl<'a> Access<'a> {
             mode,
             semantics,
             observes: false,
-            is_copy: false,
+            actor: Actor::Thread,
             unchanged: 0,
         }
     }
@@ -151,6 +206,17 @@ pub enum Use {
     Printed,
 }
 
+/// An instruction that is used against the manual's rules.
+pub struct Misuse<'a> {
+    pub kind: Kind,
+    /// It follows the kernel's name.
+    pub clause: &'a str,
+    pub help: &'static str,
+    pub lane: usize,
+    /// Another line that has a part in it, with its label.
+    pub other: Option<(Line, &'static str)>,
+}
+
 pub struct FloatSum {
     pub lane: usize,
     pub address: u64,
@@ -164,6 +230,8 @@ pub trait Observer {
     /// A valid access to shared or watched global memory, all within one object.
     fn accessed(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>) {}
 
+    /// Likewise. It has at least one piece.
+    fn accessed_range(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &RangeAccess<'_>) {}
     /// An access that the engine has dropped.
     fn violated(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>, violation: Violation) {}
 
@@ -187,12 +255,15 @@ pub trait Observer {
     ) {
     }
 
+    fn misused(&mut self, context: &mut EventContext<'_>, log: &mut Log, misuse: &Misuse<'_>) {}
     fn added_floats(&mut self, context: &mut EventContext<'_>, log: &mut Log, sum: &FloatSum) {}
 
     fn synchronized(&mut self, context: &mut EventContext<'_>, log: &mut Log, event: BarrierEvent) {}
 
-    /// With `is_alone`, no later block touches what this one did.
-    fn block_ended(&mut self, block: u32, is_alone: bool) {}
+    /// The context's warp knows all that any thread of the block did.
+    fn block_ended(&mut self, context: &mut EventContext<'_>, log: &mut Log) {}
+    /// With `is_alone`, no later block touches what these did.
+    fn cluster_ended(&mut self, blocks: std::ops::Range<u32>, is_alone: bool) {}
 }
 
 #[derive(Default)]
@@ -203,13 +274,14 @@ pub struct Checkers {
     uninitialized: uninitialized::Uninitialized,
     barriers: barriers::Barriers,
     atomic_order: atomic_order::AtomicOrder,
+    lifetime: lifetime::Lifetime,
 }
 
 impl Checkers {
     #[inline]
     pub fn announce(&mut self, mut event: impl FnMut(&mut dyn Observer, &mut Log)) {
-        let Checkers { log, bounds, races, uninitialized, barriers, atomic_order } = self;
-        let observers: [&mut dyn Observer; 5] = [bounds, races, uninitialized, barriers, atomic_order];
+        let Checkers { log, bounds, races, uninitialized, barriers, atomic_order, lifetime } = self;
+        let observers: [&mut dyn Observer; 6] = [bounds, races, uninitialized, barriers, atomic_order, lifetime];
         observers.into_iter().for_each(|observer| event(observer, log));
     }
 }

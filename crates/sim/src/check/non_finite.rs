@@ -51,6 +51,11 @@ pub fn origin(context: &EventContext<'_>, lane: usize, floats: &Floats, made: &s
     }
 }
 
+pub fn origin_in_product(context: &EventContext<'_>, made: &str) -> Origin {
+    let example = format!("the warp of {}, in a matrix product", context.thread(0));
+    context.origin(format!("`{}` makes {made}", context.launch.program.name), example)
+}
+
 /// An infinity can vanish into a finite result, rightly as in 1 / (1 + exp(100)) or wrongly as in an overflowing
 /// softmax, and masks hold infinities on purpose. Only the values can tell, so those are reported if they are wrong.
 pub fn in_result(origin: &Origin, element: &str, is_finite: bool) -> Option<Finding> {

@@ -2,14 +2,13 @@
 
 use warpcheck_ptx::Space;
 
-use super::{Interpreter, Interruptible};
+use super::{Interpreter, Interruptible, footprints};
 use crate::check::{Access, Mode, Use, Violation, uninitialized};
 use crate::isa::lanes::{self, ALL, Lanes};
-use crate::isa::program::{Address, Scope, Source, Strength};
+use crate::isa::program::{Address, Source, Strength};
 use crate::launch::context::Interrupt;
 use crate::memory::address::{self, NOWHERE, Window};
 use crate::memory::bytes::Bytes;
-use crate::memory::footprint::Touch;
 use crate::memory::owners::Intent;
 use crate::memory::shared::MIXED_PROVENANCE;
 use crate::memory::taint::{Cause, Taint};
@@ -20,7 +19,10 @@ pub enum Region {
     /// An allocation that this launch only reads.
     Unwatched(AllocationId),
     Global(AllocationId),
-    Shared(usize),
+    Shared {
+        rank: u32,
+        slot: u32,
+    },
     Local,
 }
 
@@ -42,11 +44,11 @@ impl Span {
     }
 }
 
-struct Object {
-    region: Region,
-    start: u64,
-    length: u64,
-    origin: u64,
+pub struct Object {
+    pub region: Region,
+    pub start: u64,
+    pub length: u64,
+    pub origin: u64,
 }
 
 impl Interpreter<'_> {
@@ -57,7 +59,9 @@ impl Interpreter<'_> {
         match address.space {
             None | Some(Space::Global) => addresses.iter_mut().for_each(|each| *each = each.wrapping_add(offset)),
             Some(Space::Shared) => match address.provenance {
-                Source::Constant(_) if self.value(address.provenance)[0] > MIXED_PROVENANCE => {
+                Source::Constant(_)
+                    if self.value(address.provenance)[0] > MIXED_PROVENANCE && self.cluster.memories.len() == 1 =>
+                {
                     let origin = self.value(address.provenance)[0].wrapping_add(offset);
                     addresses.iter_mut().for_each(|each| *each = address::generic_in_shared(origin, *each));
                 }
@@ -77,7 +81,7 @@ impl Interpreter<'_> {
     pub(super) fn bytes(&self, region: Region, lane: usize) -> &Bytes {
         match region {
             Region::Unwatched(id) | Region::Global(id) => &self.launch.memory[id].pages.bytes,
-            Region::Shared(slot) => &self.block.shared[slot],
+            Region::Shared { rank, slot } => &self.cluster.memories[rank as usize].variables[slot as usize],
             Region::Local => &self.warp.stacks[lane],
         }
     }
@@ -90,7 +94,7 @@ impl Interpreter<'_> {
         let (addresses, bytes, mut remaining) = (access.addresses, u64::from(access.bytes), access.mask);
         while remaining != 0 {
             let lane = lanes::first(remaining);
-            match self.object(addresses[lane], access, space) {
+            match self.object(addresses[lane], (access.bytes, access.mode), space) {
                 Ok(Object { region, start, length, origin }) => {
                     // The sign bit is set for a lane that is before the object, after it or misaligned.
                     let strays = |address: u64| {
@@ -124,13 +128,29 @@ impl Interpreter<'_> {
 
     /// The object that wholly holds one lane's access.
     #[inline(always)]
-    fn object(&self, address: u64, access: &Access<'_>, space: Option<Space>) -> Result<Object, Violation> {
+    pub(super) fn object(
+        &self,
+        address: u64,
+        (bytes, mode): (u32, Mode),
+        space: Option<Space>,
+    ) -> Result<Object, Violation> {
         let object = match address::window(address) {
-            Window::Global => self.global_object(address, access.mode)?,
+            Window::Global => self.global_object(address, mode)?,
             _ if matches!(space, Some(Space::Global | Space::Const)) => return Err(Violation::Outside),
-            Window::Shared(slot) if slot < self.block.shared.len() => {
-                let start = self.launch.shared_start(slot);
-                Object { region: Region::Shared(slot), start, length: self.launch.shared_bytes(slot), origin: start }
+            Window::Shared(slot) if slot < self.launch.program.shared.len() => {
+                let (start, rank) = (
+                    address::with_rank(self.launch.shared_start(slot), address::rank(address)),
+                    address::rank(address).unwrap_or(self.block.order.rank()),
+                );
+                if rank as usize >= self.cluster.memories.len() {
+                    return Err(Violation::Outside);
+                }
+                Object {
+                    region: Region::Shared { rank, slot: slot as u32 },
+                    start,
+                    length: self.launch.shared_bytes(slot),
+                    origin: start,
+                }
             }
             Window::Local(depth) if depth <= self.frame.depth => {
                 let mut frames =
@@ -144,10 +164,10 @@ impl Interpreter<'_> {
             _ => return Err(Violation::Outside),
         };
         match address.checked_sub(object.start) {
-            Some(offset) if offset < object.length && !address.is_multiple_of(access.bytes.into()) => {
+            Some(offset) if offset < object.length && !address.is_multiple_of(bytes.into()) => {
                 Err(Violation::Misaligned)
             }
-            Some(offset) if offset + u64::from(access.bytes) <= object.length => Ok(object),
+            Some(offset) if offset + u64::from(bytes) <= object.length => Ok(object),
             _ => Err(Violation::Outside),
         }
     }
@@ -183,7 +203,7 @@ impl Interpreter<'_> {
                 return Ok(());
             }
             Region::Global(id) => id,
-            Region::Shared(_) | Region::Local => return Ok(()),
+            Region::Shared { .. } | Region::Local => return Ok(()),
         };
         transaction.prepare(id, offsets.clone(), writes);
         if !self.launch.is_parallel {
@@ -197,7 +217,7 @@ impl Interpreter<'_> {
         let owners = transaction.owners(id).ok_or(Interrupt::Serialize)?;
         let is_free = offsets.map(|offset| offset / 4).all(|first| {
             (first..first + access.bytes.div_ceil(4) as usize)
-                .all(|word| owners.claim(word, self.block.order.index, intent))
+                .all(|word| owners.claim(word, self.cluster.index, intent))
         });
         if is_free { Ok(()) } else { Err(Interrupt::Serialize) }
     }
@@ -207,7 +227,7 @@ impl Interpreter<'_> {
     pub(super) fn accessed(&mut self, mut spans: Vec<Span>, access: &Access<'_>) -> Interruptible {
         for span in &spans {
             self.record(span, access);
-            if matches!(span.region, Region::Global(_) | Region::Shared(_)) {
+            if matches!(span.region, Region::Global(_) | Region::Shared { .. }) {
                 let access = Access { mask: span.mask, ..*access };
                 self.announce(|observer, context, log| observer.accessed(context, log, &access));
                 if access.semantics.strength != Strength::Weak {
@@ -229,17 +249,15 @@ impl Interpreter<'_> {
         }
         if self.launch.records_footprints
             && let Region::Global(id) | Region::Unwatched(id) = span.region
-            && !matches!(self.launch.memory[id].label, Label::Parameters)
         {
-            let touch = match (access.mode, access.semantics.strength) {
-                (Mode::Read, Strength::Weak | Strength::Strong(Scope::Block)) => Touch::Read,
-                (Mode::Read, _) => Touch::StrongRead,
-                (_, Strength::Weak | Strength::Strong(Scope::Block)) => Touch::Write,
-                _ => Touch::StrongWrite,
+            let runs = |mask| {
+                lanes::each(mask)
+                    .map(|lane| span.offset(access.addresses[lane]))
+                    .map(|start| start..start + access.bytes as usize)
             };
-            let starts = lanes::each(span.mask).map(|lane| span.offset(access.addresses[lane]));
-            let pieces = starts.map(|start| start..start + access.bytes as usize);
-            self.worker.recorder.mark(id, touch, self.line, access.element_bytes, pieces);
+            let (touch, early) =
+                (footprints::touch(access.mode, access.semantics.strength), self.early_lanes(span.mask));
+            self.mark(id, (touch, access.element_bytes), runs(span.mask), (early != 0).then(|| runs(early)));
         }
     }
 

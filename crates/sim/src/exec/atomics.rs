@@ -5,7 +5,7 @@ use super::{Interpreter, Interruptible};
 use crate::check::races::Pass;
 use crate::check::{Access, FloatSum, Mode};
 use crate::isa::lanes::{self, Lanes, WARP, low_bits};
-use crate::isa::program::{Atomic, AtomicKind, Scope, Source};
+use crate::isa::program::{Atomic, AtomicKind, Register, Scope, Source};
 use crate::launch::context::Interrupt;
 use crate::memory::bytes::Tagged;
 use crate::memory::taint::Taint;
@@ -18,6 +18,9 @@ impl Interpreter<'_> {
         let mode = Mode::Update { kind: atomic.kind, commutes };
         let mut access = Access { semantics, observes, ..Access::new(&addresses, mask, width, mode) };
         let spans = self.spans(&access, atomic.address.space)?;
+        if let Some(upper) = atomic.upper {
+            return self.wide_atomic(atomic, upper, spans, access);
+        }
 
         let (mut olds, mut tainted) = ([0; WARP], Vec::new());
         let (mut others, is_reversed) = (Vec::new(), self.launch.schedule.reverses_lanes());
@@ -31,7 +34,7 @@ impl Interpreter<'_> {
             let (address, offset) = (addresses[lane], span.offset(addresses[lane]));
             let old = self.bytes(span.region, lane).load(offset, width);
             let [first, second] = atomic.operands.map(|operand| self.value(operand)[lane]);
-            let value = (atomic.combine)(old.value, first, second, matches!(span.region, Region::Shared(_)))
+            let value = (atomic.combine)(old.value, first, second, matches!(span.region, Region::Shared { .. }))
                 & low_bits(8 * width);
 
             let mut taint = self.taint(atomic.operands[0], lane).or(self.taint(atomic.operands[1], lane));
@@ -61,6 +64,51 @@ impl Interpreter<'_> {
             self.polled(&spans, &olds, mask);
             self.write(destination, mask, &olds);
             tainted.into_iter().for_each(|(lane, taint)| self.set_taint(destination, lane, taint));
+        }
+        self.accessed(spans, &access)
+    }
+
+    /// An exchange or a compare-and-swap of 128 bits.
+    #[cold]
+    fn wide_atomic(
+        &mut self,
+        atomic: &Atomic,
+        (upper, high): ([Source; 2], Register),
+        spans: Vec<Span>,
+        mut access: Access<'_>,
+    ) -> Interruptible {
+        let (mut olds, mut tainted) = ([[0; WARP]; 2], Vec::new());
+        let is_reversed = self.launch.schedule.reverses_lanes();
+        for (span, lane) in
+            spans.iter().flat_map(|span| lanes::in_order(span.mask, is_reversed).map(move |lane| (span, lane)))
+        {
+            let (bytes, offset) = (self.bytes(span.region, lane), span.offset(access.addresses[lane]));
+            let (old, halves) = ([0, 8].map(|step| bytes.load(offset + step, 8)), [atomic.operands, upper]);
+            let new = halves.map(|[_, new]| Tagged {
+                value: self.value(new)[lane],
+                tags: self.taint(new, lane).to_bytes(8, false),
+            });
+            let stores = atomic.kind == AtomicKind::Exchange
+                || (0..2).all(|half| old[half].value == self.value(halves[half][0])[lane]);
+            for half in 0..2 {
+                bytes.store(offset + 8 * half, 8, if stores { new[half] } else { old[half] });
+                olds[half][lane] = old[half].value;
+                tainted.extend((old[half].tags != 0).then_some((half, lane, old[half].tags)));
+            }
+            access.unchanged |= u32::from(!stores || new == old) << lane;
+        }
+        self.worker.changes += u64::from(access.mask & !access.unchanged != 0);
+        if self.launch.pass == Pass::Uses {
+            self.record_atomic(atomic, access.addresses, &olds[0], access.mask);
+        }
+        let destinations = [atomic.destination.unwrap_or(high), high];
+        for (destination, values) in destinations.into_iter().zip(&olds) {
+            self.polled(&spans, values, access.mask);
+            self.write(destination, access.mask, values);
+        }
+        for (half, lane, tags) in tainted {
+            let taint = self.taint_of(tags, lane, access.addresses[lane] + 8 * half as u64, 8);
+            self.set_taint(destinations[half], lane, taint);
         }
         self.accessed(spans, &access)
     }

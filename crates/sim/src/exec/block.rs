@@ -1,19 +1,18 @@
-//! One block: its shared memory, its barriers, and the turns of its warps.
+//! One block: its barriers, and the turns of its warps.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::Tag;
-use crate::check::{BarrierEvent, EventContext};
+use crate::check::{BarrierEvent, EventContext, Waiting};
+use crate::exec::cluster::ClusterState;
 use crate::exec::warp::{Frame, Group, State, Warp};
+use crate::exec::warpgroups::Warpgroup;
 use crate::exec::{self, Interpreter, Interruptible, Worker};
 use crate::isa::lanes::{self, WARP, low_bits};
 use crate::isa::program::{Action, Function, Line, Reduction};
 use crate::launch::context::LaunchContext;
-use crate::memory::bytes::Bytes;
-use crate::sync::mbarrier::Mbarrier;
-use crate::sync::{BlockClocks, Knowledge, WarpClocks};
+use crate::sync::{BlockClocks, Entries, Knowledge, WarpClocks};
 
 pub const BARRIERS: usize = 16;
 
@@ -40,11 +39,12 @@ pub struct BarrierState {
 /// All of a block that its warps share.
 pub struct BlockState {
     pub order: BlockClocks,
-    /// By slot.
-    pub shared: Vec<Bytes>,
     pub barriers: [BarrierState; BARRIERS],
-    /// By generic address.
-    pub mbarriers: FxHashMap<u64, Mbarrier>,
+    pub warpgroups: Vec<Warpgroup>,
+    /// By a tensor map's address, the writes that a thread has acquired for the tensor map proxy.
+    pub acquired_maps: FxHashMap<u64, Entries>,
+    /// A thread has let the dependent grids start.
+    pub has_triggered: bool,
 }
 
 pub struct Block {
@@ -54,7 +54,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(launch: &LaunchContext<'_>, kernel: &Function, index: u32) -> Block {
+    pub fn new(launch: &LaunchContext<'_>, kernel: &Function, index: u32, cluster: std::ops::Range<u32>) -> Block {
         let (threads, first_thread) = (launch.threads_per_block(), index * launch.padded_threads_per_block());
         let frame = Rc::new(Frame {
             function: launch.program.kernel,
@@ -79,6 +79,9 @@ impl Block {
                 registers: Default::default(),
                 stacks: Vec::new(),
                 copies: Vec::new(),
+                fragments: Default::default(),
+                cluster_phases: None,
+                awaited: Vec::new(),
                 order: WarpClocks::new(first_thread + first, live),
                 steps: 0,
                 clock: Default::default(),
@@ -88,20 +91,12 @@ impl Block {
             warp.enter(&frame, kernel, live);
             warp
         };
-        let variable = |slot: usize| {
-            let (length, is_reserved) = (launch.shared_bytes(slot) as usize, launch.program.shared[slot].is_reserved);
-            let bytes = Bytes::unwritten(length);
-            if is_reserved {
-                bytes.fill_values(0..length, 0);
-                bytes.fill_tags(0..length, Tag::NONE);
-            }
-            bytes
-        };
         let state = BlockState {
-            order: BlockClocks::new(index, first_thread..first_thread + launch.padded_threads_per_block()),
-            shared: (0..launch.program.shared.len()).map(variable).collect(),
+            order: BlockClocks::new(index, first_thread..first_thread + launch.padded_threads_per_block(), cluster),
             barriers: Default::default(),
-            mbarriers: Default::default(),
+            warpgroups: Vec::new(),
+            acquired_maps: FxHashMap::default(),
+            has_triggered: false,
         };
         Block { state, rounds: 0, warps: (0..threads).step_by(WARP).map(warp).collect() }
     }
@@ -123,27 +118,61 @@ impl Block {
         self.warps.iter().flat_map(|warp| warp.groups.iter().map(move |group| (warp, group)))
     }
 
-    /// For each group, its line, one of its threads and what it is doing.
-    pub fn waiting<'a>(&'a self, launch: &'a LaunchContext<'_>) -> impl Iterator<Item = (Line, u32, &'static str)> {
+    pub fn waiting<'a>(
+        &'a self,
+        launch: &'a LaunchContext<'_>,
+        cluster: &'a ClusterState,
+    ) -> impl Iterator<Item = Waiting> {
         self.groups().map(|(warp, group)| {
-            let (pc, what) = match group.state {
-                State::AtBarrier(_) => (group.pc - 1, "waits at this barrier"),
-                State::InCollective(_) => (group.pc - 1, "waits for the other lanes of its mask"),
+            let (pc, what) = match (
+                group.state,
+                &launch.program.ops[(group.pc as usize).min(launch.program.ops.len() - 1)].action,
+            ) {
+                (State::AtBarrier(_), _) => (group.pc - 1, "waits at this barrier"),
+                (State::InCollective(_), _) => (group.pc - 1, "waits for the other lanes of its mask"),
+                (State::Converging, _) => (group.pc, "waits for the other lanes of its warp"),
+                (_, Action::ClusterWait) => (group.pc, "waits for the rest of its cluster"),
+                (_, Action::Warpgroup(_)) => {
+                    (group.pc, "waits for a wgmma that other warps of its warpgroup never start")
+                }
                 _ => (group.pc, "waits for memory to change"),
             };
-            (
+            let (line, thread) = (
                 exec::line_of(&launch.program.ops[pc as usize], &group.frame),
                 warp.order.first_thread + lanes::first(group.mask) as u32,
-                what,
-            )
+            );
+            let awaited = warp.awaited.iter().find(|awaited| awaited.lanes & group.mask != 0 && pc == group.pc);
+            let Some(awaited) = awaited else { return Waiting { line, thread, what: what.into(), mbarrier: None } };
+            let barrier = cluster.memories[self.state.order.rank() as usize].mbarriers.get(&awaited.address);
+            let name = launch.name_element(&Default::default(), awaited.address, 8);
+            let state = barrier.map_or("has not been initialised".into(), |barrier| barrier.describe());
+            let what = format!("waits for a phase of parity {} to complete", awaited.phase % 2);
+            Waiting { line: awaited.line, thread, what, mbarrier: Some(format!("the mbarrier in {name}, {state}")) }
         })
     }
 
+    /// Tells the checkers, once all its threads have exited.
+    pub fn end(mut self, launch: &LaunchContext<'_>, worker: &mut Worker) {
+        self.finish_recordings(worker);
+        if launch.pass.keeps_history() {
+            self.state.order.synchronize(self.warps.iter_mut().map(|warp| &mut warp.order));
+            let (block, warp) = (&self.state.order, &mut self.warps[0].order);
+            let mut context =
+                EventContext { launch, heap: &worker.heap, block, warp, line: Line::default(), pc: 0, step: 0 };
+            worker.checkers.announce(|observer, log| observer.block_ended(&mut context, log));
+        }
+    }
+
     /// Gives each warp one turn.
-    pub fn round(&mut self, launch: &LaunchContext<'_>, worker: &mut Worker) -> Interruptible {
+    pub fn round(
+        &mut self,
+        launch: &LaunchContext<'_>,
+        worker: &mut Worker,
+        cluster: &mut ClusterState,
+    ) -> Interruptible {
         self.rounds = self.rounds.wrapping_add(1);
         for index in launch.schedule.turns(self.warps.len(), (self.index(), self.rounds)) {
-            Interpreter::turn(launch, worker, &mut self.state, &mut self.warps[index])?;
+            Interpreter::turn(launch, worker, cluster, &mut self.state, &mut self.warps[index])?;
             for id in 0..BARRIERS {
                 if let Some(first) = self.state.barriers[id].first.filter(|_| self.has_everyone(id)) {
                     self.open(launch, worker, id, first);

@@ -173,6 +173,10 @@ pub(super) fn outcome(
         VoteAll => same((ballot == present).into(), false),
         VoteAny => same((ballot != 0).into(), false),
         VoteUniform => same((ballot == 0 || ballot == present).into(), false),
+        Elect => {
+            let leader = lanes::first(present);
+            ([[leader as u64; WARP], std::array::from_fn(|lane| (lane == leader).into())], None)
+        }
         Ballot => same(ballot.into(), false),
         MatchAny { bits } => ([std::array::from_fn(|lane| matching(lane, bits).into()), [0; WARP]], None),
         MatchAll { bits } if matching(lanes::first(present), bits) == present => same(present.into(), true),

@@ -159,7 +159,15 @@ impl Interpreter<'_> {
                 values
             }
             Special::BlockSize(axis) => same(config.block[axis]),
-            Special::Block(axis) => same(coordinates(block, config.grid)[axis]),
+            Special::Block(axis) => same(self.launch.block_coordinates(block)[axis]),
+            Special::Cluster(axis) => same(self.launch.block_coordinates(block)[axis] / self.launch.cluster[axis]),
+            Special::Clusters(axis) => same(config.grid[axis] / self.launch.cluster[axis]),
+            Special::InCluster(axis) => same(self.launch.block_coordinates(block)[axis] % self.launch.cluster[axis]),
+            Special::ClusterSize(axis) => same(self.launch.cluster[axis]),
+            Special::Rank => same(self.block.order.rank()),
+            Special::Ranks => same(self.block.order.cluster.len() as u32),
+            Special::IsExplicitCluster => same(config.cluster.is_some().into()),
+            Special::AllSharedBytes => same(self.launch.program.static_shared_bytes() as u32 + config.shared_bytes),
             Special::GridSize(axis) => same(config.grid[axis]),
             Special::Lane => std::array::from_fn(|lane| lane as u64),
             Special::Warp => same(self.warp.index as u32),

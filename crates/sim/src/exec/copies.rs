@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 
 use super::access::Region;
 use super::{Interpreter, Interruptible};
-use crate::check::{Access, Mode};
+use crate::check::{Access, Actor, Mode};
 use crate::isa::lanes::{self, Lanes, WARP};
 use crate::isa::program::{Address, Source};
 use crate::memory::bytes::Tagged;
-use crate::sync::Knowledge;
+use crate::sync::{Agent, Knowledge};
 use warpcheck_ptx::Space;
 
 fn access(addresses: &Lanes, mask: u32, bytes: u32, mode: Mode) -> Access<'_> {
-    Access { element_bytes: bytes.min(4), is_copy: true, ..Access::new(addresses, mask, bytes, mode) }
+    Access { element_bytes: bytes.min(4), actor: Actor::Copy, ..Access::new(addresses, mask, bytes, mode) }
 }
 
 /// One thread's copies that have not been waited for.
@@ -23,6 +23,7 @@ pub struct Copies {
     pending: VecDeque<(u32, PendingCopy)>,
     /// The block's clock at the commit of each group.
     groups: VecDeque<u32>,
+    pub(super) bulk_groups: VecDeque<u32>,
 }
 
 /// Bytes that have been read, and are yet to be written.
@@ -126,6 +127,6 @@ impl Interpreter<'_> {
             }
             self.worker.changes += 1;
         }
-        self.warp.order.copies_before(lane, clock)
+        Knowledge::of(Agent::Copies(self.warp.order.first_thread + lane as u32), clock)
     }
 }

@@ -289,14 +289,15 @@ impl Interpreter<'_> {
     #[cold]
     pub(super) fn record_atomic(&mut self, atomic: &Atomic, addresses: &Lanes, olds: &[u64; WARP], mask: u32) {
         let is_swap = atomic.kind == AtomicKind::CompareAndSwap;
-        self.sink([atomic.address.base], mask, Sink::Data);
+        self.sink(atomic.upper.into_iter().flat_map(|(upper, _)| upper).chain([atomic.address.base]), mask, Sink::Data);
         self.sink(atomic.operands, mask, if is_swap { Sink::SwapOperand } else { Sink::Data });
         if atomic.kind.tolerates_stale_reads() {
             self.push(Event::TolerantAtomic { addresses: (*addresses).into(), lanes: mask, bytes: atomic.bytes });
         }
         // Where a swap succeeds, the value that it expected is as good as the one that it returns.
         let expected = self.value(atomic.operands[0]);
-        let confirmed = mask & lanes::such_that(|lane| (expected[lane] ^ olds[lane]) & low_bits(8 * atomic.bytes) == 0);
+        let confirmed =
+            mask & lanes::such_that(|lane| (expected[lane] ^ olds[lane]) & low_bits(8 * atomic.bytes.min(8)) == 0);
         self.push_read(mask, atomic.semantics, true, None);
         if let Some(holder) = self.holder(atomic.operands[0]).filter(|_| is_swap) {
             self.push(Event::Result { holder, replaced: confirmed });

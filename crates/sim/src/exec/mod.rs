@@ -1,21 +1,30 @@
 //! The interpreter: one operation at a time, for all the lanes of a warp that are at it.
 
 mod access;
+mod aligned;
 mod atomics;
 pub mod block;
 mod builtins;
+mod bulk;
 mod calls;
+pub mod cluster;
 mod collectives;
 mod compute;
 mod copies;
 mod flows;
+pub mod footprints;
+mod fragments;
+mod matrices;
 mod mbarriers;
 mod polling;
 mod printf;
 mod progress;
+mod ranges;
+mod tensor_maps;
 mod textures;
 mod transfers;
 pub mod warp;
+mod warpgroups;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -29,13 +38,15 @@ use warpcheck_diagnostics::Kind;
 
 use crate::check::races::Pass;
 use crate::check::races::uses::Uses;
-use crate::check::{Checkers, EventContext, Log, Observer, Use};
+use crate::check::{Checkers, EventContext, Log, Misuse, Observer, Use};
 use crate::exec::block::BlockState;
+use crate::exec::cluster::ClusterState;
+use crate::exec::footprints::Recorders;
 use crate::exec::warp::{Frame, Group, Polling, State, Warp};
 use crate::isa::lanes::{self, Lanes};
 use crate::isa::program::{Action, Line, Op, Register, Source};
 use crate::launch::context::{Interrupt, LaunchContext};
-use crate::memory::footprint::Recorder;
+use crate::matrix::Factors;
 use crate::memory::heap::Heap;
 use crate::memory::taint::{Cause, Origin, Tag, Taint};
 use crate::memory::texture::Reach;
@@ -68,7 +79,9 @@ pub struct Worker {
     steps_unreported: u64,
     spans: Vec<access::Span>,
     reaches: Reaches,
-    recorder: Recorder,
+    recorders: Recorders,
+    /// Room for a matrix product.
+    factors: Factors,
 }
 
 /// What is kept of a `Worker`.
@@ -77,7 +90,7 @@ pub struct WorkerOutput {
     pub heap: Arc<Heap>,
     pub printed: Vec<(u32, String)>,
     pub reaches: Reaches,
-    pub recorder: Recorder,
+    pub recorders: Recorders,
     pub communicating_lines: BTreeSet<Line>,
     pub uses: Uses,
     /// The kernel was still getting nearer to its end when the time ran out.
@@ -95,7 +108,7 @@ impl Worker {
             heap: self.heap,
             printed: self.printed,
             reaches: self.reaches,
-            recorder: self.recorder,
+            recorders: self.recorders,
             communicating_lines: self.communicating_lines,
             uses: self.uses,
             is_advancing: self.progress.is_advancing(),
@@ -118,6 +131,7 @@ impl Worker {
 pub struct Interpreter<'a> {
     pub launch: &'a LaunchContext<'a>,
     pub worker: &'a mut Worker,
+    pub cluster: &'a mut ClusterState,
     pub block: &'a mut BlockState,
     pub warp: &'a mut Warp,
     /// Those of the group that is running.
@@ -135,6 +149,7 @@ impl<'a> Interpreter<'a> {
     pub fn turn(
         launch: &'a LaunchContext<'a>,
         worker: &'a mut Worker,
+        cluster: &'a mut ClusterState,
         block: &'a mut BlockState,
         warp: &'a mut Warp,
     ) -> Interruptible {
@@ -146,6 +161,7 @@ impl<'a> Interpreter<'a> {
         let mut step = Interpreter {
             launch,
             worker,
+            cluster,
             block,
             warp,
             frame,
@@ -158,6 +174,7 @@ impl<'a> Interpreter<'a> {
         loop {
             run(&mut step, group)?;
             step.resume_collectives();
+            step.resume_converging()?;
             match if step.is_preempted { None } else { step.warp.next_group() } {
                 Some(next) => group = next,
                 None => return Ok(()),
@@ -220,11 +237,44 @@ impl<'a> Interpreter<'a> {
             Action::AsyncCopy { to, from, bytes, present } => self.start_copy(to, from, *bytes, *present, mask)?,
             Action::AsyncCommit => self.commit_copies(mask),
             Action::AsyncWait(unfinished) => self.wait_for_copies(*unfinished, mask),
+            Action::SpecialFence(_)
+            | Action::BulkCopy(_)
+            | Action::BulkCommit
+            | Action::BulkWait { .. }
+            | Action::TensorMap(_)
+            | Action::UseFragments(_)
+            | Action::ClusterArrive { .. }
+            | Action::TriggerDependents
+            | Action::WaitForGrids
+            | Action::QueryExtent { .. } => self.act_rarely(&op.action, mask)?,
             Action::Fetch(fetch) => self.fetch(fetch, mask)?,
             Action::LocateTexel(texel) => self.locate_texel(texel, mask)?,
             steering => return self.steer(steering, mask, group).map(|()| true),
         }
         Ok(false)
+    }
+
+    /// These are kept out of the loop that the common operations are inlined in.
+    #[inline(never)]
+    fn act_rarely(&mut self, action: &Action, mask: u32) -> Interruptible {
+        match *action {
+            Action::SpecialFence(fence) => {
+                self.warp.order.special_fence(&mut self.block.order, mask, self.warp.live, fence)
+            }
+            Action::BulkCopy(ref copy) => self.bulk_copy(copy, mask)?,
+            Action::BulkCommit => self.commit_bulk_copies(mask),
+            Action::BulkWait { unfinished, only_reads } => self.wait_for_bulk_copies(unfinished, only_reads, mask),
+            Action::TensorMap(ref op) => self.change_map(op, mask)?,
+            Action::UseFragments(ref used) => self.use_fragments(used),
+            Action::ClusterArrive { is_relaxed } => self.arrive_in_cluster(is_relaxed, mask)?,
+            Action::TriggerDependents => self.trigger_dependents(mask),
+            Action::WaitForGrids => self.wait_for_grids(mask),
+            Action::QueryExtent { handle, axis, is_surface, destination } => {
+                self.query_extent(handle, (axis, is_surface), destination, mask)?
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// The lanes in `mask` go where the action takes them. If there are others, those go straight on.
@@ -250,6 +300,7 @@ impl<'a> Interpreter<'a> {
                 Ok(())
             }
             Action::Return | Action::Exit => {
+                self.leave_cluster(group.mask);
                 self.warp.live &= !std::mem::take(&mut group.mask);
                 self.worker.changes += 1;
                 Ok(())
@@ -259,6 +310,11 @@ impl<'a> Interpreter<'a> {
                 Ok(())
             }
             Action::Barrier(barrier) => self.arrive(barrier, group),
+            Action::Multiply(_) | Action::MoveMatrix(_) | Action::Warpgroup(_) => self.aligned(action, group),
+            Action::ClusterWait => {
+                self.wait_in_cluster(group);
+                Ok(())
+            }
             Action::Unavailable(what) => {
                 let at = self.launch.location(self.line);
                 Err(Interrupt::Unavailable(format!("the CPU engine does not support {what} ({}:{})", at.file, at.line)))
@@ -381,6 +437,20 @@ impl<'a> Interpreter<'a> {
             .copied()
             .unwrap_or_else(|| self.launch.origins.tag(cause, describe(&self.context())));
         *self.worker.tags.entry(key).or_insert(tag)
+    }
+
+    /// Reports an instruction whose use breaks the manual's rules, and goes on.
+    #[cold]
+    fn misuse(&mut self, kind: Kind, clause: &str, help: &'static str, lane: usize) {
+        let misuse = Misuse { kind, clause, help, lane, other: None };
+        self.announce(|observer, context, log| observer.misused(context, log, &misuse));
+    }
+
+    /// Likewise, with another line that has a part in it, and that line's label.
+    #[cold]
+    fn misuse_with(&mut self, kind: Kind, clause: &str, help: &'static str, other: (Line, &'static str)) {
+        let misuse = Misuse { kind, clause, help, lane: 0, other: Some(other) };
+        self.announce(|observer, context, log| observer.misused(context, log, &misuse));
     }
 
     /// Ends the launch, as it would on a GPU.

@@ -64,7 +64,10 @@ impl Interpreter<'_> {
                 }
             }
             if is_waiting {
-                let state = self.digest(group);
+                // The digest is costly, and can match only while memory stays as it is.
+                let is_quiet =
+                    std::mem::replace(&mut self.polling.changes_before, self.worker.changes) == self.worker.changes;
+                let state = if is_quiet { self.digest(group) } else { !self.worker.changes };
                 group.state =
                     State::Yielded { is_stuck: std::mem::replace(&mut self.polling.state_before, state) == state };
                 return Ok(());

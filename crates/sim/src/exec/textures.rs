@@ -6,7 +6,7 @@ use super::{Interpreter, Interruptible};
 use crate::Filter;
 use crate::check::{Access, Mode, Use, Violation};
 use crate::isa::lanes::{self, WARP};
-use crate::isa::program::{Fetch, Outside, Place, Proxy, Semantics, Texel};
+use crate::isa::program::{Fetch, Outside, Place, Proxy, Register, Semantics, Source, Texel, ZERO};
 use crate::memory::address::NOWHERE;
 use crate::memory::footprint::Touch;
 use crate::memory::taint::Taint;
@@ -46,6 +46,16 @@ impl<'a> Interpreter<'a> {
             {
                 continue;
             }
+            if let Some(channel) = fetch.gathered {
+                let [x, y] = [0, 1].map(|axis| ((position[axis] - 0.5) * 256.0 + 0.5).floor() as i64 >> 8);
+                for (corner, at) in [[x, y + 1, 0], [x + 1, y + 1, 0], [x + 1, y, 0], [x, y, 0]].into_iter().enumerate()
+                {
+                    let (values, taint) = self.read_taps(sampler, &[sampler.tap(at, plane, 1)], false, lane)?;
+                    texels[lane][corner] = values[channel];
+                    taints.extend((!taint.is_none()).then_some((lane, taint.spread(32), 4)));
+                }
+                continue;
+            }
             let taps = match fetch.has_integer_coordinates {
                 true => &[sampler.tap(position.map(|at| at as i64), plane, 1)][..],
                 false => &sampler.taps(position, plane),
@@ -61,6 +71,21 @@ impl<'a> Interpreter<'a> {
                 self.set_taint(destination, lane, taint);
             }
         }
+        Ok(())
+    }
+
+    pub(super) fn query_extent(
+        &mut self,
+        handle: Source,
+        (axis, is_surface): (usize, bool),
+        destination: Register,
+        mask: u32,
+    ) -> Interruptible {
+        let (place, mut extents) = (Place { handle, coordinates: Vec::new(), layer: ZERO, is_cube: false }, [0; WARP]);
+        for lane in lanes::each(mask) {
+            extents[lane] = self.sampler(&place, lane, is_surface)?.0.extent(axis) as u64;
+        }
+        self.write(destination, mask, &extents);
         Ok(())
     }
 
@@ -103,7 +128,8 @@ impl<'a> Interpreter<'a> {
             self.launch.transaction.prepare(id, [texel.start, texel.end - 1].into_iter(), false);
             self.launch.memory[id].reads.iter().for_each(|reads| reads.mark(texel.start as u64..texel.end as u64));
             if self.launch.records_footprints {
-                self.worker.recorder.mark(id, Touch::Read, self.line, element_bytes, std::iter::once(texel));
+                let (runs, is_early) = (std::iter::once(texel), self.early_lanes(1 << lane) != 0);
+                self.mark(id, (Touch::Read, element_bytes), runs.clone(), is_early.then_some(runs));
             }
             if self.launch.watches(allocation) {
                 self.announce_fetch(address, bytes as u32, element_bytes, lane)?;

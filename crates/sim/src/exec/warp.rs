@@ -3,8 +3,11 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+use super::cluster::ClusterPhases;
 use super::copies::Copies;
 use super::flows::Recording;
+use super::fragments::Fragments;
+use super::mbarriers::Awaited;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
 use crate::isa::program::Line;
 use crate::memory::bytes::Bytes;
@@ -92,6 +95,8 @@ pub enum State {
     AtBarrier(usize),
     /// With the lanes that it waits for.
     InCollective(u32),
+    /// It is at an instruction that needs all 32 lanes.
+    Converging,
 }
 
 /// What tells a loop that waits for another thread from a loop that works.
@@ -104,6 +109,7 @@ pub struct Polling {
     pub iterations: u32,
     /// A digest of the registers and of the count of changes to memory, when it last yielded.
     pub state_before: u64,
+    pub changes_before: u64,
 }
 
 impl Polling {
@@ -125,8 +131,13 @@ impl Group {
         path
     }
 
-    fn order(&self, other: &Group) -> Ordering {
+    pub fn order(&self, other: &Group) -> Ordering {
         if Rc::ptr_eq(&self.frame, &other.frame) { self.pc.cmp(&other.pc) } else { self.path().cmp(&other.path()) }
+    }
+
+    /// Has it make the instruction that it has just passed again, once another thread has done something.
+    pub fn retry(&mut self) {
+        (self.pc, self.state) = (self.pc - 1, State::Yielded { is_stuck: true });
     }
 
     /// Splits off the lanes in `mask`.
@@ -146,6 +157,9 @@ pub struct Warp {
     pub stacks: Vec<Bytes>,
     /// By lane, once any has started a copy.
     pub copies: Vec<Copies>,
+    pub fragments: Fragments,
+    pub cluster_phases: Option<Box<ClusterPhases>>,
+    pub awaited: Vec<Awaited>,
     pub order: WarpClocks,
     /// The instructions that it has run.
     pub steps: u64,

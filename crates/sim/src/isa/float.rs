@@ -199,6 +199,11 @@ impl From<Round> for rustc_apfloat::Round {
     }
 }
 
+/// Rounds an f32 to 10 bits of fraction, with ties to even.
+pub fn to_tf32(bits: u32) -> u32 {
+    if f32::from_bits(bits).is_nan() { 0x7fff_e000 } else { (bits + 0xfff + (bits >> 13 & 1)) & 0xffff_e000 }
+}
+
 fn double(value: f64) -> Double {
     Double::from_bits(value.to_bits().into())
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use multiversion::multiversion;
 use warpcheck_ptx::Space;
 
-pub use super::semantics::{Fence, Proxy, Scope, Semantics, Strength};
+pub use super::semantics::{Fence, Proxy, SCOPES, Scope, Semantics, SpecialFence, Strength};
+pub use super::tile_ops::*;
 use crate::isa::branches::BranchKind;
 use crate::isa::float::Format;
 use crate::isa::lanes::{self, ALL, Lanes, WARP};
@@ -29,6 +30,8 @@ pub struct Program {
     pub has_tolerant_atomics: bool,
     /// For each of `lines`, whether it is in a library's header.
     pub library_lines: Vec<bool>,
+    /// It was compiled with `-G`.
+    pub is_debug: bool,
     pub uses_heap: bool,
     pub uses_printf: bool,
     /// It has a volatile store to global memory, or an instruction of system scope.
@@ -123,6 +126,7 @@ pub enum Action {
     Store(Transfer, Vec<Source>),
     Atomic(Box<Atomic>),
     Fence(Fence),
+    SpecialFence(SpecialFence),
     Mbarrier(Box<MbarrierOp>),
     AsyncCopy {
         to: Address,
@@ -133,7 +137,32 @@ pub enum Action {
     AsyncCommit,
     /// With the number of the latest groups of copies that may stay unfinished.
     AsyncWait(usize),
+    BulkCopy(Box<BulkCopy>),
+    BulkCommit,
+    BulkWait {
+        unfinished: usize,
+        only_reads: bool,
+    },
+    TensorMap(Box<TensorMapOp>),
+    Multiply(Box<Multiply>),
+    MoveMatrix(Box<MatrixTransfer>),
+    Warpgroup(WarpgroupOp),
+    UseFragments(Box<FragmentUse>),
+    ClusterArrive {
+        is_relaxed: bool,
+    },
+    ClusterWait,
+    /// The two halves of `griddepcontrol`.
+    TriggerDependents,
+    WaitForGrids,
     Fetch(Box<Fetch>),
+    /// The extent of a texture or a surface along an axis.
+    QueryExtent {
+        handle: Source,
+        axis: usize,
+        is_surface: bool,
+        destination: Register,
+    },
     LocateTexel(Box<Texel>),
     Collective(Collective),
     Barrier(Barrier),
@@ -145,51 +174,6 @@ pub enum Action {
     Trap,
     /// Something that libraries mention on paths that they seldom take, so it is refused only when reached.
     Unavailable(String),
-}
-
-impl Action {
-    /// The registers that it writes.
-    pub fn destinations(&self) -> Vec<Register> {
-        match self {
-            Action::Compute(Compute { destination, .. })
-            | Action::Special(destination, _)
-            | Action::Unset(destination) => vec![*destination],
-            Action::Load(_, destinations) => destinations.clone(),
-            Action::Atomic(atomic) => atomic.destination.into_iter().collect(),
-            Action::Mbarrier(op) => op.destination.into_iter().collect(),
-            Action::Fetch(fetch) => fetch.destinations.clone(),
-            Action::LocateTexel(texel) => vec![texel.destination],
-            Action::Collective(collective) => collective.destinations.into_iter().flatten().collect(),
-            Action::Barrier(barrier) => barrier.reduction.map(|(.., result)| result).into_iter().collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// The operands that decide where it acts and how, as opposed to the values that it moves or computes with.
-    pub fn controls(&self) -> Vec<Source> {
-        let place = |place: &Place| place.coordinates.iter().copied().chain([place.handle, place.layer]).collect();
-        match self {
-            Action::Mbarrier(op) => vec![op.address.base, op.operand],
-            Action::AsyncCopy { to, from, present, .. } => vec![to.base, from.base, *present],
-            Action::Fetch(fetch) => place(&fetch.place),
-            Action::LocateTexel(texel) => place(&texel.place),
-            Action::Barrier(barrier) => barrier.threads.into_iter().chain([barrier.id]).collect(),
-            Action::Switch(index, _) => vec![*index],
-            _ => Vec::new(),
-        }
-    }
-
-    /// Its address in the shared space, if it has one.
-    pub fn shared_address(&mut self) -> Option<&mut Address> {
-        let address = match self {
-            Action::Load(transfer, _) | Action::Store(transfer, _) => &mut transfer.address,
-            Action::Atomic(atomic) => &mut atomic.address,
-            Action::Mbarrier(op) => &mut op.address,
-            Action::AsyncCopy { to, .. } => to,
-            _ => return None,
-        };
-        (address.space == Some(Space::Shared)).then_some(address)
-    }
 }
 
 /// Computes the lanes in a mask from up to four operands.
@@ -262,6 +246,14 @@ pub enum Special {
     BlockSize(usize),
     Block(usize),
     GridSize(usize),
+    /// The block's cluster and its place in that, and how many there are of each.
+    Cluster(usize),
+    Clusters(usize),
+    InCluster(usize),
+    ClusterSize(usize),
+    Rank,
+    Ranks,
+    IsExplicitCluster,
     Lane,
     Warp,
     /// Of the lanes below, equal to and above this one, which are included.
@@ -269,6 +261,7 @@ pub enum Special {
     ActiveMask,
     Clock,
     DynamicSharedBytes,
+    AllSharedBytes,
     Processor,
     /// Half of the address that a cooperative launch synchronises through.
     GridBarrier {
@@ -310,6 +303,7 @@ pub struct MbarrierOp {
     pub destination: Option<Register>,
     /// It neither releases nor acquires.
     pub is_relaxed: bool,
+    pub scope: Scope,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -360,6 +354,8 @@ pub struct Atomic {
     pub commutes: bool,
     /// For a float addition, its format and whether it is packed.
     pub float_sum: Option<(Format, bool)>,
+    /// For 128 bits, the upper halves of the operands and of the result.
+    pub upper: Option<([Source; 2], Register)>,
 }
 
 /// A point in a texture or a surface.
@@ -374,6 +370,8 @@ pub struct Place {
 pub struct Fetch {
     pub place: Place,
     pub wants_floats: bool,
+    /// `tld4` takes this channel of the four texels that filtering would blend.
+    pub gathered: Option<usize>,
     pub has_integer_coordinates: bool,
     pub destinations: Vec<Register>,
 }
@@ -412,6 +410,7 @@ pub enum CollectiveKind {
     VoteAny,
     VoteUniform,
     Ballot,
+    Elect,
     MatchAny { bits: u32 },
     MatchAll { bits: u32 },
     Reduce(Reduction),

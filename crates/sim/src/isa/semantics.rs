@@ -4,8 +4,11 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Block,
+    Cluster,
     Device,
 }
+
+pub const SCOPES: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Strength {
@@ -36,6 +39,9 @@ pub enum Proxy {
     ReadOnly,
     Texture,
     Surface,
+    /// That of bulk copies and of `wgmma`.
+    Async,
+    TensorMap,
 }
 
 /// An access's place in the memory model.
@@ -54,4 +60,16 @@ pub struct Fence {
     pub releases: bool,
     /// `fence.sc`, or `membar`, which `__threadfence` gives.
     pub is_sequential: bool,
+}
+
+/// The fences that order only some accesses, or only between proxies.
+#[derive(Clone, Copy)]
+pub enum SpecialFence {
+    /// `fence.proxy.async`, for each state space.
+    Async {
+        shared: bool,
+        global: bool,
+    },
+    MbarrierInit,
+    ReleaseMaps,
 }

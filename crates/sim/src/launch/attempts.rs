@@ -50,7 +50,14 @@ impl Simulator {
             *allocation.is_expected_written.get_or_insert_default() |= is_likely;
         }
         let deadline = Instant::now() + self.budget.time;
-        Attempts { blocks, grid_barrier, deadline, is_parallel: blocks > 1, pointees, surprises: Vec::new() }
+        Attempts {
+            blocks,
+            grid_barrier,
+            deadline,
+            is_parallel: blocks > request.config.cluster_blocks(),
+            pointees,
+            surprises: Vec::new(),
+        }
     }
 
     pub(super) fn end_attempts(&mut self, attempts: Attempts) {
@@ -76,6 +83,7 @@ impl Simulator {
                 program: &kernel.program,
                 profile: &self.profile,
                 config,
+                cluster: config.cluster.unwrap_or([1; 3]),
                 memory: &self.memory,
                 samplers: &self.samplers,
                 origins: &origins,

@@ -22,6 +22,8 @@ pub struct LaunchContext<'a> {
     pub program: &'a Program,
     pub profile: &'a DeviceProfile,
     pub config: LaunchConfig,
+    /// The blocks of a cluster along each axis.
+    pub cluster: [u32; 3],
     pub memory: &'a Memory,
     /// By handle. One that has been destroyed leaves a hole.
     pub samplers: &'a [Option<Sampler>],
@@ -62,6 +64,12 @@ pub enum Interrupt {
     Abandoned,
 }
 
+impl Interrupt {
+    pub fn noting(self, note: String) -> Interrupt {
+        if let Interrupt::Fault(finding) = self { Interrupt::Fault(finding.note(note).into()) } else { self }
+    }
+}
+
 pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
     [index % x, index / x % y, index / x / y]
 }
@@ -85,6 +93,29 @@ impl LaunchContext<'_> {
         self.threads_per_block().next_multiple_of(WARP as u32)
     }
 
+    pub fn cluster_blocks(&self) -> u32 {
+        self.cluster.iter().product()
+    }
+
+    pub fn blocks_of(&self, cluster: u32) -> std::ops::Range<u32> {
+        cluster * self.cluster_blocks()..(cluster + 1) * self.cluster_blocks()
+    }
+
+    /// The `blockIdx` of a block, from its number.
+    pub fn block_coordinates(&self, block: u32) -> [u32; 3] {
+        let (size, grid) = (self.cluster, self.config.grid);
+        if size == [1; 3] {
+            return coordinates(block, grid);
+        }
+        let cluster = coordinates(block / self.cluster_blocks(), [0, 1, 2].map(|axis| grid[axis] / size[axis]));
+        let within = coordinates(block % self.cluster_blocks(), size);
+        [0, 1, 2].map(|axis| cluster[axis] * size[axis] + within[axis])
+    }
+
+    pub fn name_block(&self, block: u32) -> String {
+        format!("block ({})", words::joined(self.block_coordinates(block)))
+    }
+
     /// The generic address of a shared variable.
     #[inline(always)]
     pub fn shared_start(&self, slot: usize) -> u64 {
@@ -103,7 +134,7 @@ impl LaunchContext<'_> {
     /// The `threadIdx` and the `blockIdx` of a thread, from its number in the launch.
     fn indices(&self, thread: u32) -> ([u32; 3], [u32; 3]) {
         let (block, within) = (thread / self.padded_threads_per_block(), thread % self.padded_threads_per_block());
-        (coordinates(within, self.config.block), coordinates(block, self.config.grid))
+        (coordinates(within, self.config.block), self.block_coordinates(block))
     }
 
     pub fn name_thread(&self, thread: u32) -> String {
@@ -137,7 +168,7 @@ impl LaunchContext<'_> {
 
     /// The element at an address. PTX does not keep the types of variables, so theirs are as wide as the access.
     pub fn name_element(&self, heap: &Heap, address: u64, element_bytes: u32) -> String {
-        let object = self.name_object(address);
+        let (object, address) = (self.name_object(address), address::in_own_block(address));
         let within = |start: u64, length: u64| {
             let index = (address.wrapping_sub(start) as i64).div_euclid(element_bytes.into());
             format!("element {index} of {object}, which has room for {}", length / u64::from(element_bytes))

@@ -25,6 +25,20 @@ pub struct LaunchConfig {
     pub block: [u32; 3],
     /// The dynamic shared memory of each block.
     pub shared_bytes: u32,
+    /// The blocks of a cluster along each axis. A kernel may also fix them itself.
+    pub cluster: Option<[u32; 3]>,
+    /// It may start before the launch in front of it has finished.
+    pub is_dependent: bool,
+}
+
+impl LaunchConfig {
+    pub fn new(grid: [u32; 3], block: [u32; 3], shared_bytes: u32) -> LaunchConfig {
+        LaunchConfig { grid, block, shared_bytes, cluster: None, is_dependent: false }
+    }
+
+    pub fn cluster_blocks(&self) -> u32 {
+        self.cluster.iter().flatten().fold(1, |blocks, &size| blocks.saturating_mul(size))
+    }
 }
 
 pub struct LaunchRequest<'a> {
@@ -64,12 +78,25 @@ pub struct LaunchOutcome {
 pub struct Trace {
     /// In the order of the allocations.
     pub footprints: Vec<(AllocationId, Footprint)>,
+    pub overlap: Overlap,
     pub fetches: Vec<TextureUse>,
     pub prints: bool,
     /// The kernel was still getting nearer to its end when the time ran out.
     pub is_advancing: bool,
     /// Running the launch again at once would change nothing.
     is_repeatable: bool,
+}
+
+/// The parts of a launch that may run beside its neighbours in the stream, under programmatic dependent launch.
+#[derive(Default)]
+pub struct Overlap {
+    /// What a dependent launch touches before it has waited for the launch in front of it.
+    pub early: Vec<(AllocationId, Footprint)>,
+    /// What a block touches after it has let the next launch start.
+    pub late: Vec<(AllocationId, Footprint)>,
+    pub triggers: bool,
+    /// It lets the next launch start before it has waited itself, so that one may run beside the one before this too.
+    pub triggers_early: bool,
 }
 
 /// The fetches of one source line from one texture.

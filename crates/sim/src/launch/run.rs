@@ -11,16 +11,18 @@ use super::context::Interrupt;
 use super::explore::{self, FirstRun};
 use super::schedule::Schedule;
 use super::workers::Attempt;
-use super::{LaunchConfig, LaunchOutcome, LaunchRequest, TextureUse, Trace};
+use super::{LaunchConfig, LaunchOutcome, LaunchRequest, Overlap, TextureUse, Trace};
 use crate::check::Log;
+use crate::exec::footprints::Recorders;
 use crate::isa::program::{Line, Program};
-use crate::memory::footprint::{Footprint, Recorder};
+use crate::memory::footprint::Footprint;
 use crate::memory::{Label, transaction};
-use crate::{AllocationId, GARBAGE, Simulator, Stop};
+use crate::{AllocationId, GARBAGE, MOST_CLUSTER_BLOCKS, Simulator, Stop};
 
 impl Simulator {
     /// Runs a kernel to its end.
     pub fn launch(&mut self, mut request: LaunchRequest<'_>) -> LaunchOutcome {
+        request.config.cluster = request.config.cluster.or(request.kernel.required_cluster);
         if let Some(trace) = self.repeats.recall(&mut request, &mut self.memory) {
             return LaunchOutcome { trace, findings: Vec::new(), result: Ok(()) };
         }
@@ -33,7 +35,10 @@ impl Simulator {
 
     fn run(&mut self, request: &mut LaunchRequest<'_>) -> Result<LaunchOutcome, Stop> {
         let LaunchRequest { kernel, config, arguments, .. } = *request;
-        kernel.exceeded_limit(&self.profile, &config).map_or(Ok(()), |reason| Err(Stop::Refused(reason)))?;
+        kernel
+            .exceeded_limit(&self.profile, &config)
+            .or_else(|| kernel.unfit_cluster(&config, MOST_CLUSTER_BLOCKS))
+            .map_or(Ok(()), |reason| Err(Stop::Refused(reason)))?;
         let blocks = count_blocks(&config)?;
         let barrier = request.is_cooperative.then(|| self.allocate(8, "the grid's barrier".into())).transpose()?;
         barrier.into_iter().for_each(|barrier| self.fill(barrier, 0..8, 0));
@@ -70,9 +75,10 @@ impl Simulator {
         };
         self.end_attempts(attempts);
         self.origins = origins;
-        let mut recorder = Recorder::default();
-        attempt.workers.iter_mut().for_each(|worker| recorder.join(std::mem::take(&mut worker.recorder)));
-        let footprints = recorder.footprints(&kernel.program);
+        let mut recorders = Recorders::default();
+        attempt.workers.iter_mut().for_each(|worker| recorders.join(std::mem::take(&mut worker.recorders)));
+        let [footprints, early, late] =
+            [recorders.all, recorders.early, recorders.late].map(|each| each.footprints(&kernel.program));
         self.launches += 1;
         self.budget.time = self.budget.time.saturating_sub(started.elapsed());
         self.budget.steps = self.budget.steps.saturating_sub(steps);
@@ -95,6 +101,12 @@ impl Simulator {
                 && !kernel.program.uses_heap
                 && footprints.iter().all(is_settled),
             is_advancing,
+            overlap: Overlap {
+                early,
+                late,
+                triggers: recorders.has_triggered,
+                triggers_early: recorders.has_triggered_early,
+            },
             fetches: reaches.into_iter().map(sampled).collect(),
             footprints,
             prints,

@@ -2,15 +2,16 @@
 //!
 //! Blocks first run side by side, each claiming the words that it touches. If no two meet, their order cannot
 //! matter. If any do, memory is restored and the launch runs again in one fixed order, where the checkers can see
-//! across blocks.
+//! across blocks. The blocks of a cluster stay together throughout, as if they were one.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
 use crate::check;
-use crate::exec::block::Block;
+use crate::exec::cluster::Cluster;
 use crate::exec::{Interruptible, Worker, WorkerOutput};
+use crate::isa::program::Line;
 use crate::launch::context::{Interrupt, LaunchContext};
 use crate::memory::heap::Heap;
 
@@ -24,22 +25,23 @@ pub struct Attempt {
 }
 
 pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, threads: usize) -> Attempt {
+    let clusters = blocks / launch.cluster_blocks();
     let (next, finished) = (AtomicU32::new(0), AtomicU32::new(0));
     let work = || {
         let mut worker = Worker::with_heap(heap.clone());
-        let next_block = || {
-            next.fetch_update(Relaxed, Relaxed, |index| (index < blocks).then_some(index + 1))
+        let next_cluster = || {
+            next.fetch_update(Relaxed, Relaxed, |index| (index < clusters).then_some(index + 1))
                 .ok()
-                .map(|nth| launch.schedule.block(nth, blocks))
+                .map(|nth| launch.schedule.block(nth, clusters))
         };
         let mut resident = Vec::new();
-        let interrupt = run_blocks(launch, &mut worker, &mut resident, next_block, &finished).err();
-        resident.iter_mut().for_each(|block| block.finish_recordings(&mut worker));
+        let interrupt = run_blocks(launch, &mut worker, &mut resident, next_cluster, &finished).err();
+        resident.iter_mut().for_each(|cluster| cluster.finish_recordings(&mut worker));
         launch.is_abandoned.fetch_or(interrupt.is_some(), Relaxed);
         (worker.finish(), interrupt)
     };
     let results = thread::scope(|scope| {
-        let threads = if launch.is_parallel { threads.min(blocks as usize) } else { 1 };
+        let threads = if launch.is_parallel { threads.min(clusters as usize) } else { 1 };
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         let mut results = vec![work()];
         results.extend(
@@ -68,13 +70,14 @@ pub fn attempt(launch: &LaunchContext<'_>, blocks: u32, heap: &Arc<Heap>, thread
 fn run_blocks(
     launch: &LaunchContext<'_>,
     worker: &mut Worker,
-    resident: &mut Vec<Block>,
-    next_block: impl Fn() -> Option<u32>,
+    resident: &mut Vec<Cluster>,
+    next_cluster: impl Fn() -> Option<u32>,
     finished: &AtomicU32,
 ) -> Interruptible {
     let Some(kernel) = &launch.program.functions[launch.program.kernel] else { return Ok(()) };
     let shared_bytes = launch.program.static_shared_bytes() + u64::from(launch.config.shared_bytes);
-    let most_resident = launch.profile.resident_blocks(launch.threads_per_block(), shared_bytes) as usize;
+    let resident_blocks = launch.profile.resident_blocks(launch.threads_per_block(), shared_bytes);
+    let most_resident = (resident_blocks / launch.cluster_blocks()).max(1) as usize;
     // Blocks that share nothing gain nothing from being interleaved.
     let least_resident = if launch.is_parallel { 1 } else { launch.schedule.concurrent_blocks() };
     let (mut is_stuck, mut rounds) = (false, 0u32);
@@ -83,12 +86,12 @@ fn run_blocks(
         let wanted = if is_waiting { 1 + resident.len() / 8 } else { least_resident.saturating_sub(resident.len()) }
             .min(most_resident - resident.len());
         let before = resident.len();
-        resident.extend((0..wanted).map_while(|_| next_block()).map(|index| Block::new(launch, kernel, index)));
+        resident.extend((0..wanted).map_while(|_| next_cluster()).map(|index| Cluster::new(launch, kernel, index)));
         if resident.is_empty() {
             return Ok(());
         } else if is_stuck && resident.len() == before {
             return Err(Interrupt::Fault(
-                check::deadlock(launch, resident.iter().flat_map(|block| block.waiting(launch))).into(),
+                check::deadlock(launch, resident.iter().flat_map(|cluster| cluster.waiting(launch))).into(),
             ));
         }
 
@@ -98,14 +101,20 @@ fn run_blocks(
             .schedule
             .turns(resident.len(), (u32::MAX, rounds))
             .try_for_each(|turn| resident[turn].round(launch, worker))?;
-        for mut block in resident.extract_if(.., |block| block.is_done()) {
-            block.finish_recordings(worker);
-            worker.checkers.announce(|observer, _| observer.block_ended(block.index(), launch.is_parallel));
-            finished.fetch_add(1, Relaxed);
+        for cluster in resident.extract_if(.., |cluster| cluster.is_done()) {
+            worker
+                .checkers
+                .announce(|observer, _| observer.cluster_ended(launch.blocks_of(cluster.index()), launch.is_parallel));
+            finished.fetch_add(launch.cluster_blocks(), Relaxed);
             worker.progress.note_finished_block();
         }
-        is_stuck = worker.changes == changes && resident.iter().all(Block::is_stuck);
-        let line = resident.first().and_then(|block| block.waiting(launch).next()).map(|(line, ..)| line);
-        worker.check_limits(launch, line.unwrap_or_default())?;
+        is_stuck = worker.changes == changes && resident.iter().all(Cluster::is_stuck);
+        worker.check_limits(launch, Line::default()).map_err(|interrupt| match interrupt {
+            Interrupt::OutOfTime(nowhere) => {
+                let first = resident.first().and_then(|cluster| cluster.waiting(launch).next());
+                Interrupt::OutOfTime(first.map_or(nowhere, |waiting| waiting.line))
+            }
+            other => other,
+        })?;
     }
 }

@@ -12,8 +12,12 @@ pub const SHARED: u64 = 0x2000_0000_0000;
 pub const LOCAL: u64 = SHARED + 2 * WINDOW;
 /// The device functions, by their number in the module.
 pub const CODE: u64 = SHARED + 4 * WINDOW;
+/// The shared memory of each block of the cluster, by its rank.
+const CLUSTER: u64 = SHARED + 16 * WINDOW;
 /// Global memory, constant memory and kernel parameters.
-pub const GLOBAL: u64 = SHARED + 16 * WINDOW;
+pub const GLOBAL: u64 = SHARED + 32 * WINDOW;
+/// The top bits of an address in the shared space that is another block's. The next four are its rank.
+const REMOTE: u64 = 0x8000_0000;
 /// The room before an allocation, by its number. It shrinks so that millions of them fit below the host's heap.
 pub fn global_gap(number: usize) -> u64 {
     match number {
@@ -54,10 +58,41 @@ pub enum Window {
 pub fn window(address: u64) -> Window {
     let slot = (address % WINDOW / SLOT) as usize;
     match address - address % WINDOW {
-        SHARED => Window::Shared(slot),
+        SHARED | CLUSTER..GLOBAL => Window::Shared(slot),
         LOCAL => Window::Local(slot),
         _ => Window::Global,
     }
+}
+
+/// For a generic address in the shared memory of another block of the cluster, that block's rank.
+#[inline(always)]
+pub fn rank(address: u64) -> Option<u32> {
+    (CLUSTER..GLOBAL).contains(&address).then(|| ((address - CLUSTER) / WINDOW) as u32)
+}
+
+/// A generic address in shared memory, moved to the block of this rank. No rank is the thread's own block.
+#[inline(always)]
+pub fn with_rank(address: u64, rank: Option<u32>) -> u64 {
+    rank.map_or(SHARED, |rank| CLUSTER + u64::from(rank % 16) * WINDOW) + address % WINDOW
+}
+
+/// Any generic address. One in another block's shared memory becomes the address that that block has for it.
+#[inline(always)]
+pub fn in_own_block(address: u64) -> u64 {
+    if rank(address).is_some() { with_rank(address, None) } else { address }
+}
+
+/// Takes the rank out of an address in the shared space.
+#[inline(always)]
+pub fn split_rank(address: u64) -> (u64, Option<u32>) {
+    match address & 0xf000_0000 {
+        REMOTE => (address & 0xff_ffff, Some((address >> 24 & 15) as u32)),
+        _ => (address, None),
+    }
+}
+
+pub fn join_rank(address: u64, rank: Option<u32>) -> u64 {
+    rank.map_or(address, |rank| REMOTE | u64::from(rank.min(15)) << 24 | address & 0xff_ffff)
 }
 
 /// An address in the shared space as a generic one, in the slot that has this start.
@@ -85,7 +120,9 @@ pub fn generic(space: Option<Space>, address: u64) -> u64 {
 /// A generic address as one in `space`. A pointer into another space gives an address that is valid in none.
 pub fn specific(space: Space, address: u64) -> u64 {
     match (space, window(address)) {
-        (Space::Shared, Window::Shared(slot)) => (address % WINDOW).wrapping_sub(slot_start(slot)),
+        (Space::Shared, Window::Shared(slot)) => {
+            join_rank((address % WINDOW).wrapping_sub(slot_start(slot)), rank(address))
+        }
         (Space::Local, Window::Local(_)) => address % WINDOW,
         (Space::Shared | Space::Local, _) => 0,
         _ => address,

@@ -212,6 +212,20 @@ impl Bytes {
         self.values.read(offset, values);
     }
 
+    /// Says whether any of the bytes has a tag.
+    #[inline]
+    pub fn read_run(&self, offset: usize, values: &mut [u8]) -> bool {
+        let range = offset..offset + values.len();
+        if !(offset | values.len()).is_multiple_of(4) {
+            self.values.read(offset, values);
+            return !self.are_all_tags(range, Tag::NONE);
+        }
+        for (bytes, word) in values.as_chunks_mut().0.iter_mut().zip(self.values.covering(range.clone())) {
+            *bytes = word.load(Relaxed).to_le_bytes();
+        }
+        self.tags.covering(range).iter().fold(0, |any, word| any | word.load(Relaxed)) != 0
+    }
+
     pub fn read_tags(&self, offset: usize, tags: &mut [u8]) {
         self.tags.read(offset, tags);
     }

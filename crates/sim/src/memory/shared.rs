@@ -44,13 +44,14 @@ impl SharedLayout {
     /// The generic address for one in the shared space.
     #[inline]
     pub fn generic(&self, address: u64, provenance: u64) -> u64 {
+        let (address, rank) = address::split_rank(address);
         let slot_start = match u64::from(address as u32) {
             _ if provenance > MIXED_PROVENANCE => provenance,
             // Hardware lets code use the low half of a generic address, and here that holds its slot already.
             SLOT_ROOM.. => 0,
             compact => address::slot_start(self.0[self.0.partition_point(|&(least, _)| least <= compact) - 1].1),
         };
-        address::generic_in_shared(slot_start, address)
+        address::with_rank(address::generic_in_shared(slot_start, address), rank)
     }
 }
 

@@ -50,10 +50,7 @@ fn check(program: &Program, schedule: Schedule) -> ([Verdict; LOCATIONS], Vec<Th
     let budget = Budget { time: Duration::from_secs(600), steps: u64::MAX, threads: 1 };
     let (mut simulator, text) = (Simulator::new(DeviceProfile::DEFAULT, budget), program.ptx());
     let module = simulator.load_module(&[PtxSource { text: text.as_bytes(), path: Path::new("k.ptx") }]).unwrap();
-    let (kernel, config) = (
-        &simulator.kernel(module, "k").unwrap(),
-        LaunchConfig { grid: [2, 1, 1], block: [THREADS, 1, 1], shared_bytes: 0 },
-    );
+    let (kernel, config) = (&simulator.kernel(module, "k").unwrap(), LaunchConfig::new([2, 1, 1], [THREADS, 1, 1], 0));
     let mut request = LaunchRequest { kernel, config, arguments: &[], is_cooperative: false, host: None };
     let mut attempts = simulator.begin_attempts(&request, 2, 0);
     let attempt = simulator.attempt_until_final(&mut request, &mut attempts, schedule, u64::MAX).attempt;

@@ -3,13 +3,17 @@
 use std::ops::Range;
 
 use super::patterns::Patterns;
-use super::vector_clock::{Agent, VectorClock};
-use super::{Epoch, History, Knowledge, PastAccess, Relation};
+use super::vector_clock::{Agent, Entries, VectorClock};
+use super::{Epoch, History, Knowledge, Maker, PastAccess, Relation};
 use crate::isa::lanes::{self, WARP};
+use crate::isa::program::Scope;
 
 pub struct BlockClocks {
+    /// Blocks are numbered cluster by cluster.
     pub index: u32,
     pub threads: Range<u32>,
+    /// The blocks of its cluster.
+    pub cluster: Range<u32>,
     pub clock: u32,
     /// The clock when every thread of the block last met.
     pub(super) barrier: u32,
@@ -32,15 +36,32 @@ pub struct WarpClocks {
 }
 
 impl BlockClocks {
-    pub fn new(index: u32, threads: Range<u32>) -> Self {
-        BlockClocks {
-            index,
-            threads,
-            clock: 0,
-            barrier: 0,
-            common: Knowledge::default(),
-            has_left_threads_behind: false,
+    pub fn new(index: u32, threads: Range<u32>, cluster: Range<u32>) -> Self {
+        let common = Knowledge::of(Agent::Start(index), (cluster.len() > 1).into());
+        BlockClocks { index, threads, cluster, clock: 0, barrier: 0, common, has_left_threads_behind: false }
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.index - self.cluster.start
+    }
+
+    pub fn block_of(&self, thread: u32) -> u32 {
+        thread / self.threads.len() as u32
+    }
+
+    /// The least scope that holds this block and another.
+    #[inline]
+    pub fn distance(&self, block: u32) -> Scope {
+        match block {
+            _ if block == self.index => Scope::Block,
+            _ if self.cluster.contains(&block) => Scope::Cluster,
+            _ => Scope::Device,
         }
+    }
+
+    #[inline]
+    pub fn distance_to_thread(&self, thread: u32) -> Scope {
+        if self.threads.contains(&thread) { Scope::Block } else { self.distance(self.block_of(thread)) }
     }
 
     /// Separates the accesses so far from those to come.
@@ -71,25 +92,57 @@ impl BlockClocks {
 
     /// Whether the access happens before whatever any thread of the block does from now on.
     pub fn all_follow(&self, past: &PastAccess) -> bool {
-        (!past.is_copy && self.is_before_barrier(Epoch { thread: past.warp, clock: past.clock }))
+        (past.maker == Maker::Lanes && self.is_before_barrier(Epoch { thread: past.warp, clock: past.clock }))
             || self.uncovered(&self.common.history.strict, past, past.lanes) == 0
     }
 
     /// Those of `lanes` whose part of an access a vector clock does not cover.
-    fn uncovered(&self, known: &VectorClock, past: &PastAccess, lanes: u32) -> u32 {
-        let covers = |agent| past.clock < known.get(agent);
+    #[inline]
+    pub(super) fn uncovered(&self, known: &VectorClock, past: &PastAccess, lanes: u32) -> u32 {
+        let lanes = self.uncovered_by(&known.entries, past, lanes);
+        past.layer.and_then(|layer| known.layer(layer)).map_or(lanes, |layer| self.uncovered_by(layer, past, lanes))
+    }
+
+    pub fn uncovered_by(&self, known: &Entries, past: &PastAccess, lanes: u32) -> u32 {
         if known.is_empty() || lanes == 0 {
             return lanes;
-        } else if past.write.is_some_and(|write| write.position < known.get(Agent::Chain(write.chain)))
-            || !past.is_copy
-                && (covers(Agent::Block(past.warp / self.threads.len() as u32)) || covers(Agent::Warp(past.warp)))
-        {
-            return 0;
         }
-        let agent = if past.is_copy { Agent::Copies } else { Agent::Thread };
-        lanes::each(lanes)
-            .filter(|&lane| !covers(agent(past.warp + lane as u32)))
-            .fold(0, |mask, lane| mask | 1 << lane)
+        let covers = |agent| past.clock < known.get(agent);
+        let left = |agent: fn(u32) -> Agent| {
+            let uncovered = lanes::each(lanes).filter(|&lane| !covers(agent(past.warp + lane as u32)));
+            uncovered.fold(0, |mask, lane| mask | 1 << lane)
+        };
+        match past.maker {
+            Maker::Async(agent) if covers(agent) => 0,
+            Maker::Async(_) => lanes,
+            Maker::Copies => left(Agent::Copies),
+            _ if past.write.is_some_and(|write| write.position < known.get(Agent::Chain(write.chain))) => 0,
+            _ if covers(Agent::Block(self.block_of(past.warp))) || covers(Agent::Warp(past.warp)) => 0,
+            Maker::Warp if left(Agent::Thread) != lanes => 0,
+            Maker::Warp => lanes,
+            Maker::Lanes => left(Agent::Thread),
+        }
+    }
+
+    /// How the worst part of an access stands to a moment with this history, and the lanes that made that part.
+    #[inline]
+    pub(super) fn relation<'a>(
+        &self,
+        parts: impl Iterator<Item = &'a History> + Clone,
+        (past, lanes): (&PastAccess, u32),
+        is_in_libraries: bool,
+    ) -> (Relation, u32) {
+        let thread = |lanes: u32| past.warp + lanes::first(lanes) as u32;
+        let lanes = parts.clone().fold(lanes, |lanes, history| self.uncovered(&history.strict, past, lanes));
+        if lanes == 0 {
+            return (Relation::Ordered, thread(past.lanes));
+        }
+        let leniently = parts
+            .flat_map(|history| [&history.lenient].into_iter().chain(is_in_libraries.then_some(&history.in_libraries)));
+        match leniently.fold(lanes, |lanes, known| self.uncovered(known, past, lanes)) {
+            0 => (Relation::LenientlyOrdered, thread(lanes)),
+            unordered => (Relation::Unordered, thread(unordered)),
+        }
     }
 }
 
@@ -110,7 +163,11 @@ impl WarpClocks {
     }
 
     /// All the parts of a lane's knowledge.
-    pub(super) fn knowledge<'a>(&'a self, block: &'a BlockClocks, lane: usize) -> impl Iterator<Item = &'a Knowledge> {
+    pub(super) fn knowledge<'a>(
+        &'a self,
+        block: &'a BlockClocks,
+        lane: usize,
+    ) -> impl Iterator<Item = &'a Knowledge> + Clone {
         [&block.common, &self.common].into_iter().chain(self.lanes.iter().map(move |lanes| &lanes[lane]))
     }
 
@@ -135,23 +192,20 @@ impl WarpClocks {
         past: &PastAccess,
         is_in_libraries: bool,
     ) -> (Relation, u32) {
-        let thread = |lanes: u32| past.warp + lanes::first(lanes) as u32;
-        let is_own = past.warp == self.first_thread && !past.is_copy;
-        let mut lanes = past.lanes & !(u32::from(is_own) << lane);
-        if lanes == 0
-            || !past.is_copy
-                && self.follows_by_barriers(block, lane, Epoch { thread: thread(lanes), clock: past.clock })
-        {
-            return (Relation::Ordered, thread(past.lanes));
-        }
-        let parts = || self.knowledge(block, lane).map(|knowledge| &knowledge.history);
-        lanes = parts().fold(lanes, |lanes, history| block.uncovered(&history.strict, past, lanes));
-        let leniently = parts()
-            .flat_map(|history| [&history.lenient].into_iter().chain(is_in_libraries.then_some(&history.in_libraries)));
-        match leniently.fold(lanes, |lanes, known| block.uncovered(known, past, lanes)) {
-            _ if lanes == 0 => (Relation::Ordered, thread(past.lanes)),
-            0 => (Relation::LenientlyOrdered, thread(lanes)),
-            unordered => (Relation::Unordered, thread(unordered)),
+        let parts = self.knowledge(block, lane).map(|knowledge| &knowledge.history);
+        block.relation(parts, (past, self.beyond_barriers(block, 1 << lane, past)), is_in_libraries)
+    }
+
+    /// The lanes of an access that neither program order nor a whole barrier puts before what those in `mask` do now.
+    #[inline]
+    pub(super) fn beyond_barriers(&self, block: &BlockClocks, mask: u32, past: &PastAccess) -> u32 {
+        let is_own = past.warp == self.first_thread;
+        match past.maker {
+            Maker::Copies | Maker::Async(_) => past.lanes,
+            _ if block.is_before_barrier(Epoch { thread: past.warp, clock: past.clock }) => 0,
+            _ if !is_own => past.lanes,
+            Maker::Lanes if past.clock >= self.synchronized => past.lanes & !mask,
+            Maker::Lanes | Maker::Warp => 0,
         }
     }
 
@@ -182,6 +236,14 @@ impl WarpClocks {
             }
             self.lanes.iter().for_each(|lanes| gathered.join(&lanes[lane]));
         }
+        gathered
+    }
+
+    /// Like [`Self::gather`], with what the rest of the block knows too, for threads of other blocks.
+    pub fn gather_all(&self, block: &mut BlockClocks, mask: u32) -> Knowledge {
+        let mut gathered = self.gather(block, mask);
+        gathered.join(&block.common);
+        gathered.history.strict.raise(Agent::Block(block.index), block.barrier);
         gathered
     }
 
@@ -221,12 +283,5 @@ impl WarpClocks {
             live,
             &Knowledge { history: History { in_libraries, ..History::default() }, ..Knowledge::default() },
         );
-    }
-
-    /// The knowledge that a lane's asynchronous copies have finished, as far as they started before `clock`.
-    pub fn copies_before(&self, lane: usize, clock: u32) -> Knowledge {
-        let mut knowledge = Knowledge::default();
-        knowledge.history.strict.raise(Agent::Copies(self.first_thread + lane as u32), clock);
-        knowledge
     }
 }

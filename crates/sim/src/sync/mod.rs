@@ -16,14 +16,19 @@
 //! fence. That is tracked apart, and counts as lenient only between two accesses that are both in their headers.
 
 mod clocks;
+mod fences;
 pub mod mbarrier;
 mod patterns;
 mod vector_clock;
+mod view;
 
 pub use self::clocks::{BlockClocks, WarpClocks};
 pub use self::patterns::{Chain, StrongAccess};
 use self::vector_clock::VectorClock;
+pub use self::vector_clock::{Agent, Entries, Layer};
+pub use self::view::View;
 use crate::isa::lanes::WARP;
+use crate::isa::program::SCOPES;
 
 /// A moment in one thread. Threads are numbered through the launch, with each block padded to whole warps.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -41,22 +46,35 @@ pub struct ChainPosition {
 }
 
 /// An earlier access, by some lanes of one warp at one moment.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct PastAccess {
     /// The warp's first thread.
     pub warp: u32,
     pub lanes: u32,
     pub clock: u32,
-    /// Their asynchronous copies made it, and not the threads themselves.
-    pub is_copy: bool,
+    pub maker: Maker,
+    /// A layer that is enough to order it.
+    pub layer: Option<Layer>,
     /// For a strong write. It happens before whatever follows a read that observes it.
     pub write: Option<ChainPosition>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Maker {
+    /// Each lane made its own part.
+    Lanes,
+    /// The `cp.async` copies of each lane did.
+    Copies,
+    /// The warp made it as one, as with `ldmatrix`. So it comes before whatever any of the lanes does next.
+    Warp,
+    /// The access's clock is this agent's.
+    Async(Agent),
 }
 
 impl From<Epoch> for PastAccess {
     fn from(Epoch { thread, clock }: Epoch) -> PastAccess {
         let lane = thread % WARP as u32;
-        PastAccess { warp: thread - lane, lanes: 1 << lane, clock, is_copy: false, write: None }
+        PastAccess { warp: thread - lane, lanes: 1 << lane, clock, maker: Maker::Lanes, layer: None, write: None }
     }
 }
 
@@ -106,18 +124,39 @@ impl History {
 pub struct Knowledge {
     history: History,
     /// What came before the fences that come before this moment. Only that of a `fence.sc` is strict.
-    fenced: [History; 2],
+    fenced: [History; SCOPES],
     /// The strict `fenced` of the writes that have been read before this moment, for the next `fence.sc` to acquire.
-    observed_fences: [VectorClock; 2],
+    observed_fences: [VectorClock; SCOPES],
 }
 
 impl Knowledge {
     pub fn join(&mut self, other: &Knowledge) {
         self.history.join(&other.history);
-        for scope in 0..2 {
+        for scope in 0..SCOPES {
             self.fenced[scope].join(&other.fenced[scope]);
             self.observed_fences[scope].join(&other.observed_fences[scope]);
         }
+    }
+
+    /// That an agent's accesses before `clock` have happened.
+    pub fn of(agent: Agent, clock: u32) -> Knowledge {
+        let mut knowledge = Knowledge::default();
+        knowledge.history.strict.raise(agent, clock);
+        knowledge
+    }
+
+    pub fn add_to(&mut self, layer: Layer, entries: &Entries) {
+        self.history.strict.add_to(layer, entries);
+    }
+
+    /// What is left of it when it reaches another block through an mbarrier, with the scope of one block. That is how
+    /// pipelines tell each other that a stage has been read, and it publishes no write.
+    pub fn out_of_scope(self) -> Knowledge {
+        let mut strict = self.history.strict.clone();
+        let (entries, mut weakened) = (std::mem::take(&mut strict.entries), self.weakened());
+        [Layer::Finished, Layer::Barriers].into_iter().for_each(|layer| strict.add_to(layer, &entries));
+        weakened.history.strict = strict;
+        weakened
     }
 
     /// The same, for the lenient order only.

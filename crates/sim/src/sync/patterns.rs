@@ -1,26 +1,28 @@
 //! Release and acquire patterns, and the observation order that connects them (PTX manual, 8.8 and 8.9).
 //!
 //! A strong write carries a message: what its thread had released before it. A strong read that observes the write
-//! receives the message, and its thread learns the contents when it acquires. Every array here is by `Scope`: the entry
-//! for a block is for threads of the same block, and the one for the device is filled and taken only at that scope.
+//! receives the message, and its thread learns the contents when it acquires. Every array here is by `Scope`: an entry
+//! is for the threads that share that scope with the writer, and is filled and taken only at that scope or a wider one.
 
 use rustc_hash::FxHashMap;
 
-use super::vector_clock::{Agent, VectorClock};
+use super::vector_clock::{Agent, Entries, VectorClock};
 use super::{BlockClocks, ChainPosition, History, WarpClocks};
 use crate::isa::lanes;
-use crate::isa::program::{Fence, Scope};
+use crate::isa::program::{Fence, SCOPES, Scope};
 
 /// The patterns that one thread has begun.
 #[derive(Default)]
 pub struct Patterns {
     /// By its latest release fence, for any strong write to carry.
-    released: [VectorClock; 2],
+    pub(super) released: [VectorClock; SCOPES],
+    /// By its latest `fence.mbarrier_init`.
+    pub(super) initialised: Entries,
     /// By its release operations, for later strong writes to the same address.
-    released_at: FxHashMap<u64, [History; 2]>,
+    released_at: FxHashMap<u64, [History; SCOPES]>,
     /// By its strong reads, for an acquire fence, or for an acquire operation on the same address.
-    received: [VectorClock; 2],
-    received_at: FxHashMap<u64, [VectorClock; 2]>,
+    pub(super) received: [VectorClock; SCOPES],
+    received_at: FxHashMap<u64, [VectorClock; SCOPES]>,
 }
 
 #[derive(Clone, Default)]
@@ -51,7 +53,8 @@ pub struct Chain {
     end: ChainPosition,
     latest: Option<Writer>,
     to_device: Message,
-    to_blocks: FxHashMap<u32, Message>,
+    /// By the scope, and the first block in it.
+    to_blocks: FxHashMap<(Scope, u32), Message>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,14 +77,13 @@ impl Chain {
     /// Whether an access is morally strong with the latest write, so that it observes the chain.
     pub fn is_visible_to(&self, block: &BlockClocks, access: &StrongAccess) -> bool {
         self.latest.is_some_and(|writer| {
-            writer.bytes == access.bytes
-                && (writer.block == block.index || writer.scope.min(access.scope) == Scope::Device)
+            writer.bytes == access.bytes && writer.scope.min(access.scope) >= block.distance(writer.block)
         })
     }
 }
 
 impl WarpClocks {
-    fn patterns(&mut self, lane: usize) -> &mut Patterns {
+    pub(super) fn patterns(&mut self, lane: usize) -> &mut Patterns {
         &mut self.patterns.get_or_insert_default()[lane]
     }
 
@@ -112,8 +114,9 @@ impl WarpClocks {
         let StrongAccess { lane, address, .. } = *access;
         if chain.is_visible_to(block, access) {
             self.own(lane).history.strict.raise(Agent::Chain(chain.end.chain), chain.end.position);
-            for (scope, message) in [chain.to_blocks.get(&block.index), Some(&chain.to_device)].into_iter().enumerate()
-            {
+            let near = [(Scope::Block, block.index), (Scope::Cluster, block.cluster.start)]
+                .map(|key| chain.to_blocks.get(&key));
+            for (scope, message) in near.into_iter().chain([Some(&chain.to_device)]).enumerate() {
                 let Some(Message { released, fenced }) = message else { continue };
                 let (own, is_acquired) = (self.own(lane), access.acquires && scope <= access.scope as usize);
                 own.observed_fences[scope].join(fenced);
@@ -144,7 +147,8 @@ impl WarpClocks {
             let history = self.history(block, lane);
             self.patterns(lane).released_at.entry(address).or_default()[..=access.scope as usize].fill(history);
         }
-        for scope in [Scope::Block, Scope::Device] {
+        let is_distinct = |&scope: &Scope| scope != Scope::Cluster || block.cluster.len() > 1;
+        for scope in [Scope::Block, Scope::Cluster, Scope::Device].into_iter().filter(is_distinct) {
             let mut message = Message::default();
             if access.is_librarys {
                 message.released.in_libraries = self.history(block, lane).merged();
@@ -167,7 +171,8 @@ impl WarpClocks {
                 .any(|part| !part.is_empty())
             {
                 let carried = match scope {
-                    Scope::Block => chain.to_blocks.entry(block.index).or_default(),
+                    Scope::Block => chain.to_blocks.entry((scope, block.index)).or_default(),
+                    Scope::Cluster => chain.to_blocks.entry((scope, block.cluster.start)).or_default(),
                     Scope::Device => &mut chain.to_device,
                 };
                 carried.released.join(&message.released);

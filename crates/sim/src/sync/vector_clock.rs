@@ -6,37 +6,110 @@
 use std::rc::Rc;
 
 /// Whose accesses an entry covers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Agent {
     Block(u32),
     /// By its first thread.
     Warp(u32),
     Thread(u32),
-    /// The asynchronous copies that a thread has started.
+    /// The `cp.async` copies that a thread has started.
     Copies(u32),
     /// The writes of an observation chain. Its clock counts them.
     Chain(u32),
+    /// The two halves of a thread's bulk copies that finish in groups.
+    BulkReads(u32),
+    BulkWrites(u32),
+    /// The copies that signal the mbarrier at this shared address. Its clock counts the cluster's signals.
+    Signals {
+        block: u32,
+        address: u32,
+    },
+    /// The `wgmma` operations of a warpgroup, by its first thread. Its clock counts them.
+    Products(u32),
+    /// Its clock is 1 where a block is known to have started.
+    Start(u32),
+    /// Its clock is 1 where the grids that this one depends on are known to have finished.
+    EarlierGrids,
 }
 
 impl Agent {
     fn key(self) -> u64 {
-        let (kind, id) = match self {
-            Agent::Block(id) => (0, id),
-            Agent::Warp(id) => (1, id),
-            Agent::Thread(id) => (2, id),
-            Agent::Copies(id) => (3, id),
-            Agent::Chain(id) => (4, id),
+        let (kind, id): (u64, u64) = match self {
+            Agent::Block(id) => (0, id.into()),
+            Agent::Warp(id) => (1, id.into()),
+            Agent::Thread(id) => (2, id.into()),
+            Agent::Copies(id) => (3, id.into()),
+            Agent::Chain(id) => (4, id.into()),
+            Agent::BulkReads(id) => (5, id.into()),
+            Agent::BulkWrites(id) => (6, id.into()),
+            Agent::Signals { block, address } => (7, u64::from(block) << 24 | u64::from(address)),
+            Agent::Products(id) => (8, id.into()),
+            Agent::Start(id) => (9, id.into()),
+            Agent::EarlierGrids => (10, 0),
         };
-        kind << 32 | u64::from(id)
+        kind << 56 | id
     }
 }
 
-/// For each `Agent`, the clock below which its accesses are known to have happened.
+/// Something less, or something more, that can be known of an access than that it has happened.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layer {
+    /// It has happened if it is a read or an asynchronous operation, which need no fence to be over.
+    Finished,
+    /// It has happened if it is an operation on an mbarrier.
+    Barriers,
+    /// A `fence.proxy.async` for its state space has followed it.
+    SharedProxy,
+    GlobalProxy,
+    /// A release fence for the tensor map proxy has followed it.
+    ReleasedMaps,
+}
+
+/// For each `Agent`, the clock below which its accesses are known to have happened. The layers go wherever that goes.
 #[derive(Clone, Default)]
-pub struct VectorClock(Option<Rc<Node>>);
+pub struct VectorClock {
+    pub entries: Entries,
+    layers: Option<Rc<[Entries; 5]>>,
+}
+
+impl VectorClock {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.layers.is_none()
+    }
+
+    pub fn raise(&mut self, agent: Agent, clock: u32) {
+        self.entries.raise(agent, clock);
+    }
+
+    #[inline]
+    pub fn join(&mut self, other: &VectorClock) {
+        self.entries.join(&other.entries);
+        if let Some(layers) = &other.layers {
+            self.join_layers(layers);
+        }
+    }
+
+    fn join_layers(&mut self, other: &Rc<[Entries; 5]>) {
+        let own = self.layers.get_or_insert_with(|| other.clone());
+        if !Rc::ptr_eq(own, other) {
+            Rc::make_mut(own).iter_mut().zip(other.iter()).for_each(|(own, other)| own.join(other));
+        }
+    }
+
+    pub fn layer(&self, layer: Layer) -> Option<&Entries> {
+        self.layers.as_ref().map(|layers| &layers[layer as usize])
+    }
+
+    pub fn add_to(&mut self, layer: Layer, entries: &Entries) {
+        Rc::make_mut(self.layers.get_or_insert_default())[layer as usize].join(entries);
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Entries(Option<Rc<Node>>);
 
 struct Node {
-    /// The bits above `bit` that every key below shares. A leaf has its agentle key.
+    /// The bits above `bit` that every key below shares. A leaf has its whole key.
     prefix: u64,
     /// The bit that tells the children apart, or 0 in a leaf.
     bit: u64,
@@ -44,7 +117,7 @@ struct Node {
     children: Option<[Rc<Node>; 2]>,
 }
 
-impl VectorClock {
+impl Entries {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -59,11 +132,12 @@ impl VectorClock {
 
     pub fn raise(&mut self, agent: Agent, clock: u32) {
         if self.get(agent) < clock {
-            self.join(&VectorClock(Some(Rc::new(Node { prefix: agent.key(), bit: 0, clock, children: None }))));
+            self.join(&Entries(Some(Rc::new(Node { prefix: agent.key(), bit: 0, clock, children: None }))));
         }
     }
 
-    pub fn join(&mut self, other: &VectorClock) {
+    #[inline]
+    pub fn join(&mut self, other: &Entries) {
         if let Some(other) = &other.0 {
             self.0 = Some(self.0.as_ref().map_or_else(|| other.clone(), |own| join(own, other)));
         }
@@ -114,9 +188,9 @@ mod tests {
         #[test]
         fn a_join_is_the_maximum_of_each_entry(sides in vec(vec((0..300u32, 1..9u32), 0..40), 1..4)) {
             let agent = |id: u32| [Agent::Block, Agent::Warp, Agent::Thread][id as usize % 3](id.wrapping_mul(0x0101_0101));
-            let mut joined = VectorClock::default();
+            let mut joined = Entries::default();
             for entries in &sides {
-                let mut side = VectorClock::default();
+                let mut side = Entries::default();
                 entries.iter().for_each(|&(id, clock)| side.raise(agent(id), clock));
                 joined.join(&side);
             }

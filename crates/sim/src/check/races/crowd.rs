@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::site::{Site, SiteId, Sites};
 use crate::isa::program::Strength;
-use crate::sync::{BlockClocks, Chain, ChainPosition, Epoch, PastAccess};
+use crate::sync::{BlockClocks, Chain, ChainPosition, Epoch, Maker, PastAccess};
 
 #[derive(Clone, Default)]
 pub struct Crowd {
@@ -45,13 +45,14 @@ impl Entry {
 
     pub fn past(&self, site: &Site) -> PastAccess {
         let write = (site.writes() && site.strength != Strength::Weak).then_some(self.place);
-        PastAccess { warp: self.warp, lanes: self.lanes, clock: self.clock, is_copy: site.is_copy, write }
+        let maker = if site.is_copy() { Maker::Copies } else { Maker::Lanes };
+        PastAccess { warp: self.warp, lanes: self.lanes, clock: self.clock, maker, layer: site.layer(), write }
     }
 }
 
 impl Crowd {
     pub fn add(&mut self, id: SiteId, site: &Site, entry: Entry, block: &BlockClocks) {
-        let maker = entry.warp / block.threads.len() as u32;
+        let maker = block.block_of(entry.warp);
         let position = self.groups.iter().position(|group| group.site == id).unwrap_or_else(|| {
             self.groups.push(Group { site: id, entries: Vec::new(), block: None, compacted: 0, settled: (0, 0) });
             self.groups.len() - 1
@@ -61,7 +62,7 @@ impl Crowd {
         let is_observable = site.writes() && site.strength != Strength::Weak;
         let is_outdated = |last: &Entry| block.is_before_barrier(Epoch { thread: last.warp, clock: last.clock });
         if !is_observable
-            && !site.is_copy
+            && !site.is_copy()
             && maker == block.index
             && group.block == Some(maker)
             && group.entries.last().is_some_and(is_outdated)

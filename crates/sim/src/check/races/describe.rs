@@ -3,9 +3,9 @@
 use warpcheck_diagnostics::{AccessKind, Confidence, Finding, Kind, Witness};
 
 use super::site::{Effect, Hazard, Idiom, Site};
-use crate::check::{EventContext, Log};
+use crate::check::{Actor, EventContext, Log};
 use crate::isa::lanes::WARP;
-use crate::isa::program::{Proxy, Strength};
+use crate::isa::program::{Proxy, Scope, Strength};
 use crate::memory::address::{self, Window};
 
 /// The earlier access comes first in each pair.
@@ -20,11 +20,12 @@ pub struct Race {
 pub fn report(context: &EventContext<'_>, log: &mut Log, race: &Race) {
     let kind = match (race.hazard, address::window(race.address)) {
         (Hazard::Idiom(Idiom::SameValue), _) => Kind::SameValueRace,
+        (Hazard::Unfenced, _) => Kind::MissingProxyFence,
         (_, Window::Shared(_)) => Kind::SharedRace,
         _ => Kind::GlobalRace,
     };
     let variety = match race.hazard {
-        Hazard::Stale => 0,
+        Hazard::Stale | Hazard::Unfenced => 0,
         Hazard::Race => 1,
         Hazard::Volatile => 2,
         Hazard::Idiom(idiom) => 3 + idiom as u64,
@@ -36,8 +37,16 @@ pub fn report(context: &EventContext<'_>, log: &mut Log, race: &Race) {
 
 fn noun(site: &Site) -> &'static str {
     match (site.effect, site.strength, site.proxy) {
-        (Effect::Read, ..) if site.is_copy => "read by an asynchronous copy started",
-        _ if site.is_copy => "write by an asynchronous copy started",
+        (.., Proxy::TensorMap) => "use of the tensor map",
+        (Effect::Read, ..) if site.actor == Actor::Copy => "read by an asynchronous copy started",
+        _ if site.actor == Actor::Copy => "write by an asynchronous copy started",
+        (Effect::Read, ..) if site.actor == Actor::BulkCopy => "read by a bulk copy started",
+        _ if site.actor == Actor::BulkCopy => "write by a bulk copy started",
+        _ if site.actor == Actor::Product => "read by a wgmma started",
+        (Effect::Store { .. }, ..) if site.actor == Actor::Mbarrier => "initialisation of the mbarrier",
+        _ if site.actor == Actor::Mbarrier => "use of the mbarrier",
+        (Effect::Read, ..) if site.actor == Actor::Warp => "read of a matrix, with its warp,",
+        _ if site.actor == Actor::Warp => "write of a matrix, with its warp,",
         (.., Proxy::ReadOnly) => "read through the read-only cache",
         (.., Proxy::Texture) => "texture fetch",
         (Effect::Update(_), ..) => "atomic update",
@@ -54,12 +63,12 @@ fn describe(context: &EventContext<'_>, kind: Kind, race: &Race) -> Finding {
     let Race { hazard, sites: [earlier, later], threads, address, .. } = *race;
     let (launch, object) = (context.launch, context.launch.name_object(address));
     let in_one_block = context.block.threads.contains(&threads[0]);
-    let has_copy = earlier.is_copy || later.is_copy;
+    let asynchronous = asynchronous_pair(&earlier, &later);
     let who = match threads.map(|thread| thread / WARP as u32) {
-        _ if earlier.is_copy && later.is_copy => "two asynchronous copies",
-        _ if has_copy => "a thread and an asynchronous copy",
+        _ if let Some((who, _)) = asynchronous => who,
         [first, second] if first == second => "two threads of one warp",
         _ if in_one_block => "two threads of one block",
+        _ if context.block.distance_to_thread(threads[0]) == Scope::Cluster => "two blocks of one cluster",
         _ => "two blocks",
     };
     let verb = if earlier.writes() && later.writes() { "write" } else { "read and write" };
@@ -74,6 +83,15 @@ fn describe(context: &EventContext<'_>, kind: Kind, race: &Race) -> Finding {
                 "{object} is written, and then {} through {cache} in the same launch",
                 if later.writes() { "written" } else { "read" }
             )
+        }
+        Hazard::Unfenced => {
+            let user = match (later.proxy, later.actor, later.writes()) {
+                (Proxy::TensorMap, ..) => "used as a tensor map",
+                (_, Actor::Product, _) => "read by a wgmma",
+                (.., false) => "read by a bulk copy",
+                (.., true) => "written by a bulk copy",
+            };
+            format!("{object} is written and then {user}, with no proxy fence between the two")
         }
         Hazard::Idiom(Idiom::SameValue) => format!("{who} write the same value to {object} with nothing to order them"),
         Hazard::Idiom(Idiom::UnfencedReader) => {
@@ -120,6 +138,18 @@ fn describe(context: &EventContext<'_>, kind: Kind, race: &Race) -> Finding {
             .with_confidence(Confidence::Likely)
             .note("the read may give the old value or the new one")
             .help("if either will do, say so with cuda::atomic_ref; if not, put __threadfence() on both sides of a flag"),
+        Hazard::Unfenced if later.proxy == Proxy::TensorMap => finding.help(
+            "publish the map with tensormap.cp_fenceproxy or fence.proxy.tensormap::generic.release; \
+             then each block that uses it needs fence.proxy.tensormap::generic.acquire on its address",
+        ),
+        Hazard::Unfenced => {
+            let finding = if earlier.is_copy() { usually_works(finding) } else { finding };
+            finding.note("bulk copies and wgmma reach memory through the async proxy, which a barrier alone does not order").help(
+                "put fence.proxy.async after the writes, in each thread that writes, and then the barrier",
+            )
+        }
+        Hazard::Idiom(Idiom::UnfencedReader) if kind == Kind::SharedRace && !in_one_block => usually_works(finding)
+            .help("to hand data to another block, arrive with .release.cluster and wait with .acquire.cluster"),
         Hazard::Idiom(Idiom::UnfencedReader) => {
             usually_works(finding).help("put __threadfence() after the flag or the counter is read, as well as before it is set")
         }
@@ -130,10 +160,14 @@ fn describe(context: &EventContext<'_>, kind: Kind, race: &Race) -> Finding {
             Proxy::ReadOnly => "read it with a plain load: drop __ldg, or the `const __restrict__` of its pointer",
             _ => "write to another buffer or array than the one that is read, or use two launches",
         }),
-        _ if has_copy => finding.help(
-            "a copy may touch its source and its target until it is waited for; \
-             wait for it, and then use a barrier before other threads go on",
-        ),
+        _ if let Some((_, help)) = asynchronous => finding.help(help),
+        _ if [earlier, later].iter().any(|site| site.actor == Actor::Mbarrier) => finding.help(match in_one_block {
+            true => "put __syncthreads() between an mbarrier's initialisation and its uses",
+            false => "after initialising the mbarriers, synchronise the whole cluster before any block uses them",
+        }),
+        _ if kind == Kind::SharedRace && !in_one_block => {
+            finding.help("__syncthreads() orders one block only; put cluster.sync() between the two accesses")
+        }
         _ if is_aliased => finding
             .note("all `extern __shared__` arrays start at the same address; to have two, split one with offsets"),
         Hazard::Volatile if kind == Kind::SharedRace => {
@@ -153,6 +187,39 @@ fn describe(context: &EventContext<'_>, kind: Kind, race: &Race) -> Finding {
             _ => finding,
         },
     }
+}
+
+/// Who races, and the help, if either side is an asynchronous operation.
+fn asynchronous_pair(earlier: &Site, later: &Site) -> Option<(&'static str, &'static str)> {
+    use Actor::{BulkCopy, Copy, Product};
+    let who = match (earlier.actor, later.actor) {
+        (Product, BulkCopy | Copy) | (BulkCopy | Copy, Product) => "a wgmma and an asynchronous copy",
+        (Copy | BulkCopy, Copy | BulkCopy) => "two asynchronous copies",
+        (Copy | BulkCopy, _) | (_, Copy | BulkCopy) => "a thread and an asynchronous copy",
+        (Product, _) | (_, Product) => "a thread and a wgmma",
+        _ => return None,
+    };
+    let help = match (earlier.actor, earlier.writes(), later.actor) {
+        (Product, ..) => {
+            "a wgmma may read its tiles until a wgmma.wait_group covers it; \
+             wait for its group before the tiles are released or written again"
+        }
+        (BulkCopy, true, _) => {
+            "a bulk copy may write its target until it is waited for; wait for this phase of its mbarrier, whose \
+             expect_tx must count all the copies' bytes, or for its group"
+        }
+        (BulkCopy, false, _) => {
+            "a bulk copy may read its source until cp.async.bulk.wait_group.read covers it; \
+             wait in the thread that started it, and then use a barrier before others write"
+        }
+        (Copy, ..) | (.., Copy) => {
+            "a copy may touch its source and its target until it is waited for; \
+             wait for it, and then use a barrier before other threads go on"
+        }
+        (_, false, _) => "before the next copy starts, wait until every reader of the tile has arrived at a barrier",
+        (_, true, _) => "after the writes, put fence.proxy.async and a barrier, and only then start the operation",
+    };
+    Some((who, help))
 }
 
 fn usually_works(finding: Finding) -> Finding {

@@ -9,10 +9,11 @@ use super::crowd::{Crowd, Entry, Group};
 use super::describe::{self, Race};
 use super::shadow::{PAGE_BYTES, Page, Record, Shadow, get, set};
 use super::site::{Effect, Hazard, Idiom, Site, SiteId, Sites};
+use super::tiles::{ByteMask, Tiles};
 use super::uses::Role;
-use crate::check::{Access, EventContext, Log, Mode};
+use crate::check::{Access, Actor, EventContext, Log, Mode};
 use crate::isa::lanes;
-use crate::isa::program::Strength;
+use crate::isa::program::{Scope, Strength};
 use crate::memory::address::{self, Window};
 use crate::sync::{Chain, ChainPosition, Epoch, Relation, StrongAccess};
 
@@ -37,7 +38,7 @@ pub fn check(
         proxy: access.semantics.proxy,
         element_bytes: if access.semantics.strength == Strength::Weak { 0 } else { access.element_bytes },
         role: Role::Data,
-        is_copy: access.is_copy,
+        actor: access.actor,
         is_from_header: launch.program.ops[context.pc as usize].is_from_header,
     };
     let roles = launch.uses.of(context.warp.first_thread, context.step, context.line);
@@ -52,6 +53,9 @@ pub fn check(
         let address = access.addresses[lane];
         let page = shadow.page(address, access.element_bytes);
         let mut now = Now { context, log, access, sites, site, id, lane, address, must_give_up: false };
+        if let Some(tiles) = &page.tiles {
+            now.compare_tiles(tiles);
+        }
         match access.semantics.strength.scope() {
             None => page.cells_of(address, access.bytes).for_each(|cell| now.weak(page, cell)),
             Some(scope) => {
@@ -119,8 +123,20 @@ impl Now<'_, '_> {
         )
     }
 
-    fn is_in_this_block(&self, entry: &Entry) -> bool {
-        self.context.block.threads.contains(&entry.warp)
+    fn compare_tiles(&mut self, tiles: &Tiles) {
+        let start = (self.address % PAGE_BYTES) as usize;
+        for tile in tiles.meeting(&ByteMask::of(start..start + self.access.bytes as usize), self.site.writes()) {
+            let (earlier, distance) = (&self.sites[tile.site], self.context.block.distance_to_thread(tile.past.warp));
+            let Some(hazard) = earlier.hazard(&self.site, distance) else { continue };
+            let is_in_libraries = earlier.is_from_header && self.site.is_from_header;
+            let (relation, thread) =
+                self.context.warp.relation(self.context.block, self.lane, &tile.past, is_in_libraries);
+            match (hazard, relation) {
+                (Hazard::Stale, _) | (_, Relation::Unordered) => self.report(hazard, earlier, thread),
+                (_, Relation::LenientlyOrdered) => self.report(lenient_idiom(self.context, distance), earlier, thread),
+                (_, Relation::Ordered) => {}
+            }
+        }
     }
 
     fn weak(&mut self, page: &mut Page, cell: usize) {
@@ -191,7 +207,7 @@ impl Now<'_, '_> {
         let alone = |record: Record| [Entry::at(record.epoch, ChainPosition::default())];
         let is_ordered = |now: &Self, record: Record| {
             !record.is_present()
-                || !now.sites[record.site].is_copy
+                || !now.sites[record.site].is_copy()
                     && now.context.warp.follows_by_barriers(now.context.block, now.lane, record.epoch)
         };
         let is_coherent = self.access.semantics.proxy == Default::default();
@@ -209,8 +225,8 @@ impl Now<'_, '_> {
         for wants_writes in [true, false] {
             for group in groups.iter_mut().filter(|group| !group.entries.is_empty()) {
                 let (id, site, block) = (group.site, &self.sites[group.site], group.block);
-                let is_one_block = block == Some(self.context.block.index);
-                if site.writes() == wants_writes && site.hazard(&self.site, is_one_block).is_some() {
+                let distance = block.map_or(Scope::Device, |block| self.context.block.distance(block));
+                if site.writes() == wants_writes && site.hazard(&self.site, distance).is_some() {
                     let entries = if is_coherent { group.unsettled(site, self.context.block) } else { &group.entries };
                     repeats |= self.compare(id, entries, block, if wants_writes { is_settled } else { repeats });
                 }
@@ -256,16 +272,17 @@ impl Now<'_, '_> {
         let is_replica = is_rewrite && earlier.effect == self.site.effect;
         let (mut worst, mut repeats) = (None, false);
         for entry in entries.iter().rev() {
-            let (in_one_block, (relation, thread)) = (self.is_in_this_block(entry), self.relation(entry, earlier));
-            let hazard = match (earlier.hazard(&self.site, in_one_block), relation) {
+            let (distance, (relation, thread)) =
+                (self.context.block.distance_to_thread(entry.warp), self.relation(entry, earlier));
+            let hazard = match (earlier.hazard(&self.site, distance), relation) {
                 (Some(Hazard::Stale), _) => Hazard::Stale,
                 (None, _) | (_, Relation::Ordered) => continue,
                 _ if is_same_value => Hazard::Idiom(Idiom::SameValue),
-                (Some(Hazard::Race), Relation::LenientlyOrdered) => self.lenient_idiom(in_one_block),
+                (Some(Hazard::Race), Relation::LenientlyOrdered) => lenient_idiom(self.context, distance),
                 (Some(hazard), _) => hazard,
             };
             repeats |= is_rewrite;
-            if is_replica && in_one_block && hazard != Hazard::Stale {
+            if is_replica && distance == Scope::Block && hazard != Hazard::Stale {
                 if block.is_some() { break } else { continue }
             }
             worst = Some((hazard, thread));
@@ -275,11 +292,6 @@ impl Now<'_, '_> {
         }
         worst.into_iter().for_each(|(hazard, thread)| self.report(hazard, earlier, thread));
         repeats
-    }
-
-    fn lenient_idiom(&self, in_one_block: bool) -> Hazard {
-        let is_for_an_exit = in_one_block && self.context.block.has_left_threads_behind;
-        Hazard::Idiom(if is_for_an_exit { Idiom::ExitedThread } else { Idiom::UnfencedReader })
     }
 
     /// Volatile data is compared within the location's current chain. A store ends the chain, and if each store
@@ -293,11 +305,13 @@ impl Now<'_, '_> {
             }
             let mut worst = None;
             for entry in group.entries.iter().rev().take_while(|entry| entry.place.chain == chain) {
-                let in_one_block = self.is_in_this_block(entry);
+                let distance = self.context.block.distance_to_thread(entry.warp);
                 match self.relation(entry, earlier) {
-                    _ if !earlier.is_in_scope_of(&self.site, in_one_block) => {}
+                    _ if !earlier.is_in_scope_of(&self.site, distance) => {}
                     (Relation::Ordered, _) => {}
-                    (Relation::LenientlyOrdered, thread) => worst = Some((self.lenient_idiom(in_one_block), thread)),
+                    (Relation::LenientlyOrdered, thread) => {
+                        worst = Some((lenient_idiom(self.context, distance), thread))
+                    }
                     (Relation::Unordered, thread) => {
                         let is_test = |site: &Site| site.strength == Strength::Volatile && site.role == Role::Test;
                         let may_be_flag = (is_test(earlier) || is_test(&self.site))
@@ -316,15 +330,23 @@ impl Now<'_, '_> {
 
     #[cold]
     fn report(&mut self, hazard: Hazard, earlier: &Site, thread: u32) {
-        let is_plain_read = |site: &Site| !site.writes() && site.strength == Strength::Weak && !site.is_copy;
-        if self.context.launch.pass == Pass::History && (is_plain_read(earlier) || is_plain_read(&self.site)) {
-            self.must_give_up = true;
-        }
-        // Users cannot change the idioms of NVIDIA's libraries. Their errors may come from how they are called.
-        if !(matches!(hazard, Hazard::Idiom(_)) && earlier.is_from_header && self.site.is_from_header) {
-            let (sites, threads) = ([*earlier, self.site], [thread, self.epoch().thread]);
-            let race = Race { hazard, sites, threads, address: self.address, element_bytes: self.access.element_bytes };
-            describe::report(self.context, self.log, &race);
-        }
+        let (sites, threads) = ([*earlier, self.site], [thread, self.epoch().thread]);
+        let race = Race { hazard, sites, threads, address: self.address, element_bytes: self.access.element_bytes };
+        self.must_give_up |= report(self.context, self.log, &race);
     }
+}
+
+pub fn lenient_idiom(context: &EventContext<'_>, distance: Scope) -> Hazard {
+    let is_for_an_exit = distance == Scope::Block && context.block.has_left_threads_behind;
+    Hazard::Idiom(if is_for_an_exit { Idiom::ExitedThread } else { Idiom::UnfencedReader })
+}
+
+/// Says whether the pass must give up, because the race may be on a value that is never used.
+pub fn report(context: &EventContext<'_>, log: &mut Log, race: &Race) -> bool {
+    // Users cannot change the idioms of NVIDIA's libraries. Their errors may come from how they are called.
+    if !(matches!(race.hazard, Hazard::Idiom(_)) && race.sites.iter().all(|site| site.is_from_header)) {
+        describe::report(context, log, race);
+    }
+    let is_plain_read = |site: &Site| !site.writes() && site.strength == Strength::Weak && site.actor == Actor::Thread;
+    context.launch.pass == Pass::History && race.sites.iter().any(is_plain_read)
 }

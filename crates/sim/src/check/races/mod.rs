@@ -16,16 +16,16 @@ mod history;
 mod screen;
 mod shadow;
 mod site;
+mod tiles;
 pub mod uses;
 
 use rustc_hash::FxHashMap;
 
 use self::shadow::Shadow;
 use self::site::Sites;
-use super::{Access, EventContext, Log, Observer};
+use super::{Access, EventContext, Log, Observer, RangeAccess};
 use crate::isa::lanes;
 use crate::isa::program::{Action, Program, Strength};
-use crate::memory::address::{self, Window};
 
 /// What one attempt at a launch does about races.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,14 +40,23 @@ pub enum Pass {
 impl Pass {
     /// The first that is worth trying.
     pub fn first_for(program: &Program) -> Pass {
-        // The screen follows neither copies, nor the fences that can put float atomics in a fixed order.
+        // The screen follows neither tiles nor clusters. Nor does it follow fences, which can put float atomics in a
+        // fixed order, and pass on that an earlier grid has finished.
+        let waits_for_grids = program.has(|action| matches!(action, Action::WaitForGrids));
         let adds_floats = program.has(|action| matches!(action, Action::Atomic(atomic) if atomic.float_sum.is_some()));
         let releases = |action: &Action| match action {
             Action::Store(transfer, _) => transfer.semantics.releases,
             Action::Atomic(atomic) => atomic.semantics.releases,
             other => matches!(other, Action::Fence(_)),
         };
-        match program.has(|action| matches!(action, Action::AsyncCopy { .. })) || adds_floats && program.has(releases) {
+        let needs_history = |action: &Action| {
+            use Action::*;
+            matches!(
+                action,
+                AsyncCopy { .. } | BulkCopy(_) | MoveMatrix(_) | Warpgroup(_) | ClusterArrive { .. } | TensorMap(_)
+            )
+        };
+        match program.has(needs_history) || (adds_floats || waits_for_grids) && program.has(releases) {
             true => Pass::Screen.next(program),
             false => Pass::Screen,
         }
@@ -81,10 +90,10 @@ pub struct Races {
 
 impl Observer for Races {
     fn accessed(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &Access<'_>) {
-        let is_shared = matches!(address::window(access.addresses[lanes::first(access.mask)]), Window::Shared(_));
-        let shadow = if is_shared { self.shared.entry(context.block.index).or_default() } else { &mut self.global };
+        let owner = context.owner(access.addresses[lanes::first(access.mask)]);
+        let shadow = owner.map_or(&mut self.global, |block| self.shared.entry(block).or_default());
         self.has_given_up |= match context.launch.pass {
-            Pass::Screen => !screen::passes(context, access, is_shared, shadow),
+            Pass::Screen => !screen::passes(context, access, owner == Some(context.block.index), shadow),
             Pass::Uses => false,
             Pass::History | Pass::HistoryWithUses => {
                 history::check(context, log, access, shadow, &mut self.sites, &mut self.chains)
@@ -92,8 +101,16 @@ impl Observer for Races {
         };
     }
 
-    fn block_ended(&mut self, block: u32, is_alone: bool) {
-        self.shared.remove(&block);
+    fn accessed_range(&mut self, context: &mut EventContext<'_>, log: &mut Log, access: &RangeAccess<'_>) {
+        let owner = context.owner(access.pieces[0].address);
+        let shadow = owner.map_or(&mut self.global, |block| self.shared.entry(block).or_default());
+        if context.launch.pass.keeps_history() {
+            self.has_given_up |= tiles::check(context, log, access, shadow, &mut self.sites);
+        }
+    }
+
+    fn cluster_ended(&mut self, blocks: std::ops::Range<u32>, is_alone: bool) {
+        blocks.for_each(|block| drop(self.shared.remove(&block)));
         if is_alone {
             self.global = Shadow::default();
         }

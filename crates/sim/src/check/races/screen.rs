@@ -26,11 +26,13 @@ enum Class {
 
 /// Records an access. Says whether it is sure to race with no earlier one.
 #[inline]
-pub fn passes(context: &EventContext<'_>, access: &Access<'_>, is_shared: bool, shadow: &mut Shadow) -> bool {
+pub fn passes(context: &EventContext<'_>, access: &Access<'_>, is_own_shared: bool, shadow: &mut Shadow) -> bool {
     let class = match access.mode {
         Mode::Read if matches!(access.semantics.proxy, Proxy::ReadOnly | Proxy::Texture) => Class::CachedRead,
         Mode::Read => Class::Read,
-        Mode::Update { .. } if is_shared || access.semantics.strength.scope() == Some(Scope::Device) => Class::Update,
+        Mode::Update { .. } if is_own_shared || access.semantics.strength.scope() == Some(Scope::Device) => {
+            Class::Update
+        }
         Mode::Update { .. } | Mode::Write => Class::Write,
     };
     let first = Record { epoch: context.warp.now(context.block, 0), site: SiteId::ANY };

@@ -4,6 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::crowd::Crowd;
 use super::site::SiteId;
+use super::tiles::Tiles;
+use crate::memory::address;
 use crate::sync::Epoch;
 
 pub const PAGE_BYTES: u64 = 512;
@@ -81,6 +83,7 @@ pub struct Page {
     pub updates: [Vec<Record>; 2],
     /// The accesses that the lists have no room for, in the exact analysis.
     pub crowds: Vec<Option<Box<Crowd>>>,
+    pub tiles: Option<Box<Tiles>>,
     /// The lists, while the page is packed.
     packed: Vec<Vec<Run>>,
 }
@@ -115,6 +118,7 @@ impl Page {
                 cell_shift: self.cell_shift,
                 packed,
                 crowds: std::mem::take(&mut self.crowds),
+                tiles: self.tiles.take(),
                 ..Page::default()
             };
         }
@@ -143,6 +147,7 @@ impl Shadow {
 
     /// The page of an address, with cells no wider than `bytes`.
     pub fn page(&mut self, address: u64, bytes: u32) -> &mut Page {
+        let address = address::in_own_block(address);
         let is_full = |shadow: &Shadow| shadow.unpacked.len() >= Self::MOST_UNPACKED << shadow.doublings;
         // Scattered accesses would unpack and pack a whole page for each byte, so their pages stay unpacked.
         if is_full(self) && 2 * std::mem::take(&mut self.returned) > self.unpacked.len() {

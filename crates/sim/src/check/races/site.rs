@@ -4,7 +4,9 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::uses::Role;
+use crate::check::Actor;
 use crate::isa::program::{AtomicKind, Line, Proxy, Scope, Strength};
+use crate::sync::Layer;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Effect {
@@ -24,7 +26,7 @@ pub struct Site {
     pub proxy: Proxy,
     pub element_bytes: u32,
     pub role: Role,
-    pub is_copy: bool,
+    pub actor: Actor,
     pub is_from_header: bool,
 }
 
@@ -86,6 +88,8 @@ pub enum Hazard {
     Volatile,
     /// The later one goes through a cache that does not see the earlier write, whatever orders them.
     Stale,
+    /// They are ordered, but no fence passes the earlier write on to the later access's proxy.
+    Unfenced,
     Idiom(Idiom),
 }
 
@@ -103,16 +107,32 @@ impl Site {
         self.is_store() && self.strength == Strength::Weak
     }
 
-    /// Whether both are strong, and the scope of each holds the other's thread.
     #[inline]
-    pub fn is_in_scope_of(&self, other: &Site, in_one_block: bool) -> bool {
+    pub fn is_copy(&self) -> bool {
+        self.actor == Actor::Copy
+    }
+
+    /// The layer of a vector clock that is enough to order its accesses.
+    #[inline]
+    pub fn layer(&self) -> Option<Layer> {
+        match self.actor {
+            Actor::Mbarrier => Some(Layer::Barriers),
+            _ if !self.writes() => Some(Layer::Finished),
+            Actor::Copy | Actor::BulkCopy | Actor::Product => Some(Layer::Finished),
+            Actor::Thread | Actor::Warp => None,
+        }
+    }
+
+    /// Whether both are strong, and the scope of each holds the other's thread. `distance` is the least that does.
+    #[inline]
+    pub fn is_in_scope_of(&self, other: &Site, distance: Scope) -> bool {
         let scopes = self.strength.scope().zip(other.strength.scope());
-        scopes.is_some_and(|(own, theirs)| in_one_block || own.min(theirs) == Scope::Device)
+        scopes.is_some_and(|(own, theirs)| own.min(theirs) >= distance)
     }
 
     /// What is wrong with this access and a later one to the same bytes, if nothing orders them.
     #[inline]
-    pub fn hazard(&self, later: &Site, in_one_block: bool) -> Option<Hazard> {
+    pub fn hazard(&self, later: &Site, distance: Scope) -> Option<Hazard> {
         let is_guarded = |read: &Site, write: &Site| {
             read.effect == Effect::Read
                 && read.role == Role::Guard
@@ -123,8 +143,8 @@ impl Site {
         }
         match later.proxy {
             Proxy::ReadOnly | Proxy::Texture => Some(Hazard::Stale),
-            Proxy::Surface if self.writes() && !in_one_block => Some(Hazard::Stale),
-            _ if self.is_in_scope_of(later, in_one_block) => {
+            Proxy::Surface if self.writes() && distance != Scope::Block => Some(Hazard::Stale),
+            _ if self.is_in_scope_of(later, distance) => {
                 // Atomic updates exclude each other whatever their sizes (PTX manual, 8.7.2).
                 let are_updates = matches!((self.effect, later.effect), (Effect::Update(_), Effect::Update(_)));
                 (self.element_bytes != later.element_bytes && !are_updates).then_some(Hazard::Idiom(Idiom::MixedSize))

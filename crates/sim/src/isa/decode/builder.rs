@@ -7,7 +7,8 @@ use warpcheck_ptx::{self as ptx, Instruction, Operand, Space, Statement, Type, V
 use super::linker::{Linker, named_function};
 use super::provenance::{self, Rule};
 use super::spelling::Spelling;
-use super::{Decoded, Refusal, Refused, malformed, moves, wrong_count};
+use super::stack::{self, Stack};
+use super::{Decoded, Refusal, Refused, fragment_uses, malformed, moves, wrong_count};
 use crate::isa::float::Format;
 use crate::isa::program::*;
 use crate::memory::address::SLOT_ROOM;
@@ -55,6 +56,9 @@ pub struct Builder<'l, 'm> {
     labels: Vec<u32>,
     /// By the position of their operations, likewise.
     provenance_rules: HashMap<usize, Rule>,
+    /// The positions of the operations that come from a `mov`, likewise.
+    moves: HashSet<usize>,
+    pub stack: Option<Stack>,
     guard: Option<(Register, bool)>,
     /// The current instruction's line, and whether it is a library's.
     line: (Line, bool),
@@ -81,6 +85,8 @@ impl<'l, 'm> Builder<'l, 'm> {
             temporaries_in_use: 0,
             labels: Vec::new(),
             provenance_rules: HashMap::new(),
+            moves: HashSet::new(),
+            stack: None,
             guard: None,
             line: Default::default(),
             user_line: None,
@@ -135,6 +141,16 @@ impl<'l, 'm> Builder<'l, 'm> {
                 }
             };
             self.scopes[self.scope].names.insert(name, named);
+        }
+        if body
+            .iter()
+            .any(|statement| matches!(statement, Statement::Instruction(each) if stack::is_needed_by(&each.spelling)))
+        {
+            let stack = Stack { bottom: self.function.new_register(), pointer: self.function.new_register() };
+            self.emit(Action::Special(stack.bottom, Special::Frame(self.function.frame_bytes)));
+            self.function.frame_bytes = (self.function.frame_bytes + stack::ROOM_BYTES).next_multiple_of(16);
+            self.emit(Action::Special(stack.pointer, Special::Frame(self.function.frame_bytes)));
+            self.stack = Some(stack);
         }
         self.function.local_bytes = self.function.frame_bytes;
         arguments.into_iter().try_for_each(|(scope, argument)| self.place_in_frame(scope, argument).map(drop))
@@ -230,6 +246,9 @@ impl<'l, 'm> Builder<'l, 'm> {
         }
         let before = self.linker.ops.len();
         super::instruction(self, &mut Spelling::new(&instruction.spelling), &instruction.operands)?;
+        if instruction.spelling.starts_with("mov.") {
+            self.moves.extend((before..self.linker.ops.len()).map(|position| position - self.function.entry as usize));
+        }
         if let [.., Op { action: Action::Compute(compute), .. }] = &self.linker.ops[before..]
             && !matches!(instruction.operands.first(), Some(Operand::Vector(_)))
         {
@@ -249,14 +268,24 @@ impl<'l, 'm> Builder<'l, 'm> {
         let mut ops = self.linker.ops.split_off(self.function.entry as usize);
         let moved =
             provenance::track(&mut ops, &self.provenance_rules, &self.temporaries, &mut self.function, self.linker);
-        self.labels.iter_mut().for_each(|label| *label = self.function.entry + moved[*label as usize]);
+        // A shadow operation may have come between, so a move is the operation of its place that computes a value.
+        let is_shadow =
+            |at: usize| matches!(&ops[at].action, Action::Compute(compute) if compute.flow == Flow::Nothing);
+        let moves =
+            self.moves.iter().filter_map(|&position| (moved[position] as usize..).find(|&at| !is_shadow(at))).collect();
+        let marked = if self.linker.loaded.module.is_debug {
+            (0..ops.len() as u32).collect()
+        } else {
+            fragment_uses::mark(&mut ops, &moves)
+        };
+        self.labels.iter_mut().for_each(|label| *label = self.function.entry + marked[moved[*label as usize] as usize]);
         for op in &mut ops {
             match &mut op.action {
                 Action::Branch(target) => *target = self.labels[*target as usize],
                 Action::Switch(_, targets) => {
                     targets.iter_mut().for_each(|target| *target = self.labels[*target as usize])
                 }
-                Action::Atomic(atomic) => {
+                Action::Atomic(atomic) if atomic.upper.is_none() => {
                     atomic.destination = atomic.destination.filter(|result| self.read.contains(result))
                 }
                 _ => {}
@@ -274,6 +303,28 @@ impl<'l, 'm> Builder<'l, 'm> {
             is_from_header: self.is_from_header,
             action,
         });
+    }
+
+    pub fn emit_if(&mut self, predicate: Register, action: Action) {
+        let guard = self.guard.replace((predicate, true));
+        self.emit(action);
+        self.guard = guard;
+    }
+
+    /// A copy of a value, which the instruction's own results cannot overwrite.
+    pub fn keep(&mut self, source: Source, bits: u32) -> Source {
+        self.derive(&[source], bits, Flow::Bitwise, lanewise(|value, _, _, _| value))
+    }
+
+    /// The low and the high half of a register of 128 bits.
+    pub fn halves(&mut self, operand: &Operand) -> Decoded<[Register; 2]> {
+        match operand {
+            Operand::Name(name, 0) if let Some((scope, Named::Register(Type::B128))) = self.look_up(name) => {
+                Ok([self.register(scope, name), self.register(scope, &format!("{name}.high"))])
+            }
+            Operand::Name(name, 0) if name == "_" => Ok([self.temporary(), self.temporary()]),
+            _ => Err(malformed("a register of 128 bits is needed")),
+        }
     }
 
     /// Lives until the end of this instruction.

@@ -21,6 +21,10 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         ("ret", []) => Action::Return,
         ("exit", []) => Action::Exit,
         ("trap" | "brkpt", []) => Action::Trap,
+        ("pmevent", [_]) => {
+            spelling.take("mask");
+            return Ok(());
+        }
         ("nanosleep", [_]) => return spelling.ty().map(drop),
         _ => return Err(malformed("its operands do not fit")),
     };

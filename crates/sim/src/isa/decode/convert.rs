@@ -6,20 +6,21 @@ use super::builder::Builder;
 use super::float::Finish;
 use super::integer::Int;
 use super::spelling::{self, Spelling};
-use super::{Decoded, Refusal};
+use super::{Decoded, Refusal, narrow};
 use crate::isa::float::{Format, Round};
 use crate::isa::program::{Floats, Flow, lanewise};
+use crate::matrix::Element;
 
 const TO_INTEGER: &[(&str, Round)] =
     &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     if spelling.take("tf32") {
-        // To 10 bits of fraction, with ties away from zero.
-        let round = |a: u64| if Format::F32.is_nan(a) { a } else { a + 0x1000 } & 0xffff_e000;
-        return spelling.require("rna").and(spelling.ty_of(&[Type::F32])).and_then(|ty| {
-            builder.apply(operands, &[ty], 32, Flow::All, lanewise(move |a, _, _, _| round(a & 0xffff_ffff)))
-        });
+        return narrow::tf32(builder, spelling, operands);
+    } else if spelling.take("pack") {
+        return narrow::pack(builder, spelling, operands);
+    } else if let Some(element) = spelling.choice(&[("e4m3x2", Element::E4m3), ("e5m2x2", Element::E5m2)]) {
+        return narrow::fp8(builder, spelling, operands, element);
     }
     let (to, from) = (spelling.ty()?, spelling.ty()?);
     let (to_int, from_int) = (Int::of(to), Int::of(from));
@@ -73,11 +74,11 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             };
             let output = Finish { flushes: finish.flushes && result == Format::F32, ..finish };
             let (to_integer, round) = (spelling.choice(TO_INTEGER), spelling.rounding().unwrap_or(Round::Nearest));
+            let stays_finite = spelling.take("satfinite");
             let convert = move |bits| {
-                output.output(
-                    result
-                        .narrow(to_integer.map_or(input.input(bits), |mode| mode.to_integer(input.input(bits))), round),
-                )
+                let value = to_integer.map_or(input.input(bits), |mode| mode.to_integer(input.input(bits)));
+                let bits = output.output(result.narrow(value, round));
+                bits - u64::from(stays_finite && bits & result.nan() == result.infinity())
             };
             if is_packed {
                 builder.apply(

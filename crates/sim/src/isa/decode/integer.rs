@@ -47,7 +47,6 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     match (spelling.opcode, spelling.choice(&[("s16x2", S16), ("u16x2", U16)])) {
         (_, Some(half)) => return packed(builder, spelling, Int::of(half), operands),
         ("dp4a" | "dp2a", _) => return dot_product(builder, spelling, operands),
-        ("vabsdiff4", _) => return byte_differences(builder, spelling, operands),
         _ => {}
     }
     let ty = spelling.ty_of(&[S16, U16, S32, U32, S64, U64])?;
@@ -201,20 +200,4 @@ fn packed(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, half: Int,
         Flow::Halves,
         halfwise(true, move |a, b, _| combine(half.exact(a), half.exact(b)).max(floor) as u64),
     )
-}
-
-/// The one video instruction that compilers still emit, on all four bytes.
-fn byte_differences(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    (0..3).try_for_each(|_| spelling.ty_of(&[U32]).map(drop))?;
-    if operands.iter().any(|operand| matches!(operand, Operand::Name(name, _) if name.contains('.'))) {
-        return Err(Refusal::Unsupported);
-    }
-    let differences = |a: u64, b: u64| [0, 8, 16, 24].map(|shift| ((a >> shift) as u8).abs_diff((b >> shift) as u8));
-    let evaluate = match spelling.take("add") {
-        true => {
-            lanewise(move |a, b, c, _| differences(a, b).into_iter().fold(c, |sum, byte| sum.wrapping_add(byte.into())))
-        }
-        false => lanewise(move |a, b, _, _| u32::from_le_bytes(differences(a, b)).into()),
-    };
-    builder.apply(operands, &[B32; 3], 32, Flow::All, evaluate)
 }

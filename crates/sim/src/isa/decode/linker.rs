@@ -118,6 +118,7 @@ pub fn decode(
         kernel,
         shared: linker.shared,
         lines: linker.lines.into_iter().collect(),
+        is_debug: loaded.module.is_debug,
         uses_heap: linker.uses_heap,
         uses_printf: linker.uses_printf,
         speaks_to_host: linker.called.iter().any(|&number| speaks_to_host(&loaded.module.functions[number])),
@@ -157,6 +158,11 @@ pub fn named_function(loaded: &LoadedModule, operand: &Operand) -> Option<usize>
 }
 
 impl Linker<'_> {
+    /// The compute capability of the GPU that runs the code.
+    pub fn arch(&self) -> u32 {
+        self.profile.arch.max(self.loaded.module.target.number)
+    }
+
     pub fn constant(&mut self, value: u64) -> Source {
         self.intern(Constant::Bits(value))
     }

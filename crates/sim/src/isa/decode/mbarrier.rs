@@ -5,10 +5,19 @@ use warpcheck_ptx::{Operand, Type};
 use super::builder::Builder;
 use super::spelling::Spelling;
 use super::{Decoded, Refusal, malformed};
-use crate::isa::program::{Action, MbarrierKind, MbarrierOp, ZERO};
+use crate::isa::program::{Action, Flow, MbarrierKind, MbarrierOp, Scope, ZERO, lanewise};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     use MbarrierKind::*;
+    if spelling.take("pending_count") {
+        return builder.apply(
+            operands,
+            &[spelling.ty_of(&[Type::B64])?],
+            32,
+            Flow::All,
+            lanewise(|token, _, _, _| token >> 32),
+        );
+    }
     let kinds = [
         ("init", Init),
         ("inval", Invalidate),
@@ -21,7 +30,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let kind = wait.or_else(|| spelling.choice(&kinds)).ok_or(Refusal::Unsupported)?;
     let (space, _) = (spelling.space(), spelling.ty_of(&[Type::B64])?);
     let is_relaxed = spelling.one_of(&["release", "acquire", "relaxed"]) == Some("relaxed");
-    spelling.take("cta");
+    let scope = spelling.scope().unwrap_or(Scope::Block);
 
     let (result, barrier, operand) = match (kind, operands) {
         (Invalidate, [barrier]) => (None, barrier, &Operand::Int(0)),
@@ -35,11 +44,12 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let (address, mut operand) = (builder.address(barrier, space)?, builder.source(operand, Type::B64)?);
     if matches!(kind, Arrive { .. }) && !spelling.take("noComplete") && spelling.take("expect_tx") {
         let bytes = std::mem::replace(&mut operand, builder.linker.constant(1));
-        let expect = MbarrierOp { address, kind: ExpectTransactions, operand: bytes, destination: None, is_relaxed };
+        let expect =
+            MbarrierOp { address, kind: ExpectTransactions, operand: bytes, destination: None, is_relaxed, scope };
         builder.emit(Action::Mbarrier(expect.into()));
     }
     let destination = result.map(|result| builder.destination(result)).transpose()?;
-    builder.emit(Action::Mbarrier(MbarrierOp { address, kind, operand, destination, is_relaxed }.into()));
+    builder.emit(Action::Mbarrier(MbarrierOp { address, kind, operand, destination, is_relaxed, scope }.into()));
     Ok(())
 }
 
@@ -48,8 +58,14 @@ pub fn arrive_after_copies(builder: &mut Builder<'_, '_>, spelling: &mut Spellin
     spelling.require("arrive").and(spelling.ty_of(&[Type::B64]))?;
     let address = builder.address(barrier, spelling.space())?;
     let operand = if spelling.take("noinc") { builder.linker.constant(1) } else { ZERO };
-    let op =
-        MbarrierOp { address, kind: MbarrierKind::ArriveAfterCopies, operand, destination: None, is_relaxed: true };
+    let op = MbarrierOp {
+        address,
+        kind: MbarrierKind::ArriveAfterCopies,
+        operand,
+        destination: None,
+        is_relaxed: true,
+        scope: Scope::Block,
+    };
     builder.emit(Action::Mbarrier(op.into()));
     Ok(())
 }

@@ -1,13 +1,10 @@
-//! Loads, stores, atomics and asynchronous copies.
+//! Loads, stores and asynchronous copies.
 
-use warpcheck_ptx::{Operand, Space, Type};
+use warpcheck_ptx::{Operand, Type};
 
 use super::builder::Builder;
-use super::float::Finish;
-use super::integer::Int;
 use super::spelling::{self, Spelling};
-use super::{Decoded, Refusal, exactly, malformed, mbarrier, wrong_count};
-use crate::isa::float::{Format, Round};
+use super::{Decoded, Refusal, atomics, bulk, exactly, malformed, mbarrier};
 use crate::isa::program::*;
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
@@ -19,6 +16,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         return copy(builder, spelling, operands);
     }
     let (space, scope) = (spelling.space(), spelling.scope());
+    spelling.take("mmio");
     let order = spelling.one_of(&["weak", "volatile", "relaxed", "acquire", "release", "acq_rel"]);
     let strength = match order {
         None | Some("weak") if !matches!(spelling.opcode, "atom" | "red") => Strength::Weak,
@@ -29,23 +27,34 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let (acquires, releases) =
         (matches!(order, Some("acquire" | "acq_rel")), matches!(order, Some("release" | "acq_rel")));
     let semantics = Semantics { strength, acquires, releases, proxy };
-    match spelling.opcode {
-        "prefetch" | "prefetchu" => Ok(()),
-        "createpolicy" => {
-            spelling.require("fractional")?;
-            builder.apply(
-                &operands[..operands.len().min(1)],
-                &[],
-                spelling::bits(spelling.ty()?),
-                Flow::All,
-                lanewise(|_, _, _, _| 0),
-            )
+    let opcode = spelling.opcode;
+    match opcode {
+        "prefetch" | "prefetchu" | "applypriority" => {
+            spelling.take("tensormap");
+            Ok(())
         }
-        "atom" | "red" => atomic(builder, spelling, operands, space, semantics),
+        // What is discarded may as well stay.
+        "discard" => Ok(()),
+        "createpolicy" => {
+            spelling.one_of(&["fractional", "range", "cvt"]).ok_or(Refusal::Unsupported)?;
+            let (result, bits) = (&operands[..operands.len().min(1)], spelling::bits(spelling.ty()?));
+            builder.apply(result, &[], bits, Flow::All, lanewise(|_, _, _, _| 0))
+        }
+        "st" | "red" if spelling.take("async") => bulk::store(builder, spelling, operands, space),
+        "atom" | "red" => atomics::decode(builder, spelling, operands, space, semantics),
         opcode => {
             let [first, second] = exactly(operands)?;
             let (address, values) = if opcode == "st" { (first, second) } else { (second, first) };
             let address = builder.address(address, space)?;
+            if spelling.take("b128") {
+                let (transfer, halves) =
+                    (Transfer { address, element_bytes: 8, is_signed: false, semantics }, builder.halves(values)?);
+                builder.emit(match opcode {
+                    "st" => Action::Store(transfer, halves.map(Source::Register).into()),
+                    _ => Action::Load(transfer, halves.into()),
+                });
+                return Ok(());
+            }
             let (length, ty) = (spelling.vector_length(), spelling.ty()?);
             transfer(builder, address, Builder::vector(values, length)?, ty, semantics, opcode == "st")
         }
@@ -69,71 +78,12 @@ pub fn transfer(
     Ok(())
 }
 
-fn atomic(
-    builder: &mut Builder<'_, '_>,
-    spelling: &mut Spelling<'_>,
-    operands: &[Operand],
-    space: Option<Space>,
-    semantics: Semantics,
-) -> Decoded {
-    let operation = spelling
-        .one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])
-        .ok_or(Refusal::Unsupported)?;
-    let ty = spelling.ty()?;
-    let (int, float) = (Int::of(ty), Format::of(ty));
-    let combine: Combine = match (operation, float) {
-        ("add", Some((format, is_packed))) => {
-            spelling.take("noftz");
-            let add = move |old: u64, value: u64, is_shared: bool| {
-                let finish =
-                    Finish { format, flushes: format == Format::F32 && !is_shared, saturates: false, rectifies: false };
-                finish.output(format.add(finish.input(old), finish.input(value), Round::Nearest))
-            };
-            Box::new(move |old, value, _, is_shared| {
-                add(old, value, is_shared) | if is_packed { add(old >> 16, value >> 16, is_shared) << 16 } else { 0 }
-            })
-        }
-        ("exch", _) => Box::new(|_, value, _, _| value),
-        (_, Some(_)) => return Err(Refusal::Unsupported),
-        ("add", _) => Box::new(|old, value, _, _| old.wrapping_add(value)),
-        ("min", _) => Box::new(move |old, value, _, _| int.exact(old).min(int.exact(value)) as u64),
-        ("max", _) => Box::new(move |old, value, _, _| int.exact(old).max(int.exact(value)) as u64),
-        ("and", _) => Box::new(|old, value, _, _| old & value),
-        ("or", _) => Box::new(|old, value, _, _| old | value),
-        ("xor", _) => Box::new(|old, value, _, _| old ^ value),
-        ("inc", _) => Box::new(move |old, top, _, _| if old >= int.extend(top) { 0 } else { old + 1 }),
-        ("dec", _) => Box::new(move |old, top, _, _| if old == 0 || old > int.extend(top) { top } else { old - 1 }),
-        _ => Box::new(move |old, expected, new, _| if int.extend(old) == int.extend(expected) { new } else { old }),
-    };
-
-    let (results, values) = (usize::from(spelling.opcode == "atom"), 1 + usize::from(operation == "cas"));
-    if operands.len() != results + 1 + values {
-        return Err(wrong_count(results + 1 + values, operands.len()));
-    }
-    let sources = builder.sources(&operands[results + 1..], &[ty; 2][..values])?;
-    let atomic = Atomic {
-        address: builder.address(&operands[results], space)?,
-        bytes: ty.bytes(),
-        semantics,
-        operands: [sources[0], sources.get(1).copied().unwrap_or(ZERO)],
-        combine,
-        destination: operands[..results].first().map(|result| builder.destination(result)).transpose()?,
-        kind: match operation {
-            "exch" => AtomicKind::Exchange,
-            "cas" => AtomicKind::CompareAndSwap,
-            "min" | "max" => AtomicKind::Extremum,
-            _ => AtomicKind::Other,
-        },
-        commutes: operation == "add" && float.is_none() && ty.bytes() == 4,
-        float_sum: float.filter(|_| operation == "add"),
-    };
-    builder.emit(Action::Atomic(atomic.into()));
-    Ok(())
-}
-
 fn copy(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     spelling.require("async")?;
-    match (spelling.one_of(&["commit_group", "wait_group", "wait_all", "mbarrier", "bulk"]), operands) {
+    if spelling.take("bulk") {
+        return bulk::copy(builder, spelling, operands);
+    }
+    match (spelling.one_of(&["commit_group", "wait_group", "wait_all", "mbarrier"]), operands) {
         (Some("commit_group"), []) => builder.emit(Action::AsyncCommit),
         (Some("wait_group"), &[Operand::Int(groups @ 0..)]) => builder.emit(Action::AsyncWait(groups as usize)),
         (Some("wait_all"), []) => {
@@ -151,7 +101,7 @@ fn copy(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[
             };
             builder.emit(Action::AsyncCopy { to, from, bytes: *bytes as u32, present });
         }
-        (Some("bulk" | "mbarrier") | None, _) => return Err(Refusal::Unsupported),
+        (Some("mbarrier") | None, _) => return Err(Refusal::Unsupported),
         _ => return Err(malformed("its operands do not fit")),
     }
     Ok(())

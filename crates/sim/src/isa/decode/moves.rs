@@ -10,7 +10,8 @@ use crate::isa::program::{Action, Flow, Source, Special, lanewise};
 use crate::memory::address::{self, Window};
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    match spelling.opcode {
+    let opcode = spelling.opcode;
+    match opcode {
         "activemask" => {
             let ([destination], _) = (exactly(operands)?, spelling.ty_of(&[Type::B32])?);
             builder
@@ -18,7 +19,8 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
                 .map(|destination| builder.emit(Action::Special(destination, Special::ActiveMask)))
         }
         "isspacep" => {
-            let space = spelling.space().ok_or(Refusal::Unsupported)?;
+            let reaches_peers = spelling.take("shared::cluster");
+            let space = reaches_peers.then_some(Space::Shared).or(spelling.space()).ok_or(Refusal::Unsupported)?;
             // Constants and parameters lie among the global allocations, far enough apart to be told by their starts.
             let (loaded, parameters) = (builder.linker.loaded, builder.linker.parameters);
             let constants = loaded.module.variables.iter().filter(|variable| variable.space == Space::Const);
@@ -26,6 +28,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
                 constants.filter_map(|variable| Some((*loaded.addresses.get(&variable.name)?, Space::Const))).collect();
             starts.extend(parameters.iter().map(|&start| (start, Space::Param)));
             let space_of = move |pointer: u64| match address::window(pointer) {
+                Window::Shared(_) if address::rank(pointer).is_some() && !reaches_peers => Space::Reg,
                 Window::Shared(_) => Space::Shared,
                 Window::Local(_) => Space::Local,
                 Window::Global => starts
@@ -51,8 +54,44 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             };
             builder.apply(operands, &[ty], 64, Flow::All, evaluate)
         }
+        "mapa" | "getctarank" => in_cluster(builder, spelling, operands),
+        _ if spelling.take("b128") => move_wide(builder, exactly(operands)?),
         _ => move_or_pack(builder, spelling.ty()?, exactly(operands)?),
     }
+}
+
+/// An address in the thread's own block keeps its usual form.
+fn in_cluster(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    let (is_generic, ty) = (spelling.space().is_none(), spelling.ty_of(&[Type::U32, Type::U64])?);
+    let (destination, given) = operands.split_first().ok_or_else(|| malformed("it has no operands"))?;
+    let mut sources = builder.sources(given, &[ty, Type::U32][..1 + usize::from(spelling.opcode == "mapa")])?;
+    sources.insert(1, builder.special(Special::Rank));
+    let other = |own: u64, rank: u64| Some(rank as u32).filter(|&rank| u64::from(rank) != own);
+    let evaluate = match (spelling.opcode, is_generic) {
+        ("mapa", true) => lanewise(move |at, own, rank, _| address::with_rank(at, other(own, rank))),
+        ("mapa", false) => {
+            lanewise(move |at, own, rank, _| address::join_rank(address::split_rank(at).0, other(own, rank)))
+        }
+        (_, true) => lanewise(|at, own, _, _| address::rank(at).map_or(own, u64::from)),
+        (_, false) => lanewise(|at, own, _, _| address::split_rank(at).1.map_or(own, u64::from)),
+    };
+    builder.destination(destination).map(|to| builder.compute(to, &sources, spelling::bits(ty), Flow::All, evaluate))
+}
+
+/// A register of 128 bits is two of 64.
+fn move_wide(builder: &mut Builder<'_, '_>, [to, from]: &[Operand; 2]) -> Decoded {
+    let sources = match from {
+        Operand::Vector(_) => builder.sources(Builder::vector(from, 2)?, &[Type::B64; 2])?,
+        whole => builder.halves(whole)?.map(Source::Register).into(),
+    };
+    let destinations = match to {
+        Operand::Vector(_) => {
+            Builder::vector(to, 2)?.iter().map(|half| builder.destination(half)).collect::<Decoded<Vec<_>>>()?
+        }
+        whole => builder.halves(whole)?.into(),
+    };
+    destinations.into_iter().zip(sources).for_each(|(destination, source)| builder.copy(destination, source, 64));
+    Ok(())
 }
 
 fn move_or_pack(builder: &mut Builder<'_, '_>, ty: Type, [to, from]: &[Operand; 2]) -> Decoded {
@@ -65,7 +104,7 @@ fn move_or_pack(builder: &mut Builder<'_, '_>, ty: Type, [to, from]: &[Operand; 
         (Operand::Vector(parts), _) => {
             let (width, whole) = (part_bits(parts)?, builder.source(from, ty)?);
             // A part may be the register that holds the whole.
-            let whole = builder.derive(&[whole], bits, Flow::Bitwise, lanewise(|whole, _, _, _| whole));
+            let whole = builder.keep(whole, bits);
             for (position, part) in (0..).zip(parts) {
                 let part = builder.destination(part)?;
                 builder.compute(
@@ -108,6 +147,14 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
         ("%ntid", Some(axis)) => Special::BlockSize(axis),
         ("%ctaid", Some(axis)) => Special::Block(axis),
         ("%nctaid", Some(axis)) => Special::GridSize(axis),
+        ("%clusterid", Some(axis)) => Special::Cluster(axis),
+        ("%nclusterid", Some(axis)) => Special::Clusters(axis),
+        ("%cluster_ctaid", Some(axis)) => Special::InCluster(axis),
+        ("%cluster_nctaid", Some(axis)) => Special::ClusterSize(axis),
+        ("%cluster_ctarank", None) => Special::Rank,
+        ("%cluster_nctarank", None) => Special::Ranks,
+        ("%is_explicit_cluster", None) => Special::IsExplicitCluster,
+        ("%total_smem_size" | "%aggr_smem_size", None) => Special::AllSharedBytes,
         ("%laneid", None) => Special::Lane,
         ("%warpid", None) => Special::Warp,
         ("%smid", None) => Special::Processor,
@@ -116,7 +163,7 @@ pub fn special_register(builder: &mut Builder<'_, '_>, name: &str) -> Decoded<So
         ("%lanemask_eq", None) => Special::LaneMask([false, true, false]),
         ("%lanemask_ge", None) => Special::LaneMask([false, true, true]),
         ("%lanemask_gt", None) => Special::LaneMask([false, false, true]),
-        ("%clock" | "%clock64" | "%globaltimer", None) => Special::Clock,
+        ("%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo", None) => Special::Clock,
         ("%dynamic_smem_size", None) => Special::DynamicSharedBytes,
         ("%nsmid", None) => return Ok(builder.linker.constant(builder.linker.profile.multiprocessors.into())),
         ("%nwarpid", None) => {

@@ -39,6 +39,7 @@ impl Rule {
             _ if compute.result_bits < 32 || compute.floats.is_some() => Rule::None,
             Some("cvta") if spelling.starts_with("cvta.to.shared") => Rule::FromGeneric,
             Some("cvta") if spelling.starts_with("cvta.shared") => Rule::ToGeneric,
+            Some("mapa") if spelling.contains("shared") => Rule::Copy(0),
             Some("mov") if compute.sources[1] == ZERO => Rule::Copy(0),
             Some("cvt") if parts.all(|part| matches!(part, "u32" | "s32" | "u64" | "s64")) => Rule::Copy(0),
             Some("and") if is_alignment(1) => Rule::Copy(0),
@@ -115,8 +116,8 @@ struct Graph {
     values: Vec<Value>,
     definitions: Vec<Definition>,
     current: HashMap<Source, usize>,
-    /// Each operation that needs a provenance, with the value that is its address.
-    addresses: Vec<(usize, usize)>,
+    /// Each operation that needs a provenance, with the number of the address in it, and the value that that is.
+    addresses: Vec<(usize, usize, usize)>,
 }
 
 impl Graph {
@@ -139,10 +140,10 @@ impl Graph {
         for (position, op) in ops.iter_mut().enumerate() {
             let rule = rules.get(&position).copied().unwrap_or(Rule::None);
             let sources = if let Action::Compute(compute) = &op.action { compute.sources } else { [ZERO; 4] };
-            let base = op.action.shared_address().map(|address| address.base);
-            if let Some(base) = base.or((rule == Rule::ToGeneric).then_some(sources[0])) {
+            let bases = op.action.shared_addresses().into_iter().map(|address| address.base);
+            for (which, base) in bases.chain((rule == Rule::ToGeneric).then_some(sources[0])).enumerate() {
                 let value = graph.value(base, linker);
-                graph.addresses.push((position, value));
+                graph.addresses.push((position, which, value));
             }
             let inputs: Vec<_> = sources[rule.inputs()].iter().map(|&source| graph.value(source, linker)).collect();
             for destination in op.action.destinations() {
@@ -187,7 +188,7 @@ impl Graph {
 
     /// Gives a shadow register to each value whose provenance varies and is needed.
     fn add_shadows(&mut self, function: &mut Function) {
-        let mut waiting: Vec<_> = self.addresses.iter().map(|&(_, value)| value).collect();
+        let mut waiting: Vec<_> = self.addresses.iter().map(|&(.., value)| value).collect();
         while let Some(value) = waiting.pop() {
             let value = &mut self.values[value];
             if value.known == Known::Varies && value.shadow.is_none() {
@@ -218,11 +219,11 @@ pub fn track(
     let mut graph = Graph::of(ops, rules, temporaries, linker);
     graph.propagate();
     graph.add_shadows(function);
-    for &(position, value) in &graph.addresses {
+    for &(position, which, value) in &graph.addresses {
         let provenance = graph.provenance(value, linker);
         match &mut ops[position].action {
             Action::Compute(compute) => compute.sources[1] = provenance,
-            action => action.shared_address().into_iter().for_each(|address| address.provenance = provenance),
+            action => action.shared_addresses()[which].provenance = provenance,
         }
     }
 

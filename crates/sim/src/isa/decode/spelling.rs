@@ -61,14 +61,20 @@ impl<'a> Spelling<'a> {
 
     pub fn space(&mut self) -> Option<Space> {
         self.take_with(|modifier| match modifier {
-            "shared::cta" => Some(Space::Shared),
+            "shared::cta" | "shared::cluster" => Some(Space::Shared),
             "param::entry" | "param::func" => Some(Space::Param),
             _ => modifier.parse().ok().filter(|&space| space != Space::Reg),
         })
     }
 
     pub fn scope(&mut self) -> Option<Scope> {
-        self.choice(&[("cta", Scope::Block), ("gpu", Scope::Device), ("gl", Scope::Device), ("sys", Scope::Device)])
+        self.choice(&[
+            ("cta", Scope::Block),
+            ("cluster", Scope::Cluster),
+            ("gpu", Scope::Device),
+            ("gl", Scope::Device),
+            ("sys", Scope::Device),
+        ])
     }
 
     pub fn vector_length(&mut self) -> usize {
@@ -83,6 +89,11 @@ impl<'a> Spelling<'a> {
                 || modifier.starts_with("L2::")
         };
         self.modifiers.retain(|modifier| !is_hint(modifier));
+    }
+
+    /// For an instruction that is only a hint.
+    pub fn drop_all(&mut self) {
+        self.modifiers.clear();
     }
 
     pub fn finish(&self) -> Decoded {

@@ -1,6 +1,6 @@
 //! Barriers, fences and the operations of a whole warp.
 
-use warpcheck_ptx::{Operand, Type};
+use warpcheck_ptx::{Operand, Space, Type};
 
 use super::builder::Builder;
 use super::spelling::{self, Spelling};
@@ -8,8 +8,35 @@ use super::{Decoded, Refusal, malformed, wrong_count};
 use crate::isa::program::*;
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    match spelling.opcode {
+    let opcode = spelling.opcode;
+    match opcode {
+        "membar" | "fence" if spelling.take("proxy") => proxy_fence(builder, spelling, operands),
+        "fence" if spelling.take("mbarrier_init") => {
+            builder.emit(Action::SpecialFence(SpecialFence::MbarrierInit));
+            spelling.require("release").and(spelling.require("cluster"))
+        }
+        "barrier" if spelling.take("cluster") => {
+            let (order, _) = (spelling.one_of(&["release", "relaxed", "acquire"]), spelling.take("aligned"));
+            let waits = spelling.choice(&[("arrive", false), ("wait", true)]).ok_or(Refusal::Unsupported)?;
+            builder.emit(if waits {
+                Action::ClusterWait
+            } else {
+                Action::ClusterArrive { is_relaxed: order == Some("relaxed") }
+            });
+            Ok(())
+        }
+        "griddepcontrol" => {
+            let waits = spelling.choice(&[("launch_dependents", false), ("wait", true)]).ok_or(Refusal::Unsupported)?;
+            builder.emit(if waits { Action::WaitForGrids } else { Action::TriggerDependents });
+            Ok(())
+        }
+        // Registers are no limit here.
+        "setmaxnreg" => {
+            spelling.one_of(&["inc", "dec"]).ok_or(Refusal::Unsupported)?;
+            ["sync", "aligned", "u32"].into_iter().try_for_each(|modifier| spelling.require(modifier))
+        }
         "membar" | "fence" => {
+            spelling.one_of(RESTRICTIONS);
             let order = spelling.one_of(&["sc", "acq_rel", "acquire", "release"]);
             let fence = Fence {
                 scope: spelling.scope().ok_or(Refusal::Unsupported)?,
@@ -26,6 +53,30 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         },
         _ => collective(builder, spelling, operands),
     }
+}
+
+/// A fence that is restricted to shared memory is taken for a whole one.
+const RESTRICTIONS: &[&str] = &["sync_restrict::shared::cta", "sync_restrict::shared::cluster"];
+
+fn proxy_fence(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    let proxy = spelling.one_of(&["alias", "async", "async::generic", "tensormap::generic"]);
+    let (order, _) = (spelling.one_of(&["acquire", "release"]), spelling.scope());
+    let space = spelling.one_of(RESTRICTIONS).map(|_| Space::Shared).or(spelling.space());
+    let action = match (proxy.ok_or(Refusal::Unsupported)?, order, operands) {
+        // No memory has two addresses.
+        ("alias", ..) => return Ok(()),
+        ("tensormap::generic", Some("release"), []) => Action::SpecialFence(SpecialFence::ReleaseMaps),
+        ("tensormap::generic", _, [address, _]) => Action::TensorMap(
+            TensorMapOp { address: builder.address(address, None)?, kind: TensorMapKind::Acquire }.into(),
+        ),
+        ("async" | "async::generic", _, []) => Action::SpecialFence(SpecialFence::Async {
+            shared: space != Some(Space::Global),
+            global: space != Some(Space::Shared),
+        }),
+        _ => return Err(malformed("its operands do not fit")),
+    };
+    builder.emit(action);
+    Ok(())
 }
 
 fn block_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
@@ -54,7 +105,7 @@ fn block_barrier(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, ope
 fn collective(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
     use CollectiveKind::*;
     spelling.require("sync")?;
-    let ty = if spelling.opcode.starts_with("bar") {
+    let ty = if spelling.opcode.starts_with("bar") || spelling.opcode == "elect" {
         Type::B32
     } else {
         spelling.ty_of(&[Type::Pred, Type::B32, Type::B64, Type::U32, Type::S32])?
@@ -87,6 +138,7 @@ fn collective(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
             ];
             (spelling.choice(&operations).map(Reduce), &[ty])
         }
+        "elect" => (Some(Elect), &[]),
         _ => (Some(Sync), &[]),
     };
     let kind = kind.ok_or(Refusal::Unsupported)?;

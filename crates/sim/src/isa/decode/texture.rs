@@ -40,7 +40,11 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
     let (length, ty) = (spelling.vector_length(), spelling.ty()?);
     let values = Builder::vector(values, length)?;
 
-    if spelling.opcode == "tex" {
+    if matches!(spelling.opcode, "tex" | "tld4") {
+        let gathered = spelling.choice(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)]);
+        if gathered.is_some() != (spelling.opcode == "tld4") || gathered.is_some() && geometry.rank != 2 {
+            return Err(Refusal::Unsupported);
+        }
         let coordinate_type = spelling.ty_of(&[Type::F32, Type::S32])?;
         if length != 4 || !matches!(ty, Type::F32 | Type::S32 | Type::U32) {
             return Err(Refusal::Unsupported);
@@ -50,6 +54,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         builder.emit(Action::Fetch(
             Fetch {
                 place,
+                gathered,
                 wants_floats: ty == Type::F32,
                 has_integer_coordinates: coordinate_type == Type::S32,
                 destinations,
@@ -75,6 +80,14 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         Semantics { proxy: Proxy::Surface, ..Semantics::default() },
         spelling.opcode == "sust",
     )
+}
+
+pub fn query(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
+    let axis = spelling.choice(&[("width", 0), ("height", 1), ("depth", 2)]).ok_or(Refusal::Unsupported)?;
+    let ([destination, handle], _) = (exactly(operands)?, spelling.ty_of(&[Type::B32])?);
+    let (handle, destination) = (builder.address(handle, None)?.base, builder.destination(destination)?);
+    builder.emit(Action::QueryExtent { handle, axis, is_surface: spelling.opcode == "suq", destination });
+    Ok(())
 }
 
 fn place(builder: &mut Builder<'_, '_>, place: &Operand, geometry: Geometry, ty: Type) -> Decoded<Place> {
