@@ -1,4 +1,4 @@
-//! The CPU engine beside Oclgrind, and its peak memory. It needs Debian's `oclgrind`.
+//! The CPU engine beside Oclgrind, its tensor cores, and its peak memory. It needs Debian's `oclgrind`.
 
 mod measure;
 
@@ -23,6 +23,14 @@ fn main() {
         let theirs = pass(&mut oclgrind);
         assert_eq!(theirs.printed, "");
         print_beside(kernel, ours.seconds, "Oclgrind", theirs.seconds);
+    }
+    if is_chosen("tensor-cores") {
+        assert!(pass(&mut test("tensor-cores", "planted")).printed.contains("1 reproduced"));
+        let [naive, tiled] = ["matmul", "tensor-cores"].map(|case| {
+            pass(&mut test(case, "correct"));
+            median(9, || pass(&mut test(case, "correct"))).seconds
+        });
+        print_beside("the naive product of 256", naive, "that of 1,024 on tensor cores", tiled);
     }
     for variant in
         ["floats-apart", "floats-meeting", "bytes-apart", "bytes-meeting"].into_iter().filter(|_| is_chosen("memory"))

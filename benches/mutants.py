@@ -41,10 +41,16 @@ CHECKER_KINDS = {
     "divergent-barrier",
     "deadlock",
     "uninitialized-read",
+    "missing-proxy-fence",
+    "register-race",
 }
 
 ARGUMENTS = r"\((?:[^()]|\([^()]*\))*\)"
-WAITS = r"mbarrier_wait|wait_group<[^>]*>|\w+\.(?:wait|consumer_wait|producer_acquire)"
+COUNTED_WAITS = r"\b(?:wgmma_)?wait_group|wait_for_store_reads"
+WAITS = (
+    rf"mbarrier_wait|(?:{COUNTED_WAITS})<[^>]*>"
+    r"|\w+\.(?:wait|consumer_wait|producer_acquire)"
+)
 ATOMIC = r"\batomic(Add|Inc|Max|Exch|CAS)"
 
 
@@ -79,8 +85,15 @@ RULES = [
     Rule("only release", r"memory_order_acq_rel", "memory_order_release"),
     Rule("delete wait", rf"(?:{WAITS}){ARGUMENTS}", "(void)0"),
     Rule("delete wait", r"while \((?!.*atomic(?:CAS|Exch)).*\) \{\}", "{}"),
-    Rule("wait for less", r"wait_group<([^>]*)>", r"wait_group<\1 + 1>"),
-    Rule("delete commit", r"\bcommit_group\(\)", "(void)0"),
+    Rule("wait for less", rf"({COUNTED_WAITS})<([^>]*)>", r"\1<\2 + 1>"),
+    Rule("delete commit", r"\b(?:(?:wgmma_)?commit_group|commit_stores)\(\)", "(void)0"),
+    Rule("delete barrier", rf"sync_(?:cluster|warpgroup){ARGUMENTS}", "(void)0"),
+    Rule("narrow barrier", r"sync_cluster\(\)", "__syncthreads()"),
+    Rule("narrow barrier", rf"sync_warpgroup{ARGUMENTS}", "__syncwarp()"),
+    Rule("delete fence", r"(?:fence_async_proxy|wgmma_fence)\(\)", "(void)0"),
+    Rule("wrong phase", r"(mbarrier_wait\(&shared\.[^,]*), ", r"\1, 1 ^ "),
+    Rule("wrong count", r"(mbarrier_init\(&shared\.[^,]*), ", r"\1, 1 + "),
+    Rule("expect less", r"(arrive_expecting\(&shared\.[^,]*), ", r"\1, -8192 + "),
     Rule(
         "delete arrive",
         rf"(?:mbarrier_arrive\w*|\w+\.consumer_release){ARGUMENTS}",
@@ -105,7 +118,7 @@ PLAIN_ATOMICS = "".join(
 )
 
 DEFINITION = re.compile(
-    r"^(?:KERNEL\((\w+)\)|(?:__global__|__device__)[^(]* (\w+)\()", re.MULTILINE
+    r"^(?:KERNEL\((\w+)\)|(?:__global__|__device__)(?:[^(]|__\(.*?\))* (\w+)(?<!__)\()", re.MULTILINE
 )
 
 

@@ -9,7 +9,10 @@ use crate::case::Waiver;
 
 pub(super) fn waives(waiver: &Waiver, finding: &Finding) -> bool {
     let is_at = |(file, line): &(String, u32)| {
-        finding.locations.iter().any(|at| at.line == *line && Path::new(&at.file).ends_with(file))
+        finding
+            .locations
+            .iter()
+            .any(|at| [Some(at.line), at.operand_line].contains(&Some(*line)) && Path::new(&at.file).ends_with(file))
     };
     let is_in = |part: &String| finding.kernel.as_ref().is_some_and(|kernel| kernel.contains(part));
     waiver.kind == finding.kind && waiver.at.as_ref().is_none_or(is_at) && waiver.kernel.as_ref().is_none_or(is_in)

@@ -16,7 +16,8 @@ pub fn render(finding: &JudgedFinding, remark: Option<String>) -> String {
     let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
     let times =
         if finding.count > 1 { format!(" {} times", words::grouped(finding.count as usize)) } else { String::new() };
-    let mut notes = finding.notes.clone();
+    let mut notes = inlined_calls(&finding.locations);
+    notes.extend_from_slice(&finding.notes);
     notes.extend(remark);
     notes.push(format!("seen{times} by {}", words::joined(&finding.witnesses)));
     notes.extend(finding.waived().map(|reason| format!("waived: {reason}")));
@@ -32,6 +33,18 @@ pub fn render(finding: &JudgedFinding, remark: Option<String>) -> String {
 pub fn render_note(note: &Note) -> String {
     let group = Level::NOTE.primary_title(&note.message).elements(note.location.as_slice().chunks(1).map(source_line));
     Renderer::styled().term_width(200).render(&[group])
+}
+
+/// A helper's line says little without the calls that lead to it.
+fn inlined_calls(locations: &[Location]) -> Vec<String> {
+    let place = |at: &Location| format!("{}:{}", at.file, at.line);
+    let describe = |at: &Location| {
+        let calls: Vec<_> = at.inlined_at.iter().map(place).collect();
+        format!("line {} is called from {}", at.line, calls.join(", from "))
+    };
+    let mut notes: Vec<_> = locations.iter().filter(|at| !at.inlined_at.is_empty()).map(describe).collect();
+    notes.dedup();
+    notes
 }
 
 /// One source line, with the label of each location that is on it.

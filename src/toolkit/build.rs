@@ -140,10 +140,9 @@ pub fn build(recipe: &Recipe, toolkit: &Toolkit, target: CompileTarget) -> Resul
         Ok((compiled, scratch, products))
     };
     let ((made_by, mut headers), scratch, products) = match (attempt(target), target.raised()) {
-        // If the newer target fails too, the complaint about the usual one is the likelier to help.
-        (Err(rejected @ BuildFailure::Rejected(_)), Some(raised)) if !recipe.has_fixed_arch => {
-            attempt(raised).map_err(|_| rejected)?
-        }
+        // If the newer target rejects it too, what remains is the source's own mistake.
+        (Err(rejected @ BuildFailure::Rejected(_)), Some(raised)) if !recipe.has_fixed_arch => attempt(raised)
+            .map_err(|later| if matches!(later, BuildFailure::Rejected(_)) { later } else { rejected })?,
         (first, _) => first?,
     };
     headers.retain(|header| !header.starts_with(scratch.path()));

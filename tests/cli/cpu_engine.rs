@@ -52,28 +52,39 @@ fn printf_formats_as_c_does() {
 
 #[test]
 fn an_unsupported_instruction_is_named_with_its_line_and_is_not_the_users_bug() {
-    let body = r#"int a = y[0], b; asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(b) : "r"(a)); y[threadIdx.x] = b;"#;
+    let body = r#"asm volatile("multimem.st.relaxed.sys.global.b32 [%0], 1;" :: "l"(y));"#;
     let run = kernel(body, "1, 32").test("");
     assert_eq!((run.exit, run.verdicts()), (3, vec!["error"]));
     assert!(
-        run.stdout.contains("does not support `movmatrix.sync.aligned.m8n8.trans.b16`, which `k` uses at cases/k.cu:3")
+        run.stdout.contains("does not support `multimem.st.relaxed.sys.global.b32`, which `k` uses at cases/k.cu:3")
     );
 }
 
 #[test]
 fn an_unsupported_form_of_a_known_instruction_is_not_called_malformed() {
     for form in [
-        "atom.global.add.v2.f32 {%r0, %r1}, [%rd0], {%r2, %r3}",
-        "red.global.add.v4.f32 [%rd0], {%r0, %r1, %r2, %r3}",
-        "cvt.pack.sat.u8.s32.b32 %r0, %r1, %r2, %r3",
+        "cvt.rn.satfinite.e2m3x2.f32 %r0, %r1, %r2",
+        "cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3",
+        "redux.sync.min.f32 %r0, %r1, -1",
     ] {
         let ptx = format!(
-            ".version 8.1 .target sm_90 .address_size 64 .entry k() {{ .reg .b32 %r<4>; .reg .b64 %rd<1>; {form}; ret; }}"
+            ".version 8.7 .target sm_100a .address_size 64 .entry k() {{ .reg .b32 %r<4>; .reg .b64 %rd<1>; {form}; ret; }}"
         );
         let run =
             Project::with_case("source = 'k.ptx'\nrun = 'k<<<1, 1>>>()'\nexpect = 'none'", "k.ptx", &ptx).test("");
         assert!(run.exit == 3 && run.kinds().is_empty() && run.stdout.contains("does not support"), "{form}");
     }
+}
+
+#[test]
+fn a_helpers_line_comes_with_its_calls_and_an_asm_statement_is_cited_at_its_start() {
+    let source = "__device__ void put(int *at) {\n  asm volatile(\"st.u32 [%0], 1;\"\n    :: \"l\"(at + 1));\n}\n\
+        __global__ void k(int *y) {\n  put(y + 7);\n}\n";
+    let case = "source = 'k.cu'\nrun = 'k<<<1, 1>>>(y)'\nbuffers.y = 'i32[8] = 0'\nexpect = 'none'";
+    let run = Project::with_case(case, "k.cu", source).test("--engine cpu");
+    assert!(run.stdout.contains("line 2 is called from cases/k.cu:6"));
+    let at = &run.trial()["findings"][0]["locations"][0];
+    assert_eq!([&at["line"], &at["operand_line"], &at["inlined_at"][0]["line"]], [2, 3, 6]);
 }
 
 #[test]

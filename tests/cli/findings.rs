@@ -24,8 +24,9 @@ fn causes(run: &Run) -> Vec<&Value> {
 }
 
 fn points_at(finding: &Value, file: &str, line: usize) -> bool {
-    let mut locations = finding["locations"].as_array().unwrap().iter();
-    locations.any(|at| at["line"] == line && at["file"].as_str().unwrap().ends_with(file))
+    let own = finding["locations"].as_array().unwrap().iter();
+    let calls = own.clone().flat_map(|at| at["inlined_at"].as_array().into_iter().flatten());
+    own.chain(calls).any(|at| at["line"] == line && at["file"].as_str().unwrap().ends_with(file))
 }
 
 #[test]
@@ -46,15 +47,35 @@ fn reported_bugs_are_found_at_their_lines_and_their_fixes_are_clean() {
     }
 }
 
+/// No flag names their targets.
+#[test]
+fn bugs_that_pass_on_a_gpu_are_found_at_their_lines_and_their_fixes_are_clean() {
+    let project = beside("programs/asynchronous");
+    let index = fs::read_to_string(project.path("here/index.tsv")).unwrap();
+    assert_eq!(index.lines().skip(1).count(), 7);
+    for row in index.lines().skip(1) {
+        let [file, kind, lines, _] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let names_it = |finding: &&Value| {
+            finding["kind"] == kind && lines.split(' ').all(|line| points_at(finding, file, line.parse().unwrap()))
+        };
+        let buggy = diagnose(&project, file);
+        assert!(buggy.exit == 1 && causes(&buggy).iter().any(names_it), "{file}");
+
+        let fixed = diagnose(&project, &format!("{file} -DFIXED"));
+        assert_eq!((fixed.exit, fixed.kinds()), (0, vec![]), "{file}");
+    }
+}
+
 /// `tests/programs/scenario.h` explains the marks.
 fn check_scenarios(file: &str) {
     let project = beside("programs");
     let source = fs::read_to_string(project.path(&format!("here/{file}"))).unwrap();
     let mut scenarios: Vec<(&str, Vec<(&str, usize)>)> = Vec::new();
     for (line, text) in (1..).zip(source.lines()) {
-        scenarios.extend(text.strip_prefix("SCENARIO(").map(|name| (name.trim_end_matches(')'), Vec::new())));
-        if let Some((_, mark)) = text.split_once("//~ ") {
-            scenarios.last_mut().unwrap().1.push((mark, line));
+        let name = text.trim_start_matches("KERNEL_").strip_prefix("SCENARIO(");
+        scenarios.extend(name.and_then(|rest| rest.split([',', ')']).next()).map(|name| (name, Vec::new())));
+        if let Some((_, marks)) = text.split_once("//~ ") {
+            scenarios.last_mut().unwrap().1.extend(marks.split(' ').map(|mark| (mark, line)));
         }
     }
     assert!(!scenarios.is_empty());
@@ -102,6 +123,16 @@ fn layouts() {
 }
 
 #[test]
+fn tiles() {
+    check_scenarios("tiles.cu");
+}
+
+#[test]
+fn clusters() {
+    check_scenarios("clusters.cu");
+}
+
+#[test]
 fn libraries() {
     check_scenarios("libraries.cu");
 }
@@ -114,6 +145,19 @@ fn every_call_returns_what_it_returned_on_a_gpu() {
     assert!(!recordings.is_empty());
     for recording in recordings {
         let run = diagnose(&project, &format!("statuses.cu -- {}", recording.file_stem().unwrap().display()));
+        assert_eq!(run.trial()["stdout"], fs::read_to_string(recording).unwrap());
+    }
+}
+
+#[test]
+fn tensor_maps_and_clusters_give_what_they_gave_on_a_gpu() {
+    let project = beside("runtime");
+    let recordings: Vec<_> =
+        fs::read_dir(project.path("here/hopper")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!recordings.is_empty());
+    for recording in recordings {
+        let run =
+            diagnose(&project, &format!("hopper.cu --arch sm_90a -- {}", recording.file_stem().unwrap().display()));
         assert_eq!(run.trial()["stdout"], fs::read_to_string(recording).unwrap());
     }
 }

@@ -20,4 +20,5 @@ mod project;
 mod release;
 mod reports;
 mod right_build;
+mod targets;
 mod upgrade;

@@ -105,9 +105,7 @@ fn the_page_works_in_a_browser() {
     let project = hostile_run();
     project.run("test --report out");
     let dom = rendered(&project, "out/index.html");
-    assert!(
-        dom.contains("&lt;img src=x") && !dom.contains("<img src=x") && dom.contains("not checked: nondeterministic")
-    );
+    assert!(dom.contains("&lt;img src=x") && !dom.contains("<img src=x") && dom.contains("Nothing ran on a GPU"));
     assert!(dom.contains("data-kind=\"global-race\"") && dom.contains("map-error") && dom.contains("ulp-histogram"));
     assert_eq!(dom.matches("class=\"trial-row").count(), 5);
 

@@ -1,7 +1,7 @@
 // A file of scenarios runs the one that its argument names.
 //
-// In each scenario, a line that ends in `//~ kind` must be among the lines of a finding of that kind; a `?`
-// marks a warning. No other finding may appear, consequences aside.
+// In each scenario, a line that ends in `//~ kind` must be among the lines of a finding of that kind, or call
+// one of them; a `?` marks a warning. No other finding may appear, consequences aside.
 #pragma once
 
 #include <cstdio>
@@ -17,6 +17,16 @@ static std::map<std::string, void (*)()> scenarios;
     static void name();                                               \
     static bool name##_is_listed = (scenarios[#name] = name) != nullptr; \
     static void name()
+
+// The body is a kernel's, with the file's own SIGNATURE. The host's part follows the name, and knows it as `kernel`.
+#define KERNEL_SCENARIO(name, ...)  \
+    SIGNATURE(name##_kernel);       \
+    SCENARIO(name)                  \
+    {                               \
+        auto kernel = name##_kernel; \
+        __VA_ARGS__;                \
+    }                               \
+    SIGNATURE(name##_kernel)
 
 #define REQUIRE(claim) ((claim) ? void() : (std::fprintf(stderr, "wrong: %s\n", #claim), std::exit(9)))
 

@@ -11,6 +11,9 @@ use crate::words;
 pub struct Location {
     pub file: String,
     pub line: u32,
+    /// The compiler's line, where that is a later one of the `asm` statement that starts at `line`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operand_line: Option<u32>,
     /// The line itself, so that a report reads the same without the sources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -19,6 +22,9 @@ pub struct Location {
     /// The line is background, such as where a buffer was allocated, and not where the fault happens.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub context: bool,
+    /// The user's calls that were inlined to reach the line, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inlined_at: Vec<Location>,
 }
 
 impl Location {
@@ -27,14 +33,17 @@ impl Location {
     }
 
     pub fn in_text(file: &Path, line: u32, text: &str) -> Self {
-        let text =
-            line.checked_sub(1).and_then(|index| text.trim_start_matches('\u{feff}').lines().nth(index as usize));
+        let lines: Vec<_> = text.trim_start_matches('\u{feff}').lines().take(line as usize).collect();
+        let lines = if lines.len() == line as usize { &lines[..] } else { &[] };
+        // The compiler puts an `asm` statement at the line of its last operand, which does not show the instruction.
+        let continued = lines.iter().rev().take_while(|text| text.trim_start().starts_with([':', '"'])).count();
+        let start = lines.iter().rev().nth(continued).filter(|text| continued > 0 && starts_asm(text));
         Location {
             file: relative_path(file),
-            line,
-            text: text.map(|text| words::clipped(text, 400)),
-            label: None,
-            context: false,
+            line: line - start.map_or(0, |_| continued as u32),
+            operand_line: start.map(|_| line),
+            text: start.or(lines.last()).map(|text| words::clipped(text, 400)),
+            ..Location::default()
         }
     }
 
@@ -49,6 +58,10 @@ impl Location {
     pub fn same_line(&self, other: &Location) -> bool {
         self.line == other.line && self.file == other.file
     }
+}
+
+fn starts_asm(line: &str) -> bool {
+    line.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == "asm")
 }
 
 /// A path as seen from the current folder, so that a report names no user and can be shared.

@@ -54,7 +54,7 @@ impl Simulator {
         }
         let addresses: Vec<_> = parameters.iter().map(|&id| self.memory[id].start).collect();
         let program = decode::decode(&loaded, &self.profile, number, &addresses).map_err(|refused| {
-            let Refused { refusal, what, at } = *refused;
+            let (Refused { refusal, what, at }, name) = (*refused, decode::brief(name.clone()));
             match refusal {
                 Refusal::Malformed(problem) => {
                     Stop::Malformed { problem: format!("in {what}, {problem}"), at: at.into() }

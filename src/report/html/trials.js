@@ -145,7 +145,9 @@ function runFacts(trial) {
 
 function findingView(finding) {
   const seen = `seen${finding.count > 1 ? ` ${grouped(finding.count)} times` : ""} by ${joined(finding.witnesses)}`;
+  const calls = (at) => `line ${at.line} is called from ${at.inlined_at.map((call) => `${call.file}:${call.line}`).join(", from ")}`;
   const notes = [
+    ...new Set(finding.locations.filter((at) => at.inlined_at).map(calls)),
     ...(finding.notes ?? []),
     seen,
     finding.consequence && "it follows from another finding, and decides no verdict",

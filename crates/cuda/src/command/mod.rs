@@ -210,6 +210,14 @@ pub enum Command {
         value_argument: ArgumentIndex,
         submission: Submission,
     },
+    /// The driver's memset, of `count` units of 1, 2 or 4 bytes.
+    MemsetUnits {
+        to: u64,
+        unit_bytes: u64,
+        count: u64,
+        value: u32,
+        submission: Submission,
+    },
 
     // Arrays, textures and surfaces.
     MallocArray {

@@ -281,8 +281,20 @@ impl Memory {
         Ok(())
     }
 
-    pub(super) fn fill(&mut self, host: &mut dyn Host, id: AllocationId, addresses: &Range<u64>, byte: u8) -> Outcome {
-        let (kind, offsets) = (self[id].kind, self[id].offsets(addresses));
+    pub(super) fn fill(
+        &mut self,
+        host: &mut dyn Host,
+        id: AllocationId,
+        addresses: &Range<u64>,
+        word: [u8; 4],
+    ) -> Outcome {
+        let (kind, offsets, byte) = (self[id].kind, self[id].offsets(addresses), word[0]);
+        if word != [byte; 4] {
+            return chunks(addresses.clone()).try_for_each(|chunk| {
+                let values: Vec<u8> = chunk.clone().map(|address| word[address as usize % 4]).collect();
+                self.store(host, id, chunk.start, &values, &[])
+            });
+        }
         if !kind.is_pinned() {
             self.simulator.fill(id, offsets, byte);
         }

@@ -37,6 +37,7 @@ use self::failure::{require_flags, unsupported};
 use self::properties::Settings;
 use self::queue::Queue;
 use self::streams::{EventState, Queries};
+use self::transfer::Filling;
 use crate::command::{Call, Command, Out, TextureHandle, ThreadId};
 use crate::host::Host;
 use crate::libraries;
@@ -150,7 +151,10 @@ impl Device {
             return Ok(status as u64);
         }
         // The runtime does not hear of the driver's errors.
-        if !matches!(command, Command::EncodeTensorMap { .. } | Command::ReplaceTensorAddress { .. }) {
+        if !matches!(
+            command,
+            Command::EncodeTensorMap { .. } | Command::ReplaceTensorAddress { .. } | Command::MemsetUnits { .. }
+        ) {
             self.last_errors.insert(cx.call.thread, status);
         }
         self.has_failed_a_call |= !matches!(cause, Cause::HostOverrun);
@@ -249,8 +253,13 @@ impl Device {
             }
             Memset { to, extent, value, value_argument, submission } => {
                 let operand = self.memset_operand(cx, &to, extent);
-                let set = operand.and_then(|to| self.memset(cx, to, extent, (value, value_argument), submission));
+                let filling = Filling::Byte(value, value_argument);
+                let set = operand.and_then(|to| self.memset(cx, to, extent, filling, submission));
                 self.note_missed_write(cx, set, &[to.pointer.0])
+            }
+            MemsetUnits { to, unit_bytes, count, value, submission } => {
+                let set = self.memset_units(cx, to, [unit_bytes, count], value, submission);
+                self.note_missed_write(cx, set, &[to])
             }
 
             MallocArray { out, format, extent, flags } => self.malloc_array(cx, out, format, extent, flags),

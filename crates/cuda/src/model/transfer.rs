@@ -89,6 +89,15 @@ pub struct WrongKind {
     pub status: Option<Status>,
 }
 
+/// What a memset writes.
+#[derive(Clone, Copy)]
+pub(super) enum Filling {
+    /// The low byte of the value of this argument.
+    Byte(i32, ArgumentIndex),
+    /// The bytes of each aligned word.
+    Word([u8; 4]),
+}
+
 /// How long a copy or a memset keeps the host.
 #[derive(Clone, Copy, PartialEq)]
 enum HostWait {
@@ -223,14 +232,36 @@ impl Device {
         self.finish(cx, stream, wait)
     }
 
+    pub(super) fn memset_units(
+        &mut self,
+        cx: &mut Context<'_>,
+        to: u64,
+        [unit_bytes, count]: [u64; 2],
+        value: u32,
+        submission: Submission,
+    ) -> Outcome {
+        if !to.is_multiple_of(unit_bytes) {
+            let help = "align the pointer to the size of the value";
+            return Status::InvalidValue.with_help(cx.call, "its destination is misaligned", help);
+        }
+        let word = std::array::from_fn(|at| value.to_le_bytes()[at % unit_bytes as usize]);
+        let extent = Extent::flat(count.saturating_mul(unit_bytes));
+        self.memset(cx, Operand::at(to), extent, Filling::Word(word), submission)
+    }
+
     pub(super) fn memset(
         &mut self,
         cx: &mut Context<'_>,
         to: Operand,
         extent: Extent,
-        (value, value_argument): (i32, ArgumentIndex),
+        filling: Filling,
         submission: Submission,
     ) -> Outcome {
+        // A word is set whole, so the rule about values that were meant for elements has nothing to doubt.
+        let (word, value, value_argument) = match filling {
+            Filling::Byte(value, argument) => ([value as u8; 4], value, argument),
+            Filling::Word(word) => (word, 0, 1),
+        };
         if extent.is_empty() {
             return self.announce(cx, Event::EmptyMemset { value });
         }
@@ -248,7 +279,7 @@ impl Device {
             if !device.can_carry_out(cx.call, &[(to, Role::Destination)])? {
                 return Ok(());
             }
-            rows.runs().iter().try_for_each(|row| device.memory.fill(cx.host, id, row, value as u8))?;
+            rows.runs().iter().try_for_each(|row| device.memory.fill(cx.host, id, row, word))?;
             device.moved_bytes += extent.volume();
             device.announce_access(cx, &operation, id, Touch::Write, &rows)?;
             device.announce(cx, Event::Memset { allocation: &device.memory[id], end, value, value_argument })

@@ -453,6 +453,20 @@ fn copies(t: &mut Table) {
     t.both_forms("cudaMemset3D", "cudaPitchedPtr p, int value, cudaExtent extent", |w| {
         memset(w.pitched("p"), w.extent("extent"), 1, w)
     });
+
+    fn memset_units<const BYTES: u64>(w: &mut Words<'_>) -> Command {
+        let (to, count, value) = (w.get("p"), w.get("count"), w.get("value"));
+        MemsetUnits { to, unit_bytes: BYTES, count, value, submission: w.submission() }
+    }
+    let mut driver_memset = |bits: u32, value: &str, decode: fn(&mut Words<'_>) -> Command| {
+        let parameters = format!("uint64_t p, {value} value, size_t count");
+        t.api(&format!("cuMemsetD{bits}_v2"), &parameters, decode).with_stream();
+        t.api(&format!("cuMemsetD{bits}Async"), &format!("{parameters}, Stream on"), decode).with_stream().is_async =
+            true;
+    };
+    driver_memset(8, "uint8_t", memset_units::<1>);
+    driver_memset(16, "uint16_t", memset_units::<2>);
+    driver_memset(32, "uint32_t", memset_units::<4>);
 }
 
 fn textures(t: &mut Table) {

@@ -17,6 +17,7 @@ pub struct Log {
 
 impl Log {
     pub fn report(&mut self, context: &EventContext<'_>, key: Key, times: u32, describe: impl FnOnce() -> Finding) {
+        let key = (key.0, key.1.map(|line| context.launch.program.first_copies[line.0 as usize]), key.2);
         let (_, finding) =
             self.entries.entry(key).or_insert_with(|| (context.block.index, Finding { count: 0, ..describe() }));
         finding.count += u64::from(times);

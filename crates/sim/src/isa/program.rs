@@ -23,7 +23,12 @@ pub struct Program {
     /// By slot. The dynamic shared memory is in the first.
     pub shared: Vec<SharedVariable>,
     pub shared_layout: SharedLayout,
-    pub lines: Vec<(PathBuf, u32)>,
+    /// A line of an inlined function is here once for each chain of calls that reaches it.
+    pub lines: Vec<FileLine>,
+    /// By line: that chain, innermost first.
+    pub inlined_at: Vec<Vec<FileLine>>,
+    /// By line: the first of its copies, which stands for them all where faults are counted.
+    pub first_copies: Vec<Line>,
     /// By the position of the operation.
     pub branches: Vec<BranchKind>,
     /// It has a minimum, a maximum or a compare-and-swap.
@@ -88,6 +93,8 @@ impl Program {
         self.ops.iter().any(|op| holds(&op.action))
     }
 }
+
+pub type FileLine = (PathBuf, u32);
 
 /// An index into `Program::lines`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

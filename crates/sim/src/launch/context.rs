@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use crate::check::races::Pass;
 use crate::check::races::uses::Uses;
 use crate::isa::lanes::WARP;
-use crate::isa::program::{Line, Program};
+use crate::isa::program::{FileLine, Line, Program};
 use crate::memory::address::{self, Window};
 use crate::memory::heap::Heap;
 use crate::memory::taint::Origins;
@@ -127,8 +127,9 @@ impl LaunchContext<'_> {
     }
 
     pub fn location(&self, line: Line) -> Location {
-        let (file, line) = &self.program.lines[line.0 as usize];
-        Location::new(file, *line)
+        let locate = |(file, line): &FileLine| Location::new(file, *line);
+        let inlined_at = self.program.inlined_at[line.0 as usize].iter().map(locate).collect();
+        Location { inlined_at, ..locate(&self.program.lines[line.0 as usize]) }
     }
 
     /// The `threadIdx` and the `blockIdx` of a thread, from its number in the launch.

@@ -152,11 +152,12 @@ impl Knowledge {
     /// What is left of it when it reaches another block through an mbarrier, with the scope of one block. That is how
     /// pipelines tell each other that a stage has been read, and it publishes no write.
     pub fn out_of_scope(self) -> Knowledge {
-        let mut strict = self.history.strict.clone();
-        let (entries, mut weakened) = (std::mem::take(&mut strict.entries), self.weakened());
-        [Layer::Finished, Layer::Barriers].into_iter().for_each(|layer| strict.add_to(layer, &entries));
-        weakened.history.strict = strict;
-        weakened
+        let mut history = self.history;
+        for clock in [&mut history.strict, &mut history.lenient, &mut history.in_libraries] {
+            let entries = std::mem::take(&mut clock.entries);
+            [Layer::Finished, Layer::Barriers].into_iter().for_each(|layer| clock.add_to(layer, &entries));
+        }
+        Knowledge { history, ..Knowledge::default() }
     }
 
     /// The same, for the lenient order only.

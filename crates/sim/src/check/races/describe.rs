@@ -30,7 +30,7 @@ pub fn report(context: &EventContext<'_>, log: &mut Log, race: &Race) {
         Hazard::Volatile => 2,
         Hazard::Idiom(idiom) => 3 + idiom as u64,
     };
-    let [first, second] = race.sites.map(|site| site.line);
+    let [first, second] = race.sites.map(|site| context.launch.program.first_copies[site.line.0 as usize]);
     let key = (kind, [first.min(second), first.max(second)], 16 * context.object_number(race.address) + variety);
     log.report(context, key, 1, || describe(context, kind, race));
 }

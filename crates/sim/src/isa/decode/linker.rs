@@ -1,7 +1,7 @@
 //! Decodes a kernel and every function that it can reach, and keeps the tables that they share.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
@@ -13,7 +13,7 @@ use super::{Decoded, Refusal, Refused, malformed};
 use crate::DeviceProfile;
 use crate::isa::branches;
 use crate::isa::lanes::WARP;
-use crate::isa::program::{Action, Line, Op, Program, SharedVariable, Source};
+use crate::isa::program::{Action, FileLine, Line, Op, Program, SharedVariable, Source};
 use crate::memory::address::{self, CODE};
 use crate::memory::shared::SharedLayout;
 use crate::module::LoadedModule;
@@ -45,7 +45,8 @@ pub struct Linker<'a> {
     shared: Vec<SharedVariable>,
     /// By name and line, since two functions may each have a variable of one name.
     shared_slots: HashMap<(String, u32), usize>,
-    lines: IndexSet<(PathBuf, u32)>,
+    /// Each with the user's calls that were inlined to reach it.
+    lines: IndexSet<(FileLine, Vec<FileLine>)>,
     /// Whether each source file is a library's, by its number.
     headers: HashMap<u32, bool>,
     resolved: HashMap<Vec<SourceLine>, (Line, bool)>,
@@ -99,7 +100,7 @@ pub fn decode(
         Constant::Bits(bits) => bits,
         Constant::SharedAddress { slot } => linker.shared[slot].address,
     };
-    let mut libraries = HashMap::new();
+    let (mut libraries, mut firsts) = (HashMap::new(), HashMap::new());
     let has_tolerant_atomics =
         linker.ops.iter().any(|op| matches!(&op.action, Action::Atomic(atomic) if atomic.kind.tolerates_stale_reads()));
     let program = Program {
@@ -107,7 +108,7 @@ pub fn decode(
         library_lines: linker
             .lines
             .iter()
-            .map(|(file, _)| *libraries.entry(file).or_insert_with(|| frames::is_library(file)))
+            .map(|((file, _), _)| *libraries.entry(file).or_insert_with(|| frames::is_library(file)))
             .collect(),
         branches: Vec::new(),
         shared_layout,
@@ -117,7 +118,12 @@ pub fn decode(
         functions,
         kernel,
         shared: linker.shared,
-        lines: linker.lines.into_iter().collect(),
+        first_copies: (0..)
+            .zip(&linker.lines)
+            .map(|(own, (line, _))| *firsts.entry(line).or_insert(Line(own)))
+            .collect(),
+        lines: linker.lines.iter().map(|(line, _)| line.clone()).collect(),
+        inlined_at: linker.lines.iter().map(|(_, calls)| calls.clone()).collect(),
         is_debug: loaded.module.is_debug,
         uses_heap: linker.uses_heap,
         uses_printf: linker.uses_printf,
@@ -127,7 +133,7 @@ pub fn decode(
 }
 
 /// A library's template arguments can run to pages.
-fn brief(name: String) -> String {
+pub fn brief(name: String) -> String {
     match name.split_once('<').filter(|_| name.len() > 100) {
         Some((base, _)) => match base.split_once("::").zip(base.rsplit_once("::")) {
             Some(((outermost, _), (_, own))) => format!("{outermost}::{own}<...>"),
@@ -225,8 +231,10 @@ impl Linker<'_> {
         let stack: Vec<_> = origin.iter().filter_map(|at| Some((Path::new(files.get(&at.file)?), at.line))).collect();
         let user = frames::user_frame(&stack, |(file, _)| file).filter(|(file, _)| file.exists());
         let (file, line) = user.or(stack.last()).copied().unwrap_or((&self.loaded.path, ptx_line));
-        let found =
-            (Line(self.lines.insert_full((file.to_owned(), line)).0 as u32), user.is_none() && !files.is_empty());
+        let outer = stack.iter().skip_while(|frame| Some(*frame) != user);
+        let calls = outer.filter(|frame| Some(*frame) != user && !frames::is_library(frame.0));
+        let key = ((file.to_owned(), line), calls.map(|&(file, line)| (file.to_owned(), line)).collect());
+        let found = (Line(self.lines.insert_full(key).0 as u32), user.is_none() && !files.is_empty());
         if !stack.is_empty() {
             self.resolved.insert(origin.to_vec(), found);
         }
@@ -241,7 +249,7 @@ impl Linker<'_> {
     }
 
     pub fn refuse(&self, refusal: Refusal, what: &str, line: Line) -> Box<Refused> {
-        let (file, line) = &self.lines[line.0 as usize];
+        let ((file, line), _) = &self.lines[line.0 as usize];
         Refused { refusal, what: what.to_owned(), at: Location::new(file, *line) }.into()
     }
 }

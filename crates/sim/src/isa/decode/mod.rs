@@ -26,7 +26,7 @@ mod video;
 
 pub use float::Finish;
 pub use integer::Int;
-pub use linker::decode;
+pub use linker::{brief, decode};
 
 use self::builder::Builder;
 use self::spelling::Spelling;
