@@ -25,7 +25,12 @@ fn with_asm(instruction: &str, keys: &str) -> Project {
 fn arch_chooses_both_the_code_and_the_devices_limits() {
     let project = Project::new();
     project.write("p.cu", PRINTS_ITS_DEVICE);
-    for (flag, printed) in [("", "800 8.0 227"), ("--arch sm_80", "800 8.0 163"), ("--arch sm_75", "750 7.5 64"), ("--arch sm_90a", "900 9.0 227")] {
+    for (flag, printed) in [
+        ("", "800 8.0 227"),
+        ("--arch sm_80", "800 8.0 163"),
+        ("--arch sm_75", "750 7.5 64"),
+        ("--arch sm_90a", "900 9.0 227"),
+    ] {
         assert_eq!(project.diagnose(&format!("p.cu --engine cpu {flag}")).trial()["stdout"], printed);
     }
     let unknown = project.run("diagnose p.cu --arch hopper");

@@ -306,6 +306,7 @@ SCENARIO(host_atomic_meets_plain_updates)
     bump<<<1, N>>>(count);
     __sync_fetch_and_add(count, 1);  //~ stream-race
     cudaDeviceSynchronize();
+    REQUIRE(*count > 0);
 }
 
 SCENARIO(plain_accesses_follow_host_atomics)
@@ -316,4 +317,5 @@ SCENARIO(plain_accesses_follow_host_atomics)
     int seen = *count;  //~ stream-race?
     *count = seen + 1;  //~ stream-race
     cudaDeviceSynchronize();
+    REQUIRE(*count > 0);
 }

@@ -57,6 +57,9 @@ fn the_cpu_engine_gives_what_the_gpu_gave() {
 
     let forms = forms();
     assert_eq!(forms.len(), recorded.len(), "the recording is of another list of forms, or two share a name");
+    // For these the recording contradicts the manual, so they must be refused and not guessed at.
+    let (refused, forms): (Vec<_>, Vec<_>) = forms.into_iter().partition(|form| recent::is_doubtful(&form.name));
+    assert!(refused.len() == 26 && refused.iter().all(|form| form.run(&mut Cpu::default()).is_err()));
     let disagreement = |form: &Form| match (form.run(&mut Cpu::default()), recorded.get(&form.name)) {
         (Ok(results), Some(expected)) => form.disagreement(&results, expected),
         (Err(stop), _) => Some(format!("{}: {stop:?}", form.name)),

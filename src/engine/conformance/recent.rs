@@ -52,6 +52,13 @@ fn video(add: &mut impl FnMut(&str, &str, &[Operand])) {
     }
 }
 
+/// The kinds of scalar video instruction that have a form on which an H100 contradicts the manual.
+pub fn is_doubtful(name: &str) -> bool {
+    let has = |part| name.contains(part);
+    let saturates = name.starts_with('v') && has(".sat");
+    saturates && (has("rw.b2") || has("vshl.") || has("vadd.u32")) || has("vmad.u32") && (saturates || has(".shr"))
+}
+
 fn atomics(add: &mut impl FnMut(&str, &str, &[Operand])) {
     let fill = "st.global.v4.b32 [g], {aw, bw, cw, dw};";
     for (spelling, values, operand) in [

@@ -257,6 +257,10 @@ impl StreamRaces {
         let race =
             hazards.clone().find_map(|(each, touch)| Some((each, touch, each.footprint[touch].first_in(&offsets)?)));
         let Some((earlier, touch, offset)) = race else {
+            // A plain access to the same bytes would race, so the program must go on telling of them.
+            if is_shared && view.call.site.is_atomic() {
+                return out.request(Request::Quiet(0..0));
+            }
             let gaps = hazards.map(|(each, touch)| each.footprint[touch].gap_around(offsets.start));
             let quiet = gaps.fold(0..u64::MAX, |quiet, gap| overlap(&quiet, &gap));
             return out

@@ -90,7 +90,7 @@ impl Interpreter<'_> {
         tainted: [Tainted; 3],
     ) -> Interruptible {
         let product = &multiply.product;
-        let depth = multiply.columns.len() / product.m >> u32::from(multiply.sparsity.is_some());
+        let depth = (multiply.columns.len() / product.m) >> u32::from(multiply.sparsity.is_some());
         if let Some(sparsity) = multiply.sparsity {
             let metadata = self.value(sparsity.metadata);
             if fragment::sparse_columns(product.a, depth, metadata, sparsity.selector, &mut factors.columns).is_none() {
@@ -150,7 +150,7 @@ impl Interpreter<'_> {
             self.require_defined(stride, ALL, Use::Address);
             let (start, strides) = (self.uniform(&addresses, u64::MAX, "an address"), *self.value(stride));
             let pitch = self.uniform(&strides, u32::MAX.into(), "a stride") * bits / 8;
-            if start % 16 != 0 || (pitch % 16 != 0 && pitch != u64::from(bytes)) {
+            if start % 16 != 0 || (!pitch.is_multiple_of(16) && pitch != u64::from(bytes)) {
                 misaligned =
                     Some((0, "the address must be a multiple of 32 bytes, and the stride a multiple of 16 bytes"));
             }

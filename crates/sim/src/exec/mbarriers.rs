@@ -199,7 +199,7 @@ impl Interpreter<'_> {
                 Ok(())
             }
         };
-        let state = arrived.is_err().then(|| barrier.describe()).unwrap_or_default();
+        let state = if arrived.is_err() { barrier.describe() } else { String::new() };
         arrived.map(|()| token).map_err(|TooManyArrivals| {
             let name = self.context().element(address, 8);
             self.fault(Kind::Crash, "arrives at an mbarrier more often than its phase expects", 1 << lane)

@@ -54,7 +54,12 @@ impl Interpreter<'_> {
         self.each_object(access, |step, object, pieces| {
             let (bytes, mut has_tags) = (step.bytes(object.region, 0), false);
             for piece in pieces {
-                has_tags |= bytes.read_run(object.offsets(piece).start, &mut buffer.values[piece.in_buffer()]);
+                let (offset, values) = (object.offsets(piece).start, &mut buffer.values[piece.in_buffer()]);
+                // A matrix comes in pieces of 16 bytes, for which the loops unroll.
+                has_tags |= match <&mut [u8; 16]>::try_from(&mut *values) {
+                    Ok(values) => bytes.read_run(offset, values),
+                    Err(_) => bytes.read_run(offset, values),
+                };
             }
             if has_tags {
                 buffer.tags.resize(buffer.values.len(), 0);

@@ -95,6 +95,9 @@ impl Fragment {
 
     #[inline]
     pub fn scatter(&self, register: usize, matrix: &[u32]) -> Lanes {
+        if self.element.bits() == 32 {
+            return std::array::from_fn(|lane| matrix[usize::from(self.places[register][lane])].into());
+        }
         let mut values = [0; WARP];
         for (shift, indices) in self.elements(register) {
             for (value, index) in values.iter_mut().zip(indices.map(usize::from)) {

@@ -14,6 +14,7 @@ const OF_ZERO: i32 = -1000;
 const OF_NON_FINITE: i32 = 10_000;
 /// Nothing is aligned to a smaller exponent.
 const LEAST_EXPONENT: i32 = -133;
+const MODERATE: i32 = 45;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fused {
@@ -30,6 +31,10 @@ pub struct Parts {
     signs: Vec<i32>,
     exponents: Vec<i32>,
     significands: Vec<u32>,
+    /// The same floats as f32, where they are moderate.
+    values: Vec<f32>,
+    /// All are zero or have an exponent within `MODERATE` of 0, so that their products are exact in f32.
+    are_moderate: bool,
 }
 
 /// The sign, the exponent and the significand.
@@ -52,6 +57,12 @@ fn least_non_finite(element: Element) -> u32 {
     if element == Element::E4m3 { 0x7f } else { ((1 << exponent_bits) - 1) << fraction_bits }
 }
 
+/// For the exponents of normal floats.
+#[inline(always)]
+fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(((exponent + 127) as u32) << 23)
+}
+
 impl Parts {
     /// The significands are shifted left by `shift`.
     #[inline(always)]
@@ -60,11 +71,17 @@ impl Parts {
         self.signs.resize(values.len(), 0);
         self.exponents.resize(values.len(), 0);
         self.significands.resize(values.len(), 0);
-        let places = self.signs.iter_mut().zip(&mut self.exponents).zip(&mut self.significands);
-        for (((sign, exponent), significand), &bits) in places.zip(values) {
+        self.values.resize(values.len(), 0.0);
+        let places = self.signs.iter_mut().zip(&mut self.exponents).zip(&mut self.significands).zip(&mut self.values);
+        let mut are_moderate = true;
+        for ((((sign, exponent), significand), value), &bits) in places.zip(values) {
             let parts = split(bits, width, fields, least);
             (*sign, *exponent, *significand) = (parts.0, parts.1, parts.2 << shift);
+            let bounded = parts.1.clamp(-MODERATE, MODERATE);
+            *value = ((parts.2 as i32 ^ parts.0) - parts.0) as f32 * power_of_two(bounded - fields.1 as i32);
+            are_moderate &= (bounded == parts.1) | (parts.1 == OF_ZERO);
         }
+        self.are_moderate = are_moderate;
     }
 }
 
@@ -79,12 +96,12 @@ pub fn multiply(product: &Product, fused: Fused, factors: &mut Factors, made: &m
         for row in 0..product.m {
             let terms = row * depth + start..row * depth + depth.min(start + fused.length);
             let run = Run { product, fused, values: [a, b], left, right, columns, terms, row };
-            let (wide, narrow) = sums[row * n..][..n].as_chunks_mut::<16>();
+            let (wide, narrow) = sums[row * n..][..n].as_chunks_mut::<32>();
             for (position, sums) in wide.iter_mut().enumerate() {
-                run.add(16 * position, sums, made);
+                run.add(32 * position, sums, made);
             }
-            if let Ok(sums) = <&mut [u32; 8]>::try_from(narrow) {
-                run.add(n - 8, sums, made);
+            for (position, sums) in narrow.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+                run.add(n - n % 32 + 8 * position, sums, made);
             }
         }
     }
@@ -124,20 +141,10 @@ impl Run<'_> {
                 top[lane] = top[lane].max(own + exponents[lane]);
             }
         }
-        // Each product is below 4, so 16 of them fit in 31 bits even with 25 of fraction.
-        let mut totals = [0i32; W];
-        for term in self.terms.clone() {
-            let (sign, exponent, significand) = (left.signs[term], left.exponents[term], left.significands[term]);
-            let (signs, exponents) =
-                (window::<_, W>(&right.signs, start(term)), window::<_, W>(&right.exponents, start(term)));
-            let significands = window::<_, W>(&right.significands, start(term));
-            for lane in 0..W {
-                let shift = top[lane].wrapping_sub(exponent).wrapping_sub(exponents[lane]) as u32;
-                let (cut, sign) =
-                    (significand.wrapping_mul(significands[lane]).unbounded_shr(shift), sign ^ signs[lane]);
-                totals[lane] = totals[lane].wrapping_add((cut as i32 ^ sign).wrapping_sub(sign));
-            }
-        }
+        let totals = match left.are_moderate && right.are_moderate {
+            true => self.totals_by_floats(&top, start),
+            false => self.totals_by_integers(&top, start),
+        };
         let (before, mut exact, mut is_unusual) = (*sums, [0.0; W], self.product.d != Element::F32);
         for lane in 0..W {
             let (sign, exponent, significand) = split(before[lane], width, fields, least);
@@ -155,6 +162,47 @@ impl Run<'_> {
                 sums[lane] = self.finish(column + lane, before[lane], top[lane], exact[lane], made);
             }
         }
+    }
+
+    /// The sums of the products, each cut below the last place that `top` leaves. `start` is where a term's B lies.
+    #[inline(always)]
+    fn totals_by_integers<const W: usize>(&self, top: &[i32; W], start: impl Fn(usize) -> usize) -> [i32; W] {
+        let Run { left, right, .. } = *self;
+        // Each product is below 4, so 16 of them fit in 31 bits even with 25 of fraction.
+        let mut totals = [0i32; W];
+        for term in self.terms.clone() {
+            let (sign, exponent, significand) = (left.signs[term], left.exponents[term], left.significands[term]);
+            let (signs, exponents) =
+                (window::<_, W>(&right.signs, start(term)), window::<_, W>(&right.exponents, start(term)));
+            let significands = window::<_, W>(&right.significands, start(term));
+            for lane in 0..W {
+                let shift = top[lane].wrapping_sub(exponent).wrapping_sub(exponents[lane]) as u32;
+                let (cut, sign) =
+                    (significand.wrapping_mul(significands[lane]).unbounded_shr(shift), sign ^ signs[lane]);
+                totals[lane] = totals[lane].wrapping_add((cut as i32 ^ sign).wrapping_sub(sign));
+            }
+        }
+        totals
+    }
+
+    /// The same for moderate factors, in half the instructions. Only the conversion rounds, and it cuts towards zero.
+    #[inline(always)]
+    fn totals_by_floats<const W: usize>(&self, top: &[i32; W], start: impl Fn(usize) -> usize) -> [i32; W] {
+        let (mut scales, mut totals) = ([0.0; W], [0i32; W]);
+        for lane in 0..W {
+            // Below the first bound all the products are zero, and above the second the accumulator is not finite.
+            scales[lane] = power_of_two(self.fused.fraction_bits as i32 - top[lane].clamp(-2 * MODERATE, 127));
+        }
+        for term in self.terms.clone() {
+            let (own, others) = (self.left.values[term], window::<_, W>(&self.right.values, start(term)));
+            for lane in 0..W {
+                // SAFETY: the factors are finite, and `top` is at least the sum of their exponents. So the product is
+                // below 4 << fraction_bits once it is scaled, and `fraction_bits` is at most 25.
+                let cut: i32 = unsafe { (own * others[lane] * scales[lane]).to_int_unchecked() };
+                totals[lane] = totals[lane].wrapping_add(cut);
+            }
+        }
+        totals
     }
 
     /// The slow way to a result, which serves for any. `exact` is the sum if all its terms are finite.

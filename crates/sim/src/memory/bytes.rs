@@ -213,7 +213,7 @@ impl Bytes {
     }
 
     /// Says whether any of the bytes has a tag.
-    #[inline]
+    #[inline(always)]
     pub fn read_run(&self, offset: usize, values: &mut [u8]) -> bool {
         let range = offset..offset + values.len();
         if !(offset | values.len()).is_multiple_of(4) {

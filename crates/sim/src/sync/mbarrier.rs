@@ -55,6 +55,7 @@ impl Mbarrier {
     pub fn release_from_afar(&mut self, knowledge: Knowledge, scope: Scope) {
         if scope > Scope::Block {
             self.arrived.to_wide_waits.join(&knowledge);
+            self.release(&knowledge.clone().weakened());
         }
         self.release(&knowledge.out_of_scope());
     }

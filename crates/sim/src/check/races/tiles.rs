@@ -34,6 +34,10 @@ impl ByteMask {
 
     #[inline]
     fn add(&mut self, bytes: Range<usize>) {
+        if bytes.len() == 16 && bytes.start.is_multiple_of(16) {
+            self.0[bytes.start / 64] |= 0xffff << (bytes.start % 64);
+            return;
+        }
         for word in bytes.start / 64..bytes.end.div_ceil(64) {
             let (low, high) = (bytes.start.max(64 * word) - 64 * word, bytes.end.min(64 * word + 64) - 64 * word);
             self.0[word] |= (u64::MAX >> (64 - (high - low))) << low;
@@ -166,8 +170,13 @@ impl Now<'_, '_> {
             self.cells(page, start, bytes);
         }
         let (tiles, tile) = (page.tiles.get_or_insert_default(), Tile { site: self.id, past: self.past, bytes });
-        let is_own =
-            |old: &Tile| (old.site, old.past.maker, old.past.warp) == (tile.site, tile.past.maker, tile.past.warp);
+        // The warps of a warpgroup read B for one product, so one record serves them all.
+        let is_shared = |old: &Tile| self.site.actor == Actor::Product && old.past.clock <= tile.past.clock;
+        let is_own = |old: &Tile| {
+            old.site == tile.site
+                && old.past.maker == tile.past.maker
+                && (old.past.warp == tile.past.warp || is_shared(old))
+        };
         if self.site.is_store() && (is_ordered || !self.access.is_unchanged) {
             [&mut tiles.reads, &mut tiles.writes].into_iter().for_each(|list| forget(list, 0, &bytes, |_| true));
         }

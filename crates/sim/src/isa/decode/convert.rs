@@ -15,7 +15,10 @@ const TO_INTEGER: &[(&str, Round)] =
     &[("rni", Round::Nearest), ("rzi", Round::Zero), ("rmi", Round::Down), ("rpi", Round::Up)];
 
 pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operands: &[Operand]) -> Decoded {
-    if spelling.take("tf32") {
+    // Stochastic rounding came after sm_90a, and has an operand more.
+    if spelling.take("rs") {
+        return Err(Refusal::Unsupported);
+    } else if spelling.take("tf32") {
         return narrow::tf32(builder, spelling, operands);
     } else if spelling.take("pack") {
         return narrow::pack(builder, spelling, operands);

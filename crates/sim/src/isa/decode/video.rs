@@ -63,6 +63,11 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         return Err(malformed("its operands do not fit"));
     };
     let (saturates, second) = (spelling.take("sat"), spelling.one_of(&["add", "min", "max"]));
+    // ptxas emulates these forms, and an H100 then contradicts the manual. Neither answer could be trusted.
+    let is_doubtful = saturates && (merged.is_some() || name == "vshl" || name == "vadd" && !result_is_signed);
+    if ways == 1 && is_doubtful {
+        return Err(Refusal::Unsupported);
+    }
     let (merged, bits) = (merged.clone(), 32 / ways);
     let chosen = [(left, 0), (right, ways)]
         .map(|(parts, first)| parts.clone().unwrap_or(Parts(bits, (first..first + ways).collect())));
@@ -92,6 +97,10 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         let (one, shift) =
             (i128::from(spelling.take("po")), spelling.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0));
         let is_signed = signs.contains(&true) || negates.contains(&true);
+        // Likewise: an H100 takes the addend as signed.
+        if !is_signed && (saturates || shift != 0) {
+            return Err(Refusal::Unsupported);
+        }
         lanewise(move |a, b, c, _| {
             let terms = [compute(a, b, 0), Int { bits: 32, is_signed }.exact(c)];
             let sum: i128 =
