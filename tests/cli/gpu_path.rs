@@ -71,7 +71,7 @@ fn beside_a_gpu_the_cpu_engine_adds_its_findings_or_stands_aside() {
     assert_eq!(run("y[0] = x[i];", "").kinds(), ["global-race", "weak-check"]);
     assert_eq!(run("while (*(volatile float *)y < 9) {}", "").trial()["engines"], json!(["cpu"]));
 
-    let unsupported = "asm(\"pmevent 1;\");";
+    let unsupported = "asm(\"{ .reg .b32 r; vshl.u32.u32.u32.sat.clamp r, r, r; }\");";
     assert_eq!((run(unsupported, "").exit, &run(unsupported, "").trial()["absent"][0]["witness"]), (0, &json!("cpu")));
     assert_eq!(run(unsupported, "--require cpu").exit, 3);
 }

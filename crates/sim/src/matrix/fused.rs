@@ -96,12 +96,13 @@ pub fn multiply(product: &Product, fused: Fused, factors: &mut Factors, made: &m
         for row in 0..product.m {
             let terms = row * depth + start..row * depth + depth.min(start + fused.length);
             let run = Run { product, fused, values: [a, b], left, right, columns, terms, row };
-            let (wide, narrow) = sums[row * n..][..n].as_chunks_mut::<32>();
+            // The compiler does not vectorise a wider window.
+            let (wide, narrow) = sums[row * n..][..n].as_chunks_mut::<16>();
             for (position, sums) in wide.iter_mut().enumerate() {
-                run.add(32 * position, sums, made);
+                run.add(16 * position, sums, made);
             }
-            for (position, sums) in narrow.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-                run.add(n - n % 32 + 8 * position, sums, made);
+            if let Ok(sums) = <&mut [u32; 8]>::try_from(narrow) {
+                run.add(n - 8, sums, made);
             }
         }
     }
