@@ -86,7 +86,9 @@ RULES = [
     Rule("delete wait", rf"(?:{WAITS}){ARGUMENTS}", "(void)0"),
     Rule("delete wait", r"while \((?!.*atomic(?:CAS|Exch)).*\) \{\}", "{}"),
     Rule("wait for less", rf"({COUNTED_WAITS})<([^>]*)>", r"\1<\2 + 1>"),
-    Rule("delete commit", r"\b(?:(?:wgmma_)?commit_group|commit_stores)\(\)", "(void)0"),
+    Rule(
+        "delete commit", r"\b(?:(?:wgmma_)?commit_group|commit_stores)\(\)", "(void)0"
+    ),
     Rule("delete barrier", rf"sync_(?:cluster|warpgroup){ARGUMENTS}", "(void)0"),
     Rule("narrow barrier", r"sync_cluster\(\)", "__syncthreads()"),
     Rule("narrow barrier", rf"sync_warpgroup{ARGUMENTS}", "__syncwarp()"),
@@ -118,7 +120,8 @@ PLAIN_ATOMICS = "".join(
 )
 
 DEFINITION = re.compile(
-    r"^(?:KERNEL\((\w+)\)|(?:__global__|__device__)(?:[^(]|__\(.*?\))* (\w+)(?<!__)\()", re.MULTILINE
+    r"^(?:KERNEL\((\w+)\)|(?:__global__|__device__)(?:[^(]|__\(.*?\))* (\w+)(?<!__)\()",
+    re.MULTILINE,
 )
 
 

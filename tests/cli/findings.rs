@@ -137,29 +137,26 @@ fn libraries() {
     check_scenarios("libraries.cu");
 }
 
-#[test]
-fn every_call_returns_what_it_returned_on_a_gpu() {
+/// The folder `program` holds what `program.cu` printed on a GPU, in a file for each argument.
+fn check_recordings(program: &str, flags: &str) {
     let project = beside("runtime");
     let recordings: Vec<_> =
-        fs::read_dir(project.path("here/statuses")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        fs::read_dir(project.path(&format!("here/{program}"))).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!recordings.is_empty());
     for recording in recordings {
-        let run = diagnose(&project, &format!("statuses.cu -- {}", recording.file_stem().unwrap().display()));
+        let run = diagnose(&project, &format!("{program}.cu {flags} -- {}", recording.file_stem().unwrap().display()));
         assert_eq!(run.trial()["stdout"], fs::read_to_string(recording).unwrap());
     }
 }
 
 #[test]
+fn every_call_returns_what_it_returned_on_a_gpu() {
+    check_recordings("statuses", "");
+}
+
+#[test]
 fn tensor_maps_and_clusters_give_what_they_gave_on_a_gpu() {
-    let project = beside("runtime");
-    let recordings: Vec<_> =
-        fs::read_dir(project.path("here/hopper")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(!recordings.is_empty());
-    for recording in recordings {
-        let run =
-            diagnose(&project, &format!("hopper.cu --arch sm_90a -- {}", recording.file_stem().unwrap().display()));
-        assert_eq!(run.trial()["stdout"], fs::read_to_string(recording).unwrap());
-    }
+    check_recordings("hopper", "--arch sm_90a");
 }
 
 #[test]

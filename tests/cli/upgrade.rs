@@ -214,7 +214,10 @@ fn a_new_run_that_is_broken_is_a_regression() {
         let project = Project::saxpy();
         project.run("test --json old.json");
         project.write("cases/new.toml", case);
-        project.write("cases/k.cu", "__global__ void k() { asm(\"{ .reg .b32 r; vshl.u32.u32.u32.sat.clamp r, r, r; }\"); }");
+        project.write(
+            "cases/k.cu",
+            "__global__ void k() { asm(\"{ .reg .b32 r; vshl.u32.u32.u32.sat.clamp r, r, r; }\"); }",
+        );
         project.run("test --json new.json");
         let run = project.run("compare old.json new.json");
         assert!(run.exit == 1 && run.stdout.contains(words));
