@@ -43,6 +43,8 @@ CHECKER_KINDS = {
     "uninitialized-read",
     "missing-proxy-fence",
     "register-race",
+    # An mbarrier that gets more arrivals than its phase expects.
+    "crash",
 }
 
 ARGUMENTS = r"\((?:[^()]|\([^()]*\))*\)"
@@ -237,7 +239,7 @@ class Project:
                 Trial(
                     name=trial["name"],
                     kernels=frozenset(
-                        k["name"].split("<")[0] for k in trial["kernels"]
+                        k["name"].split("<")[0] for k in trial.get("kernels", [])
                     ),
                     is_clean=trial["verdict"] == "passed" and not trial.get("findings"),
                 )
