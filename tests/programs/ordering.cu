@@ -314,8 +314,9 @@ SCENARIO(plain_accesses_follow_host_atomics)
     int *count = pinned();
     count_with_host<<<1, N>>>(count);
     __sync_fetch_and_add(count, 1);
-    int seen = *count;  //~ stream-race?
-    *count = seen + 1;  //~ stream-race
+    // Each access has a function of its own, since the compiler checks one pointer only once in straight-line code.
+    int seen = [=] { return *count; }();  //~ stream-race?
+    [=] { *count = seen + 1; }();  //~ stream-race
     cudaDeviceSynchronize();
     REQUIRE(*count > 0);
 }
