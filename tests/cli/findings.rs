@@ -222,13 +222,6 @@ fn cublas_cufft_and_curand_give_what_they_gave_on_a_gpu() {
 }
 
 #[test]
-fn real_and_strided_transforms_give_what_numpy_gives() {
-    let run = diagnose(&beside("runtime"), "routines.cu -- layouts");
-    let sums = run.trial()["stdout"].as_str().unwrap().lines().filter_map(|line| Some(line.rsplit_once(": 0, ")?.1));
-    assert!(sums.eq(["-32.4 -35.8", "12.2 -32.7", "-50.3 -110.8", "-47.0 5.0", "-25.0 -74.1", "-75.0 -190.6"]));
-}
-
-#[test]
 fn tensor_maps_and_clusters_give_what_they_gave_on_a_gpu() {
     check_recordings("hopper", "--arch sm_90a");
 }

@@ -193,6 +193,62 @@ SCENARIO(nodes_of_any_type)
     REQUIRE(total(values) == 6 * N);
 }
 
+__global__ void decide(cudaGraphConditionalHandle handle) { cudaGraphSetConditional(handle, threadIdx.x + 1); }
+
+// A graph with a kernel, and the parameters of a conditional node that may come after it.
+struct Branch {
+    cudaGraph_t graph;
+    cudaGraphNode_t decision, node;
+    cudaGraphNodeParams parameters = {cudaGraphNodeTypeConditional};
+
+    explicit Branch(bool decides)
+    {
+        cudaGraphCreate(&graph, 0), cudaGraphConditionalHandleCreate(&parameters.conditional.handle, graph);
+        parameters.conditional.size = 1;
+        void *arguments[] = {&parameters.conditional.handle};
+        cudaKernelNodeParams deciding = {decides ? (void *)decide : (void *)idle, 1, 1, 0, arguments};
+        cudaGraphAddKernelNode(&decision, graph, nullptr, 0, &deciding);
+    }
+
+    void launch()
+    {
+        cudaGraphExec_t executable;
+        cudaGraphInstantiate(&executable, graph), cudaGraphLaunch(executable, 0), cudaGraphLaunch(executable, 0);
+        cudaDeviceSynchronize();
+    }
+};
+
+SCENARIO(condition_after_its_kernel)
+{
+    Branch branch(true);
+    cudaGraphAddNode(&branch.node, branch.graph, &branch.decision, nullptr, 1, &branch.parameters);
+    branch.launch();
+}
+
+SCENARIO(condition_beside_its_kernel)
+{
+    Branch branch(true);
+    cudaGraphAddNode(&branch.node, branch.graph, &branch.decision, nullptr, 0, &branch.parameters);  //~ stream-race
+    branch.launch();
+}
+
+SCENARIO(condition_that_nothing_sets)
+{
+    Branch branch(false);
+    cudaGraphAddNode(&branch.node, branch.graph, &branch.decision, nullptr, 1, &branch.parameters);  //~ uninitialized-read
+    branch.launch();
+}
+
+SCENARIO(condition_that_two_threads_set)
+{
+    Branch branch(true);
+    void *arguments[] = {&branch.parameters.conditional.handle};
+    cudaKernelNodeParams wider = {(void *)decide, 1, 2, 0, arguments};
+    cudaGraphKernelNodeSetParams(branch.decision, &wider);  //~ global-race
+    cudaGraphAddNode(&branch.node, branch.graph, &branch.decision, nullptr, 1, &branch.parameters);
+    branch.launch();
+}
+
 SCENARIO(waits_for_the_wrong_device)
 {
     int *values = pinned();

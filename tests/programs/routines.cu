@@ -91,6 +91,13 @@ SCENARIO(real_transform_in_place_without_padding)
     cufftExecR2C(plan, values, (cufftComplex *)values);  //~ out-of-bounds
 }
 
+SCENARIO(destroyed_plan)
+{
+    cufftHandle plan;
+    cufftPlan1d(&plan, N / 2, CUFFT_C2C, 1), cufftDestroy(plan);
+    cufftExecC2C(plan, (cufftComplex *)zeros(), (cufftComplex *)zeros(), CUFFT_FORWARD);  //~ api-error
+}
+
 SCENARIO(odd_count_of_normal_numbers)
 {
     curandGenerator_t generator;

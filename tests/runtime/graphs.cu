@@ -136,6 +136,99 @@ static void replays()
     DURING(Global, first, cudaGraphLaunch(executable, first));
 }
 
+__global__ void decide(cudaGraphConditionalHandle handle, int *total) { cudaGraphSetConditional(handle, *total); }
+__global__ void count_down(cudaGraphConditionalHandle handle, int *total) { cudaGraphSetConditional(handle, (*total += 99) % 100); }
+
+static cudaGraphNodeParams conditional(cudaGraphConditionalHandle handle, cudaGraphConditionalNodeType type, unsigned bodies)
+{
+    cudaGraphNodeParams parameters = {cudaGraphNodeTypeConditional};
+    return parameters.conditional = {handle, type, bodies}, parameters;
+}
+
+// Body n adds 100 times n + 1, or counts down.
+static void branch(cudaGraphConditionalNodeType type, unsigned bodies)
+{
+    cudaStreamCaptureStatus status;
+    cudaGraphConditionalHandle handle;
+    const cudaGraphNode_t *after;
+    cudaGraphNode_t node;
+    cudaGraphNodeType node_type;
+    size_t count;
+    cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+    cudaStreamGetCaptureInfo(first, &status, nullptr, &graph);
+    TRY(cudaGraphConditionalHandleCreate(&handle, graph));
+    decide<<<1, 1, 0, first>>>(handle, total);
+    TRY(cudaStreamGetCaptureInfo(first, &status, nullptr, nullptr, &after, nullptr, &count)), VALUE(count);
+    auto parameters = conditional(handle, type, bodies);
+    TRY(cudaGraphAddNode(&node, graph, after, nullptr, count, &parameters));
+    cudaGraphNodeGetType(node, &node_type), VALUE(node_type);
+    TRY(cudaStreamUpdateCaptureDependencies(first, &node, nullptr, 1, cudaStreamSetCaptureDependencies));
+    twice<<<1, 1, 0, first>>>(total);
+    TRY(cudaStreamEndCapture(first, &graph));
+    for (unsigned body = 0; body < bodies; body++) {
+        cudaStreamBeginCaptureToGraph(second, parameters.conditional.phGraph_out[body], nullptr, nullptr, 0, cudaStreamCaptureModeGlobal);
+        type == cudaGraphCondTypeWhile ? count_down<<<1, 1, 0, second>>>(handle, total) : add<<<1, 1, 0, second>>>(total, 100 * (body + 1));
+        TRY(cudaStreamEndCapture(second, nullptr));
+    }
+    TRY(cudaGraphInstantiate(&executable, graph));
+    for (int start : {0, 1, 2, 5}) cudaMemcpy(total, &start, 4, H2D), cudaGraphLaunch(executable, first), VALUE(read_total());
+}
+
+static void conditionals()
+{
+    branch(cudaGraphCondTypeIf, 1), branch(cudaGraphCondTypeIf, 2), branch(cudaGraphCondTypeSwitch, 3), branch(cudaGraphCondTypeWhile, 1);
+    cudaGraph_t copy;
+    cudaGraphNode_t node, inner;
+    cudaGraphConditionalHandle handle;
+    TRY(cudaGraphClone(&copy, graph));
+    cudaGraphCreate(&copy, 0);
+    TRY(cudaGraphAddChildGraphNode(&node, copy, nullptr, 0, graph));
+    TRY(cudaStreamUpdateCaptureDependencies(first, nullptr, nullptr, 0));
+    cudaGraphCreate(&graph, 0);
+    TRY(cudaGraphConditionalHandleCreate(&handle, graph, 1, 2));
+    TRY(cudaGraphConditionalHandleCreate(&handle, graph, 1, cudaGraphCondAssignDefault));
+    TRY(cudaGraphInstantiate(&executable, graph));
+    auto parameters = conditional(handle, cudaGraphCondTypeIf, 1);
+    auto add_node = [&](cudaGraphConditionalNodeType type, unsigned bodies) {
+        return parameters.conditional = {handle, type, bodies}, cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &parameters);
+    };
+    TRY(add_node(cudaGraphCondTypeIf, 3));
+    TRY(add_node(cudaGraphCondTypeWhile, 2));
+    TRY(add_node(cudaGraphCondTypeSwitch, 0));
+    TRY(add_node(cudaGraphCondTypeIf, 1));
+    cudaGraph_t body = parameters.conditional.phGraph_out[0];
+    TRY(add_node(cudaGraphCondTypeIf, 1));
+    int term = 3;
+    void *arguments[] = {&total, &term};
+    cudaGraphNodeParams setting = {cudaGraphNodeTypeMemset}, adding = {cudaGraphNodeTypeKernel};
+    setting.memset = {total, 0, 40, 4, 1, 1};
+    adding.kernel.func = (void *)add, adding.kernel.kernelParams = arguments, adding.kernel.gridDim = adding.kernel.blockDim = dim3(1);
+    TRY(cudaGraphAddNode(&node, body, nullptr, nullptr, 0, &setting));
+    TRY(cudaGraphAddNode(&inner, body, &node, nullptr, 1, &adding));
+    TRY(cudaGraphInstantiate(&executable, graph));
+    cudaGraphLaunch(executable, first), VALUE(read_total());
+    term = 9;
+    cudaKernelNodeParams changed = {(void *)add, 1, 1, 0, arguments};
+    TRY(cudaGraphExecKernelNodeSetParams(executable, inner, &changed));
+    cudaGraphLaunch(executable, first), VALUE(read_total());
+    cudaHostNodeParams idling = {[](void *) {}};
+    TRY(cudaGraphAddHostNode(&node, body, nullptr, 0, &idling));
+    TRY(cudaGraphInstantiate(&executable, graph));
+}
+
+static void pools()
+{
+    cudaMemPool_t pool;
+    cudaDeviceGetDefaultMemPool(&pool, 0);
+    auto grant = [&](int device, cudaMemAccessFlags flags) {
+        cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, device}, flags};
+        return cudaMemPoolSetAccess(pool, &access, 1);
+    };
+    TRY(grant(0, cudaMemAccessFlagsProtReadWrite));
+    TRY(grant(0, cudaMemAccessFlagsProtNone));
+    TRY(grant(9, cudaMemAccessFlagsProtReadWrite));
+}
+
 __global__ void descend(int *total, int depth)
 {
     *total = *total * 10 + depth;
@@ -192,6 +285,8 @@ int main(int, char **argv)
         {"captures", captures},
         {"nodes", nodes},
         {"replays", replays},
+        {"conditionals", conditionals},
+        {"pools", pools},
         {"children", children},
         {"printing", count_lines},
     };

@@ -1,7 +1,8 @@
 // routines GROUP: calls cuBLAS, cuFFT or cuRAND. The expected text was recorded on a GPU.
 #include <cmath>
 #include <cublas_v2.h>
-#include <cufft.h>
+#include <cublasXt.h>
+#include <cufftXt.h>
 #include <curand.h>
 #include <map>
 #include <string>
@@ -113,6 +114,37 @@ static void matrices()
     INTO(int, cublasGemmEx(h, T, N, 8, 8, 8, &one, numbers<int8_t>(1), CUDA_R_8I, 8, numbers<int8_t>(3), CUDA_R_8I, 8, &one, c, CUDA_R_32I, 8, CUBLAS_COMPUTE_32I, CUBLAS_GEMM_DEFAULT))
 }
 
+template <class V> V *on_device(std::vector<V> values)
+{
+    V *copy;
+    return cudaMalloc(&copy, values.size() * sizeof(V)), cudaMemcpy(copy, values.data(), values.size() * sizeof(V), H2D), copy;
+}
+
+// The second matrix is singular.
+static void factors()
+{
+    float *a = on_device<float>({1, 2, 4, 1, 4, 4, 1, 0, 8, 1, 2, 4, 2, 4, 8, 0, 1, 0}), **both = on_device<float *>({a, a + 9});
+    int *pivots = numbers<int>(1), *statuses = numbers<int>(1), status = 7;
+    cublasCreate(&h);
+    print("getrf", cublasSgetrfBatched(h, 3, both, 3, pivots, statuses, 2), a, 9);
+    print("its pivots", 0, pivots, 3), print("its statuses", 0, statuses, 2);
+    INTO(float, cublasSgetriBatched(h, 3, both, 3, pivots, on_device<float *>({c}), 4, statuses, 1))
+    INTO(float, cublasSgetrsBatched(h, N, 3, 2, both, 3, pivots, on_device<float *>({c}), 4, &status, 1))
+    INTO(float, cublasSgetrsBatched(h, T, 3, 1, both, 3, pivots, on_device<float *>({c}), 3, &status, 1))
+    VALUE(status);
+    INTO(float, cublasSgetrsBatched(h, N, 3, 1, both, 3, pivots, on_device<float *>({c}), 2, &status, 1))
+    VALUE(cublasSgetrfBatched(h, 3, both, 2, pivots, statuses, 2));
+    float *unpivoted = on_device<float>({2, 4, 1, 6});
+    print("getrf with no pivots", cublasSgetrfBatched(h, 2, on_device<float *>({unpivoted}), 2, nullptr, statuses, 1), unpivoted, 4);
+    cublasXtHandle_t xt;
+    int device = 0;
+    float x[] = {1, 2, 3, 4, 5, 6}, product[] = {1, 1, 1, 1};
+    cublasXtCreate(&xt);
+    VALUE(cublasXtDeviceSelect(xt, 1, &device));
+    print("cuBLASXt", cublasXtSgemm(xt, N, T, 2, 2, 3, &two, x, 2, x, 2, &less, product, 2), product, 4);
+    INTO(float, cublasXtSgemm(xt, T, N, 2, 2, 3, &two, x, 3, numbers<float>(1), 3, &zero, c, 5))
+}
+
 static void transforms()
 {
     float *a = numbers<float>(1);
@@ -123,13 +155,10 @@ static void transforms()
     INTO(float, cufftExecC2C(p, Z(a), Z(c), 0))
 }
 
-// This group has no recording, and is compared with NumPy.
 static void layouts()
 {
     float *a = numbers<float>(1);
     cufftHandle p;
-    cufftPlan1d(&p, 12, CUFFT_C2C, 2);
-    INTO(float, (cufftDestroy(p), cufftExecC2C(p, Z(a), Z(c), 1)))
     INTO(float, (cufftPlan1d(&p, 7, CUFFT_R2C, 3), cufftExecR2C(p, a, Z(c))))
     INTO(float, cufftExecR2C(p, c, Z(c)))
     INTO(float, (cufftPlan2d(&p, 3, 8, CUFFT_R2C), cufftExecR2C(p, a, Z(c))))
@@ -139,6 +168,11 @@ static void layouts()
     INTO(double, (cufftPlan3d(&p, 2, 3, 4, CUFFT_Z2Z), cufftExecZ2Z(p, (double2 *)c, (double2 *)c, CUFFT_FORWARD)))
     int sizes[] = {3, 4}, rooms[] = {3, 5};
     INTO(float, (cufftPlanMany(&p, 2, sizes, rooms, 2, 1, sizes, 1, 20, CUFFT_C2C, 2), cufftExecC2C(p, Z(a), Z(c), CUFFT_FORWARD)))
+    long long size = 12;
+    size_t work;
+    cufftCreate(&p);
+    VALUE(cufftXtMakePlanMany(p, 1, &size, nullptr, 1, 1, CUDA_R_32F, nullptr, 1, 1, CUDA_C_32F, 2, &work, CUDA_C_32F));
+    INTO(float, cufftXtExec(p, a, c, CUFFT_FORWARD))
     VALUE(cufftPlan1d(&p, 0, CUFFT_C2C, 1));
     VALUE(cufftPlan1d(&p, 8, CUFFT_C2C, 0));
     VALUE(cufftPlan1d(&p, 8, cufftType(5), 1));
@@ -177,11 +211,62 @@ static void generators()
     DRAW(float, (curandCreateGeneratorHost(&g, CURAND_RNG_PSEUDO_XORWOW), curandGenerateUniform(g, (float *)out, 9000)));
 }
 
+static void sequences()
+{
+    void *out;
+    cudaMalloc(&out, 9000 * 8);
+    curandGenerator_t g;
+    auto fresh = [&](curandRngType_t type) { return curandCreateGenerator(&g, type), curandSetQuasiRandomGeneratorDimensions(g, 3), g; };
+    constexpr auto NARROW = CURAND_RNG_QUASI_SOBOL32, WIDE = CURAND_RNG_QUASI_SOBOL64;
+    DRAW(unsigned, curandGenerate(fresh(NARROW), (unsigned *)out, 9000));
+    DRAW(unsigned, curandGenerate(g, (unsigned *)out, 9000));
+    DRAW(unsigned, (curandSetQuasiRandomGeneratorDimensions(g, 1000), curandGenerate(g, (unsigned *)out, 9000)));
+    DRAW(unsigned, (curandSetGeneratorOffset(fresh(NARROW), 5000), curandGenerate(g, (unsigned *)out, 9000)));
+    DRAW(float, curandGenerateUniform(fresh(NARROW), (float *)out, 9000));
+    DRAW(double, curandGenerateUniformDouble(fresh(NARROW), (double *)out, 9000));
+    DRAW(float, curandGenerateUniform(fresh(WIDE), (float *)out, 9000));
+    DRAW(double, curandGenerateUniformDouble(fresh(WIDE), (double *)out, 9000));
+    DRAW(float, curandGenerateNormal(fresh(NARROW), (float *)out, 9000, 1, 2));
+    DRAW(double, curandGenerateNormalDouble(fresh(WIDE), (double *)out, 9000, 1, 2));
+    DRAW(float, curandGenerateLogNormal(fresh(NARROW), (float *)out, 9000, 0, 0.5));
+    VALUE(curandGenerateNormal(g, (float *)out, 9, 0, 1));
+    VALUE(curandGenerateUniform(g, (float *)out, 10));
+    VALUE(curandGenerate(fresh(WIDE), (unsigned *)out, 9));
+    VALUE(curandSetPseudoRandomGeneratorSeed(g, 1));
+    VALUE(curandSetQuasiRandomGeneratorDimensions(g, 0));
+    VALUE(curandSetQuasiRandomGeneratorDimensions(g, 20001));
+    VALUE(curandSetGeneratorOrdering(g, CURAND_ORDERING_QUASI_DEFAULT));
+    VALUE(curandSetGeneratorOrdering(g, CURAND_ORDERING_PSEUDO_BEST));
+    VALUE(curandSetQuasiRandomGeneratorDimensions(fresh(CURAND_RNG_PSEUDO_XORWOW), 2));
+    VALUE(curandSetGeneratorOrdering(g, CURAND_ORDERING_QUASI_DEFAULT));
+    DRAW(unsigned, (curandSetGeneratorOrdering(g, CURAND_ORDERING_PSEUDO_LEGACY), curandGenerate(g, (unsigned *)out, 9000)));
+    curandDirectionVectors32_t *narrow;
+    curandDirectionVectors64_t *wide;
+    VALUE(curandGetDirectionVectors32(&narrow, CURAND_DIRECTION_VECTORS_64_JOEKUO6));
+    VALUE(curandGetDirectionVectors32(&narrow, CURAND_DIRECTION_VECTORS_32_JOEKUO6));
+    VALUE(curandGetDirectionVectors64(&wide, CURAND_DIRECTION_VECTORS_64_JOEKUO6));
+    unsigned long long hashes[2] = {};
+    for (int dimension = 0; dimension < 20000; dimension++) {
+        for (auto vector : narrow[dimension]) hashes[0] = hashes[0] % 1000000007 * 31 + vector;
+        for (auto vector : wide[dimension]) hashes[1] = hashes[1] % 1000000007 * 31 + vector;
+    }
+    VALUE(hashes[0]), VALUE(hashes[1]);
+}
+
 __global__ void idle() {}
 
 int main(int, char **argv)
 {
-    const std::map<std::string, void (*)()> groups = {{"vectors", vectors}, {"matrices", matrices}, {"transforms", transforms}, {"layouts", layouts}, {"generators", generators}};
+    const std::map<std::string, void (*)()> groups = {
+        {"vectors", vectors},
+        {"matrices", matrices},
+        {"factors", factors},
+        {"transforms", transforms},
+        {"layouts", layouts},
+        {"generators", generators},
+        {"sequences", sequences},
+    };
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
     idle<<<1, 1>>>();
     groups.at(argv[1])();
 }

@@ -317,7 +317,10 @@ cudaError_t cudaGraphAddNode(Node *out, cudaGraph_t graph, const Node *after,
     case cudaGraphNodeTypeEventRecord: return cudaGraphAddEventRecordNode(out, graph, after, count, c->eventRecord.event);
     case cudaGraphNodeTypeMemAlloc: return cudaGraphAddMemAllocNode(out, graph, after, count, (cudaMemAllocNodeParams *)&c->alloc);
     case cudaGraphNodeTypeMemFree: return cudaGraphAddMemFreeNode(out, graph, after, count, c->free.dptr);
-    default: warpcheck_unsupported("conditional nodes and those of external semaphores");
+#if CUDART_VERSION >= 12030
+    case cudaGraphNodeTypeConditional: return send_cudaGraphAddNode(out, graph, after, count, &c->conditional);
+#endif
+    default: warpcheck_unsupported("the nodes of external semaphores");
     }
 }
 #endif

@@ -33,7 +33,7 @@ struct Word {
     template <typename T> Word(T value) : bits((uint64_t)value) {}
 };
 
-enum Request : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, FILL, FILL_MAPPED, POISON, UNPOISON, PRINT, REMIND, EXPECT };
+enum Request : uint64_t { RETURN, READ, WRITE, LOCATE, MAP, UNMAP, FILL, FILL_MAPPED, POISON, UNPOISON, PRINT, REMIND, EXPECT, LEND };
 
 // A request's three operands are an address, a length and a detail. The first two of RETURN are the results.
 struct Answer {
@@ -166,6 +166,7 @@ Answer obey()
         case PRINT: print(length); break;
         case REMIND: set_reminder(request[3]); break;
         case EXPECT: expect_function(); break;
+        case LEND: bytes = calloc(length, 1), transfer(SYS_write, &bytes, sizeof bytes); break;
         default: return {request[1], request[2]};
         }
     }

@@ -42,6 +42,9 @@ pub trait Host: HostReader {
     /// Gives the program zeroed memory at these addresses. Says whether the machine could.
     fn map(&mut self, addresses: &Range<u64>) -> Result<bool, Gone>;
 
+    /// The address of new memory on the program's heap, for an array that the runtime owns. It is never freed.
+    fn lend(&mut self, length: u64) -> Result<u64, Gone>;
+
     fn unmap(&mut self, addresses: &Range<u64>) -> Result<(), Gone>;
 
     /// Sets each byte to its place in `word`, as if that were stored at every multiple of 4.

@@ -30,6 +30,27 @@ pub enum NodeParameters {
         bytes: u64,
     },
     Free(Pointer),
+    Conditional(ConditionalParameters),
+}
+
+/// `cudaConditionalNodeParams`.
+#[derive(Clone, Copy, Debug)]
+pub struct ConditionalParameters {
+    pub handle: u64,
+    pub form: i32,
+    pub count: u32,
+    pub bodies: Out,
+}
+
+/// Where `cudaStreamGetCaptureInfo` puts its answers. Any but the first may be null.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CaptureAnswers {
+    pub status: Out,
+    pub id: Out,
+    pub graph: Out,
+    pub nodes: Out,
+    pub edges: Out,
+    pub count: Out,
 }
 
 #[derive(Clone, Debug)]
@@ -97,9 +118,23 @@ pub enum GraphCommand {
     GetMemory {
         out: Out,
     },
+    CreateCondition {
+        out: Out,
+        graph: GraphHandle,
+        default: u32,
+        flags: u32,
+    },
     BeginCapture {
         stream: StreamHandle,
         mode: i32,
+        /// A graph that exists already, and the nodes in it that the first captured one depends on.
+        into: Option<(GraphHandle, NodeList)>,
+    },
+    /// Changes what the stream's next node depends on.
+    UpdateCapture {
+        stream: StreamHandle,
+        nodes: NodeList,
+        flags: u32,
     },
     EndCapture {
         out: Out,
@@ -107,9 +142,7 @@ pub enum GraphCommand {
     },
     GetCapture {
         stream: StreamHandle,
-        status: Out,
-        id: Out,
-        graph: Out,
+        answers: CaptureAnswers,
     },
     ExchangeCaptureMode {
         mode: Out,

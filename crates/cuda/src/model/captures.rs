@@ -6,9 +6,10 @@ use indexmap::IndexSet;
 use strum::FromRepr;
 
 use super::graphs::{GraphId, NodeId};
-use super::{Cause, Context, Device, Failure, Outcome, Status, StreamId};
+use super::{Cause, Context, Device, Failure, Outcome, Status, StreamId, require_flags};
 use crate::command::{
-    Call, Command, Deallocator, EventHandle, GraphCommand, NodeParameters, Out, StreamHandle, ThreadId,
+    Call, CaptureAnswers, Command, Deallocator, EventHandle, GraphCommand, GraphHandle, NodeList, NodeParameters, Out,
+    StreamHandle, ThreadId,
 };
 use crate::site::CallSite;
 
@@ -201,7 +202,14 @@ impl Device {
         }
     }
 
-    pub(super) fn begin_capture(&mut self, call: &Call, stream: StreamHandle, given: i32) -> Outcome {
+    pub(super) fn begin_capture(
+        &mut self,
+        cx: &mut Context<'_>,
+        stream: StreamHandle,
+        given: i32,
+        into: Option<(GraphHandle, NodeList)>,
+    ) -> Outcome {
+        let call = cx.call;
         let (origin, mode) = (self.stream(stream, call.thread)?, mode(given)?);
         if self.streams[origin].is_legacy {
             return Status::StreamCaptureUnsupported.with_help(
@@ -212,13 +220,39 @@ impl Device {
         } else if self.captures.tails.contains_key(&origin) {
             return Status::IllegalState.because("its stream is being captured already");
         }
-        let (graph, captures) = (self.graphs.create(), &mut self.captures);
+        let (graph, after) = match into {
+            Some((graph, after)) => {
+                self.graphs.graph(graph).and_then(|graph| Ok((graph, self.graphs.listed(cx, graph, after)?)))?
+            }
+            None => (self.graphs.create(), Vec::new()),
+        };
+        let captures = &mut self.captures;
         captures.begun += 1;
         captures.active.insert(
             captures.begun,
             Capture { graph, origin, mode, thread: call.thread, site: call.site.clone(), is_invalidated: false },
         );
-        captures.tails.insert(origin, Tail(captures.begun, IndexSet::new()));
+        captures.tails.insert(origin, Tail(captures.begun, after.into_iter().collect()));
+        Ok(())
+    }
+
+    pub(super) fn update_capture(
+        &mut self,
+        cx: &mut Context<'_>,
+        stream: StreamHandle,
+        nodes: NodeList,
+        flags: u32,
+    ) -> Outcome {
+        const REPLACES: u32 = 1;
+        let stream = require_flags(flags, REPLACES).and_then(|()| self.stream(stream, cx.call.thread))?;
+        let Some(Tail(number, after)) = self.captures.tails.get_mut(&stream) else {
+            return Status::IllegalState.because("its stream is not being captured");
+        };
+        let nodes = self.graphs.listed(cx, self.captures.active[number].graph, nodes)?;
+        if flags == REPLACES {
+            after.clear();
+        }
+        after.extend(nodes);
         Ok(())
     }
 
@@ -242,10 +276,12 @@ impl Device {
             waiting.extend(self.graphs[node].after.iter().filter(|_| !reached.contains(&node)));
             reached.insert(node);
         }
+        let ends = self.captures.tails.values().filter(|tail| tail.0 == number).flat_map(|tail| &tail.1);
+        let stray = ends.copied().filter(|node| !reached.contains(node)).max();
         let mut outcome = self.captures.require_valid(number, cx.call);
         if mode != Mode::Relaxed && thread != cx.call.thread {
             outcome = outcome.and(Status::StreamCaptureWrongThread.because("another thread began the capture"));
-        } else if let Some(&stray) = self.graphs.nodes_of(graph).iter().rfind(|node| !reached.contains(node)) {
+        } else if let Some(stray) = stray {
             let status = Status::StreamCaptureUnjoined;
             let finding =
                 status.finding(cx.call, "another stream has joined the capture, and its work was not joined back");
@@ -264,10 +300,10 @@ impl Device {
         &mut self,
         cx: &mut Context<'_>,
         stream: StreamHandle,
-        [status, id, graph]: [Out; 3],
+        CaptureAnswers { status, id, graph, nodes, edges, count }: CaptureAnswers,
     ) -> Outcome {
         let stream = self.stream(stream, cx.call.thread)?;
-        let Some(&Tail(number, _)) = self.captures.tails.get(&stream) else {
+        let Some(&Tail(number, ref after)) = self.captures.tails.get(&stream) else {
             let is_implicit = self.streams[stream].is_legacy
                 && self.captures.tails.keys().any(|&id| !self.streams[id].is_non_blocking);
             self.put(cx, status, &0i32.to_le_bytes())?;
@@ -279,7 +315,14 @@ impl Device {
         };
         let capture = &self.captures.active[&number];
         self.put(cx, status, &(1 + i32::from(capture.is_invalidated)).to_le_bytes())?;
-        self.put_wanted(cx, &[(id, &(number as u64).to_le_bytes()), (graph, &capture.graph.handle().to_le_bytes())])
+        let handles: Vec<_> = after.iter().flat_map(|node| node.handle().to_le_bytes()).collect();
+        // An edge's data is as long as a handle, and all zeros for a plain edge.
+        for (out, bytes) in [(edges, vec![0; handles.len()]), (nodes, handles)].iter().filter(|(out, _)| out.0 != 0) {
+            self.put_lent(cx, *out, bytes)?;
+        }
+        let [number, handle, length] =
+            [number as u64, capture.graph.handle(), after.len() as u64].map(u64::to_le_bytes);
+        self.put_wanted(cx, &[(id, &number), (graph, &handle), (count, &length)])
     }
 
     pub(super) fn exchange_capture_mode(&mut self, cx: &mut Context<'_>, place: Out) -> Outcome {

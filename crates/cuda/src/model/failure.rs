@@ -36,6 +36,7 @@ pub enum Status {
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
     NotPermitted = 800,
+    NotSupported = 801,
     StreamCaptureUnsupported = 900,
     StreamCaptureInvalidated = 901,
     StreamCaptureMerge = 902,

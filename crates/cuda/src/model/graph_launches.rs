@@ -18,7 +18,7 @@ impl Device {
         let stream = self.stream_for_work(stream, cx.call.thread)?;
         start.join(&self.streams.frontier(stream));
         self.is_in_graph = true;
-        let end = self.run_steps(cx, &steps, start);
+        let end = self.reset_conditions(cx, &steps, start).and_then(|start| self.run_steps(cx, &steps, start));
         self.is_in_graph = false;
         self.streams[stream].clock.join(&end?);
         self.streams.enqueue(stream, cx.call, None);
@@ -26,17 +26,23 @@ impl Device {
     }
 
     /// Returns the clock of them all.
-    fn run_steps(&mut self, cx: &mut Context<'_>, steps: &[Step], start: VectorClock) -> Outcome<VectorClock> {
+    pub(super) fn run_steps(
+        &mut self,
+        cx: &mut Context<'_>,
+        steps: &[Step],
+        start: VectorClock,
+    ) -> Outcome<VectorClock> {
         let (mut clocks, mut end) = (Vec::<VectorClock>::new(), start.clone());
         for Step { node, after, is_enabled, .. } in steps {
             let mut clock = start.clone();
             after.iter().for_each(|&earlier| clock.join(&clocks[earlier]));
+            let cx = &mut Context { call: &node.call, host: cx.host, observer: cx.observer };
             match &node.work {
                 _ if !is_enabled => {}
                 Work::Child(child) => clock = self.run_steps(cx, child, clock)?,
+                Work::Conditional(conditional) => clock = self.run_conditional(cx, conditional, node.ordinal, clock)?,
                 work => {
                     let branch = self.streams.branch_after(&clock, node.ordinal);
-                    let cx = &mut Context { call: &node.call, host: cx.host, observer: cx.observer };
                     match self.run_work(cx, work, branch) {
                         // A GPU does not check a node again, so only the rules hear that its memory has gone.
                         Err(Failure::Status(status, cause)) => self.announce(cx, Event::Failed(status, &cause))?,
@@ -53,7 +59,7 @@ impl Device {
 
     fn run_work(&mut self, cx: &mut Context<'_>, work: &Work, branch: StreamId) -> Outcome {
         match *work {
-            Work::Nothing | Work::Child(_) => Ok(()),
+            Work::Nothing | Work::Child(_) | Work::Conditional(_) => Ok(()),
             Work::Command(ref command) => {
                 let mut command = command.clone();
                 command.stream_mut().into_iter().for_each(|stream| *stream = branch.handle());

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use indexmap::IndexSet;
 use warpcheck_sim::AllocationId;
 
+use super::conditionals::{Condition, Conditional};
 use super::failure::unsupported;
 use super::{Cause, Context, Device, Failure, MemoryKind, Ordinal, Outcome, Status, VectorClock, require_flags};
 use crate::command::{
@@ -20,6 +21,12 @@ const MOST_LISTED: u64 = 1 << 24;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(usize);
+
+impl NodeId {
+    pub fn handle(self) -> u64 {
+        FIRST_NODE + self.0 as u64
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct GraphId(usize);
@@ -38,6 +45,7 @@ pub enum Work {
     /// A graph's memory keeps its addresses from one launch to the next.
     Allocate(AllocationId),
     Free(AllocationId),
+    Conditional(Conditional),
 }
 
 impl Work {
@@ -54,6 +62,19 @@ impl Work {
             Work::Nothing => 5,
             Work::Allocate(_) => 10,
             Work::Free(_) => 11,
+            Work::Conditional(_) => 13,
+        }
+    }
+
+    fn may_be_conditional(&self) -> bool {
+        match self {
+            Work::Command(
+                Command::LaunchHostFunction { .. } | Command::WaitForEvent { .. } | Command::RecordEvent { .. },
+            )
+            | Work::Allocate(_)
+            | Work::Free(_) => false,
+            Work::Child(steps) => steps.iter().all(|step| step.node.work.may_be_conditional()),
+            _ => true,
         }
     }
 }
@@ -89,6 +110,8 @@ pub struct Graphs {
     /// One that has been destroyed leaves a hole, here and below.
     graphs: Vec<Option<Vec<NodeId>>>,
     executables: Vec<Option<Executable>>,
+    /// By their handles.
+    pub conditions: HashMap<u64, Condition>,
 }
 
 impl std::ops::Index<NodeId> for Graphs {
@@ -123,7 +146,7 @@ impl Graphs {
         id
     }
 
-    fn graph(&self, GraphHandle(handle): GraphHandle) -> Outcome<GraphId> {
+    pub fn graph(&self, GraphHandle(handle): GraphHandle) -> Outcome<GraphId> {
         let number = handle.wrapping_sub(FIRST_GRAPH) as usize;
         match self.graphs.get(number) {
             Some(Some(_)) => Ok(GraphId(number)),
@@ -151,11 +174,11 @@ impl Graphs {
 
     fn step(&mut self, executable: ExecutableHandle, node: NodeHandle) -> Outcome<&mut Step> {
         let id = self.node(node)?;
-        let step = Rc::make_mut(&mut self.executable(executable)?.steps).iter_mut().find(|step| step.id == id);
+        let step = find_step(&mut self.executable(executable)?.steps, id);
         step.map_or_else(|| Status::InvalidValue.because("its node is not in the graph that was instantiated"), Ok)
     }
 
-    fn listed(
+    pub fn listed(
         &self,
         cx: &mut Context<'_>,
         graph: GraphId,
@@ -184,12 +207,35 @@ impl Graphs {
         while let Some(id) = ready.pop_first() {
             positions.insert(id, steps.len());
             let after = self[id].after.iter().map(|earlier| positions[earlier]).collect();
-            steps.push(Step { id, node: self[id].clone(), after, is_enabled: true });
+            let mut node = self[id].clone();
+            if let Work::Conditional(Conditional { graphs, bodies, .. }) = &mut node.work {
+                *bodies = graphs.iter().map(|graph| self.body(*graph)).collect::<Outcome<_>>()?;
+            }
+            steps.push(Step { id, node, after, is_enabled: true });
             for later in followers.remove(&id).unwrap_or_default() {
                 ready.extend((*waits.entry(later).and_modify(|count| *count -= 1).or_default() == 0).then_some(later));
             }
         }
         if steps.len() < nodes.len() { Status::InvalidValue.because("its graph has a cycle") } else { Ok(steps.into()) }
+    }
+
+    fn body(&self, graph: GraphId) -> Outcome<Rc<[Step]>> {
+        let steps = self.steps(GraphHandle(graph.handle()))?;
+        match steps.iter().all(|step| step.node.work.may_be_conditional()) {
+            true => Ok(steps),
+            false => {
+                Status::InvalidValue.because("the body of a conditional node has a host, event or allocation node")
+            }
+        }
+    }
+
+    /// A graph with a conditional node cannot be cloned, or be another's child.
+    fn copyable(&self, graph: GraphHandle) -> Outcome<GraphId> {
+        let graph = self.graph(graph)?;
+        match self.nodes_of(graph).iter().any(|&id| matches!(self[id].work, Work::Conditional(_))) {
+            true => Status::NotSupported.because("it would copy a graph that has a conditional node"),
+            false => Ok(graph),
+        }
     }
 
     fn set_edge(&mut self, [from, to]: [NodeId; 2], is_present: bool) -> Outcome {
@@ -204,7 +250,7 @@ impl Graphs {
     }
 
     fn duplicate(&mut self, original: GraphHandle) -> Outcome<GraphId> {
-        let (originals, copy) = (self.nodes_of(self.graph(original)?).to_vec(), self.create());
+        let (originals, copy) = (self.nodes_of(self.copyable(original)?).to_vec(), self.create());
         let twins: HashMap<_, _> =
             originals.iter().zip(self.nodes.len()..).map(|(&id, twin)| (id, NodeId(twin))).collect();
         for id in originals {
@@ -213,6 +259,17 @@ impl Graphs {
         }
         Ok(copy)
     }
+}
+
+/// It may be in the body of a conditional node.
+fn find_step(steps: &mut Rc<[Step]>, id: NodeId) -> Option<&mut Step> {
+    Rc::make_mut(steps).iter_mut().find_map(|step| match step {
+        Step { id: own, .. } if *own == id => Some(step),
+        Step { node: Node { work: Work::Conditional(conditional), .. }, .. } => {
+            conditional.bodies.iter_mut().find_map(|body| find_step(body, id))
+        }
+        _ => None,
+    })
 }
 
 fn require_same_kind(old: &Work, new: &Work) -> Outcome {
@@ -228,7 +285,10 @@ impl Device {
                 Command::Launch(launch) => Command::Launch(self.with_arguments(cx, launch)?.1),
                 other => other.clone(),
             }),
-            NodeParameters::Child(graph) => Work::Child(self.graphs.steps(graph)?),
+            NodeParameters::Child(graph) => {
+                Work::Child(self.graphs.copyable(graph).and_then(|_| self.graphs.steps(graph))?)
+            }
+            NodeParameters::Conditional(given) => Work::Conditional(self.conditional(cx, given)?),
             NodeParameters::Allocate { out, bytes } => match self.malloc(cx, out, MemoryKind::Device, bytes)? {
                 Some(id) => {
                     self.memory.change(id, |allocation| allocation.is_of_graph = true);
@@ -265,7 +325,7 @@ impl Device {
                     work,
                     after.into_iter().collect(),
                 );
-                self.put(cx, out, &(FIRST_NODE + id.0 as u64).to_le_bytes())
+                self.put(cx, out, &id.handle().to_le_bytes())
             }
             SetParameters { executable, node, ref parameters } => {
                 let (id, work) = (self.graphs.node(node)?, self.work_of(cx, parameters)?);
@@ -288,7 +348,9 @@ impl Device {
             GetNodeType { out, node } => {
                 self.put(cx, out, &self.graphs[self.graphs.node(node)?].work.kind().to_le_bytes())
             }
+            CreateCondition { out, graph, default, flags } => self.create_condition(cx, out, graph, [default, flags]),
             Instantiate { out, graph } => {
+                self.require_conditions_used(self.graphs.graph(graph)?)?;
                 let (steps, handle) =
                     (self.graphs.steps(graph)?, FIRST_EXECUTABLE + self.graphs.executables.len() as u64);
                 self.graphs.executables.push(Some(Executable { steps, latest: VectorClock::default() }));
@@ -306,19 +368,18 @@ impl Device {
                 let bytes: u64 = self.memory.live().filter(|each| each.is_of_graph).map(|each| each.length()).sum();
                 self.put(cx, out, &bytes.to_le_bytes())
             }
-            BeginCapture { stream, mode } => self.begin_capture(cx.call, stream, mode),
+            BeginCapture { stream, mode, into } => self.begin_capture(cx, stream, mode, into),
+            UpdateCapture { stream, nodes, flags } => self.update_capture(cx, stream, nodes, flags),
             EndCapture { out, stream } => self.end_capture(cx, out, stream),
-            GetCapture { stream, status, id, graph } => self.get_capture(cx, stream, [status, id, graph]),
+            GetCapture { stream, answers } => self.get_capture(cx, stream, answers),
             ExchangeCaptureMode { mode } => self.exchange_capture_mode(cx, mode),
         }
     }
 
     fn get_nodes(&self, cx: &mut Context<'_>, graph: GraphHandle, [out, count]: [Out; 2], only_roots: bool) -> Outcome {
         let all = self.graphs.nodes_of(self.graphs.graph(graph)?).iter();
-        let mut handles: Vec<_> = all
-            .filter(|&&id| !only_roots || self.graphs[id].after.is_empty())
-            .map(|id| FIRST_NODE + id.0 as u64)
-            .collect();
+        let mut handles: Vec<_> =
+            all.filter(|&&id| !only_roots || self.graphs[id].after.is_empty()).map(|id| id.handle()).collect();
         let mut given = handles.len() as u64;
         if out.0 != 0 && count.0 != 0 {
             let room = cx.host.read(count.0..count.0 + 8)?.first_chunk().map_or(0, |&room| u64::from_le_bytes(room));

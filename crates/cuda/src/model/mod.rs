@@ -3,6 +3,7 @@
 mod allocations;
 mod arrays;
 mod captures;
+mod conditionals;
 mod copies;
 mod events;
 mod failure;
@@ -426,6 +427,13 @@ impl Device {
         self.announce(cx, Event::StoringResult(address))?;
         cx.host.write(address, bytes)?;
         Ok(cx.host.confirm()?)
+    }
+
+    /// Stores the address of a copy of these bytes, which the program may keep.
+    fn put_lent(&self, cx: &mut Context<'_>, out: Out, bytes: &[u8]) -> Outcome {
+        let address = cx.host.lend(bytes.len() as u64)?;
+        cx.host.write(address, bytes)?;
+        self.put(cx, out, &address.to_le_bytes())
     }
 
     /// For results that a null pointer says are not wanted.

@@ -141,8 +141,11 @@ impl Device {
             let pair = [self.ordinals.get(device)?, owner];
             match access {
                 READ_WRITE => _ = self.ordinals.pool_peers.insert(pair),
-                NONE if pair[0] != owner => _ = self.ordinals.pool_peers.remove(&pair),
-                _ => return unsupported("other access to a pool than all or none, for another device"),
+                NONE if pair[0] == owner => {
+                    return Status::InvalidDevice.because("a pool's own device cannot lose access");
+                }
+                NONE => _ = self.ordinals.pool_peers.remove(&pair),
+                _ => return unsupported("other access to a pool than all or none"),
             }
         }
         Ok(())

@@ -5,7 +5,8 @@ use super::words::Words;
 use crate::command::Command::{self, Graph};
 use crate::command::GraphCommand::{self, *};
 use crate::command::{
-    Arguments, Extent, Hint, Launch, NodeList, NodeParameters, Out, PitchedPointer, StreamHandle, Submission,
+    Arguments, CaptureAnswers, ConditionalParameters, Extent, Hint, Launch, NodeList, NodeParameters, PitchedPointer,
+    StreamHandle, Submission,
 };
 
 /// A node's stream is chosen when its graph is launched.
@@ -73,6 +74,12 @@ fn host_function(w: &mut Words<'_>) -> NodeParameters {
     })
 }
 
+fn conditional(w: &mut Words<'_>) -> NodeParameters {
+    let (handle, form, count) = (w.get("c->handle"), w.get("c->type"), w.get("c->size"));
+    NodeParameters::Conditional(ConditionalParameters { handle, form, count, bodies: w.get("&c->phGraph_out") })
+}
+
+const SINCE_12_3: &str = "CUDART_VERSION >= 12030";
 const ADD: &str = "Node *out, cudaGraph_t graph, const Node *after, size_t count";
 
 fn node_rows(t: &mut Table) {
@@ -103,6 +110,18 @@ fn node_rows(t: &mut Table) {
         add(w, |w| NodeParameters::Allocate { out: w.get("&c->dptr"), bytes: w.get("c->bytesize") })
     });
     t.api("cudaGraphAddMemFreeNode", &format!("{ADD}, void *p"), |w| add(w, |w| NodeParameters::Free(w.get("p"))));
+    t.sent("cudaGraphAddNode", &format!("{ADD}, cudaConditionalNodeParams *c"), |w| add(w, conditional))
+        .only_if(SINCE_12_3);
+    let parameters = "cudaGraphConditionalHandle *out, cudaGraph_t graph, unsigned value, unsigned flags";
+    t.api("cudaGraphConditionalHandleCreate", parameters, |w| {
+        Graph(CreateCondition {
+            out: w.get("out"),
+            graph: w.get("graph"),
+            default: w.get("value"),
+            flags: w.get("flags"),
+        })
+    })
+    .only_if(SINCE_12_3);
 }
 
 pub fn rows(t: &mut Table) {
@@ -154,24 +173,55 @@ pub fn rows(t: &mut Table) {
     t.api("cudaDeviceGetGraphMemAttribute", "int, cudaGraphMemAttributeType, void *out", |w| {
         Graph(GetMemory { out: w.get("out") })
     });
+    capture_rows(t);
+}
 
+fn capture_rows(t: &mut Table) {
     t.api("cudaStreamBeginCapture", "Stream s, cudaStreamCaptureMode mode", |w| {
-        Graph(BeginCapture { stream: w.stream("s"), mode: w.get("mode") })
+        Graph(BeginCapture { stream: w.stream("s"), mode: w.get("mode"), into: None })
     })
     .with_stream();
+    let parameters = "Stream s, cudaGraph_t graph, const Node *after, const cudaGraphEdgeData *, size_t count, cudaStreamCaptureMode mode";
+    t.api("cudaStreamBeginCaptureToGraph", parameters, |w| {
+        Graph(BeginCapture {
+            stream: w.stream("s"),
+            mode: w.get("mode"),
+            into: Some((w.get("graph"), nodes(w, "after"))),
+        })
+    })
+    .with_stream()
+    .only_if(SINCE_12_3);
+    for (data, condition) in [("", BEFORE_13), ("const cudaGraphEdgeData *,", SINCE_13)] {
+        let parameters = format!("Stream s, Node *after, {data} size_t count, unsigned flags");
+        t.api("cudaStreamUpdateCaptureDependencies", &parameters, |w| {
+            Graph(UpdateCapture { stream: w.stream("s"), nodes: nodes(w, "after"), flags: w.get("flags") })
+        })
+        .with_stream()
+        .only_if(condition);
+    }
     t.api("cudaStreamEndCapture", "Stream s, cudaGraph_t *out", |w| {
         Graph(EndCapture { out: w.get("out"), stream: w.stream("s") })
     })
     .with_stream();
     t.api("cudaStreamIsCapturing", "Stream s, cudaStreamCaptureStatus *out", |w| {
-        Graph(GetCapture { stream: w.stream("s"), status: w.get("out"), id: Out(0), graph: Out(0) })
+        Graph(GetCapture {
+            stream: w.stream("s"),
+            answers: CaptureAnswers { status: w.get("out"), ..Default::default() },
+        })
     })
     .with_stream();
-    let information = "Stream s, cudaStreamCaptureStatus *out, unsigned long long *id, cudaGraph_t *graph, const Node **nodes, const cudaGraphEdgeData **, size_t *count";
-    t.api("cudaStreamGetCaptureInfo", information, |w| {
-        let command =
-            GetCapture { stream: w.stream("s"), status: w.get("out"), id: w.get("id"), graph: w.get("graph") };
-        if w.get("nodes || count") { Command::Unsupported } else { Graph(command) }
+    fn information(edges: &str, w: &mut Words<'_>) -> Command {
+        let [status, id, graph, nodes, edges, count] =
+            ["out", "id", "graph", "nodes", edges, "count"].map(|name| w.get(name));
+        Graph(GetCapture { stream: w.stream("s"), answers: CaptureAnswers { status, id, graph, nodes, edges, count } })
+    }
+    const FIRST: &str =
+        "Stream s, cudaStreamCaptureStatus *out, unsigned long long *id, cudaGraph_t *graph, const Node **nodes";
+    t.api("cudaStreamGetCaptureInfo_v2", &format!("{FIRST}, size_t *count"), |w| information("0", w))
+        .with_stream()
+        .only_if(BEFORE_13);
+    t.api("cudaStreamGetCaptureInfo", &format!("{FIRST}, const cudaGraphEdgeData **edges, size_t *count"), |w| {
+        information("edges", w)
     })
     .with_stream()
     .only_if(SINCE_13);

@@ -144,6 +144,10 @@ impl Host for Connection {
         Ok(self.socket.describe(0).map(drop)?)
     }
 
+    fn lend(&mut self, length: u64) -> Result<u64, Gone> {
+        Ok(self.socket.lend(length)?)
+    }
+
     fn map(&mut self, addresses: &Range<u64>) -> Result<bool, Gone> {
         Ok(self.socket.map(addresses)?)
     }

@@ -29,6 +29,7 @@ pub enum Request {
     Print,
     Remind,
     ExpectFunction,
+    Lend,
 }
 
 /// One message from the program, before it is decoded.
@@ -169,6 +170,11 @@ impl Socket {
     pub fn map(&mut self, addresses: &Range<u64>) -> io::Result<bool> {
         self.request(Request::Map, addresses, 0)?;
         Ok(self.words()? != [0])
+    }
+
+    pub fn lend(&mut self, length: u64) -> io::Result<u64> {
+        self.request(Request::Lend, &(0..length), 0)?;
+        self.words().map(|[address]| address)
     }
 }
 

@@ -120,7 +120,7 @@ impl Table {
         self.api(&format!("{name}Async"), &format!("{parameters}, Stream on"), decode).with_stream().is_async = true;
     }
 
-    fn sent(&mut self, name: &str, parameters: &str, decode: fn(&mut Words<'_>) -> Command) -> &mut Entry {
+    pub fn sent(&mut self, name: &str, parameters: &str, decode: fn(&mut Words<'_>) -> Command) -> &mut Entry {
         self.add(Form::Sent, name, parameters, Decoder::Command(decode))
     }
 

@@ -66,6 +66,10 @@ impl Host for FakeHost {
         Ok(())
     }
 
+    fn lend(&mut self, _: u64) -> Result<u64, Gone> {
+        Err(Gone)
+    }
+
     fn map(&mut self, _: &Range<u64>) -> Result<bool, Gone> {
         Ok(true)
     }

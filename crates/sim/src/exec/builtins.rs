@@ -1,4 +1,4 @@
-//! The functions that the driver provides: `printf`, `assert`, `malloc` and `free`.
+//! The functions that the driver provides: `printf`, `assert`, `malloc`, `free` and `cudaGraphSetConditional`.
 
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ impl Interpreter<'_> {
                     let claim = String::from_utf8_lossy(&self.string(lane, first)?).into_owned();
                     return Err(self.fault(Kind::Assertion, &format!("fails the assertion `{claim}`"), 1 << lane));
                 }
+                Builtin::SetCondition => self.set_condition(call, lane, first).map(|()| 0)?,
                 // Blocks share the heap, so the addresses that they get depend on their order.
                 _ if self.launch.is_parallel => return Err(Interrupt::Serialize),
                 Builtin::Malloc => self.malloc(first)?,
@@ -47,6 +48,27 @@ impl Interpreter<'_> {
     pub(super) fn argument(&self, call: &Call, position: usize, lane: usize) -> u64 {
         let slot = call.arguments.get(position).filter(|slot| slot.bytes == 8 && slot.offset.is_multiple_of(4));
         slot.map_or(0, |slot| self.warp.stacks[lane].value(self.frame.storage + slot.offset as usize, 8))
+    }
+
+    fn set_condition(&mut self, call: &Call, lane: usize, handle: u64) -> Interruptible {
+        if self.launch.most_children.is_none() {
+            return Err(Interrupt::Unavailable(
+                "the CPU engine has conditional nodes only in a program that it has built; run it on a GPU".into(),
+            ));
+        }
+        let slot = call.arguments.get(1).filter(|slot| slot.bytes == 4 && slot.offset.is_multiple_of(4));
+        let value = slot.map_or(0, |slot| self.warp.stacks[lane].value(self.frame.storage + slot.offset as usize, 4));
+        self.store_for_lane(lane, handle, 4, value)
+    }
+
+    pub(super) fn store_for_lane(&mut self, lane: usize, address: u64, bytes: u32, value: u64) -> Interruptible {
+        let addresses = [address; WARP];
+        let access = Access::new(&addresses, 1 << lane, bytes, Mode::Write);
+        let spans = self.spans(&access, None)?;
+        if let Some(span) = spans.first() {
+            self.bytes(span.region, lane).store(span.offset(address), bytes, Tagged::plain(value));
+        }
+        self.accessed(spans, &access)
     }
 
     /// Null if the heap is full.

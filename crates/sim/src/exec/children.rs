@@ -5,13 +5,11 @@ use warpcheck_diagnostics::{Kind, words};
 
 use super::{Interpreter, Interruptible};
 use crate::LaunchConfig;
-use crate::check::{Access, Misuse, Mode};
-use crate::isa::lanes::WARP;
+use crate::check::Misuse;
 use crate::isa::program::{Call, RuntimeFunction};
 use crate::launch::children::{PendingLaunch, RAISE_THE_LIMIT};
 use crate::launch::context::Interrupt;
 use crate::memory::address::CODE;
-use crate::memory::bytes::Tagged;
 
 /// `cudaStreamTailLaunch`.
 const TAIL: u64 = 3;
@@ -69,11 +67,11 @@ impl Interpreter<'_> {
                 }
                 None => INVALID_VALUE,
             },
-            RuntimeFunction::Create => self.store_result(lane, first, ANY_HANDLE).map(|()| 0)?,
+            RuntimeFunction::Create => self.store_for_lane(lane, first, 8, ANY_HANDLE).map(|()| 0)?,
             RuntimeFunction::Order => 0,
             RuntimeFunction::Malloc => {
                 let pointer = self.malloc(second)?;
-                self.store_result(lane, first, pointer)?;
+                self.store_for_lane(lane, first, 8, pointer)?;
                 if pointer == 0 { MEMORY_ALLOCATION } else { 0 }
             }
             RuntimeFunction::Free => self.free(lane, first),
@@ -123,15 +121,5 @@ impl Interpreter<'_> {
         };
         self.announce(|observer, context, log| observer.misused(context, log, &misuse));
         Ok(Err(status))
-    }
-
-    fn store_result(&mut self, lane: usize, address: u64, value: u64) -> Interruptible {
-        let addresses = [address; WARP];
-        let access = Access::new(&addresses, 1 << lane, 8, Mode::Write);
-        let spans = self.spans(&access, None)?;
-        if let Some(span) = spans.first() {
-            self.bytes(span.region, lane).store(span.offset(address), 8, Tagged::plain(value));
-        }
-        self.accessed(spans, &access)
     }
 }

@@ -473,6 +473,8 @@ pub enum Builtin {
     AssertFail,
     Malloc,
     Free,
+    /// `cudaGraphSetConditional`. A handle is the address of its value.
+    SetCondition,
     Runtime(RuntimeFunction),
 }
 

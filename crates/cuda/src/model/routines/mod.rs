@@ -9,6 +9,8 @@ mod blas_vectors;
 mod fft;
 mod operands;
 mod random;
+mod sobol;
+mod xorwow;
 
 use std::rc::Rc;
 use std::sync::LazyLock;

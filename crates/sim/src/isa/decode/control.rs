@@ -54,6 +54,7 @@ fn call(builder: &mut Builder<'_, '_>, results: &[Operand], callee: &Operand, re
             ("__assertfail", 5) => Builtin::AssertFail,
             ("malloc", 1) => Builtin::Malloc,
             ("free", 1) => Builtin::Free,
+            ("cudaGraphSetConditional", 2) => Builtin::SetCondition,
             (name, _) if let Some(function) = runtime_function(name) => Builtin::Runtime(function),
             (name, _) if let Some(name) = name.strip_prefix("__cudaCDP2") => {
                 return Ok(Action::Unavailable(format!("calling cuda{name} in a kernel")));
