@@ -5,6 +5,10 @@
 
 use include_dir::include_dir;
 
+/// The race checker makes and frees vector clocks' nodes by the million, which the C library's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     warpcheck::command_line_with(warpcheck::BundledSuite {
         cases: include_dir!("$CARGO_MANIFEST_DIR/cases"),

@@ -6,6 +6,7 @@ use warpcheck_diagnostics::Ending;
 use warpcheck_sim::AllocationId;
 
 use crate::command::{Call, Command};
+use crate::driver::Checked;
 use crate::host::{Host, HostEvent};
 use crate::log::Log;
 use crate::model::{Context, Device, Event, Failure, Observer, Options, Outcome, RunEnd};
@@ -37,7 +38,7 @@ impl Session {
     }
 
     /// The symbol of each launch since the last call, in a session of calls.
-    pub fn take_launched(&mut self) -> Vec<String> {
+    pub fn take_launched(&mut self) -> Vec<(String, Checked)> {
         self.rules.launched.as_mut().map(std::mem::take).unwrap_or_default()
     }
 

@@ -64,7 +64,7 @@ pub enum Checked {
     Whole,
     /// Whole, and the GPU has written the same bits.
     Identical,
-    /// Only its first and last blocks, and their neighbours.
+    /// Only its first and last blocks, and their neighbours, or only until it was stopped.
     Sampled,
     /// The kernel has had its share of replays.
     Skipped,

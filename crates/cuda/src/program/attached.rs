@@ -24,14 +24,14 @@ struct Notes {
     transcript: Writer,
     moment: Moment,
     /// The launches of the running test, by their kernel's symbol.
-    uses: IndexMap<String, KernelUse>,
+    uses: IndexMap<(String, Checked), KernelUse>,
     /// How many findings and uses the earlier tests have had.
     earlier: [usize; 2],
 }
 
 impl Notes {
     fn count(&mut self, symbol: String, checked: Checked) {
-        let entry = self.uses.entry(symbol.clone());
+        let entry = self.uses.entry((symbol.clone(), checked.clone()));
         let number = self.earlier[1] + entry.index();
         let used = entry.or_insert_with(|| KernelUse { moment: self.moment.clone(), symbol, checked, launches: 0 });
         used.launches += 1;
@@ -48,7 +48,7 @@ impl Notes {
                 finding.clone().into(),
             ));
         }
-        session.take_launched().into_iter().for_each(|symbol| self.count(symbol, Checked::Whole));
+        session.take_launched().into_iter().for_each(|(symbol, checked)| self.count(symbol, checked));
     }
 
     /// Writes the final counts. The next test gets findings of its own.

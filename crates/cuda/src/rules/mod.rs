@@ -37,6 +37,7 @@ use self::response::{Request, Response};
 use self::usage::Usage;
 use self::watches::Watches;
 use crate::command::Call;
+use crate::driver::Checked;
 use crate::host::{Gone, Host, HostEvent, HostReader};
 use crate::log::Log;
 use crate::model::{Device, Event, Observer, VectorClock};
@@ -79,7 +80,7 @@ impl Default for Feedback {
 pub struct Rules {
     pub log: Log,
     /// The symbols of the kernels and routines that have run, if a front end takes them.
-    pub launched: Option<Vec<String>>,
+    pub launched: Option<Vec<(String, Checked)>>,
     usage: Usage,
     rules: Vec<Box<dyn Rule>>,
     watches: Watches,
@@ -175,8 +176,13 @@ impl Observer for Rules {
     fn observe(&mut self, event: &Event<'_>, device: &Device, call: &Call, host: &mut dyn Host) -> Result<(), Gone> {
         self.usage.record(event, &device.memory, &call.site);
         match (event, &mut self.launched) {
-            (Event::Launched(launched), Some(symbols)) => symbols.push(launched.kernel.symbol().into()),
-            (Event::Computed { writes: true, .. }, Some(symbols)) => symbols.push(call.name.to_string()),
+            (Event::Launched(launched), Some(symbols)) => {
+                let checked = if launched.trace.is_unfinished { Checked::Sampled } else { Checked::Whole };
+                symbols.push((launched.kernel.symbol().into(), checked))
+            }
+            (Event::Computed { writes: true, .. }, Some(symbols)) => {
+                symbols.push((call.name.to_string(), Checked::Whole))
+            }
             _ => {}
         }
         let mut view = View { device, call, usage: &self.usage, watches: &self.watches, host };

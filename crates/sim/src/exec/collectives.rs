@@ -1,12 +1,13 @@
 //! Operations that several threads make together: those of a warp, and arrival at a block's barriers.
 
+use multiversion::multiversion;
 use warpcheck_diagnostics::Kind;
 
 use super::{Interpreter, Interruptible};
 use crate::check::{BarrierEvent, Use, uninitialized};
 use crate::exec::block::{Arrival, BARRIERS};
 use crate::exec::warp::{Group, State, Taints};
-use crate::isa::lanes::{self, Lanes, WARP, low_bits};
+use crate::isa::lanes::{self, ALL, Lanes, WARP, low_bits};
 use crate::isa::program::{Action, Barrier, Collective, CollectiveKind, Reduction, Source};
 use crate::memory::taint::{Cause, Taint};
 
@@ -18,6 +19,26 @@ impl<'a> Interpreter<'a> {
         } else {
             None
         }
+    }
+
+    #[inline(always)]
+    fn complete_at_once(&mut self, collective: &Collective, mask: u32) -> bool {
+        let [a, b, c] = collective.sources;
+        let tainted = self.tainted(collective.members) | self.tainted(a) | self.tainted(b);
+        let members = self.value(collective.members).iter().fold(ALL, |all, &members| all & members as u32);
+        if mask & members != ALL || tainted != 0 || collective.kind == CollectiveKind::Sync {
+            return false;
+        }
+        if self.launch.pass.keeps_history() {
+            self.warp.order.converge(&mut self.block.order, ALL, ALL);
+        }
+        let (results, _) = outcome(collective.kind, ALL, [self.value(a), self.value(b), self.value(c)]);
+        for (destination, values) in collective.destinations.iter().zip(&results) {
+            if let Some(destination) = *destination {
+                self.write(destination, ALL, values);
+            }
+        }
+        true
     }
 
     pub(super) fn join_collective(&mut self, collective: &Collective, group: &mut Group) {
@@ -83,7 +104,7 @@ impl<'a> Interpreter<'a> {
             }
         }
 
-        let (results, sources) = outcome(kind, present, &operands);
+        let (results, sources) = outcome(kind, present, operands.each_ref());
         let joined = taints
             .as_ref()
             .map(|taints| taints.iter().copied().fold(Taint::default(), Taint::or).spread(32))
@@ -158,11 +179,18 @@ impl<'a> Interpreter<'a> {
     }
 }
 
+/// The quick way for the commonest: a whole warp, and no operand with a taint. Says whether it served.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma", "x86_64+avx2+bmi2+fma"))]
+pub(super) fn complete_at_once(step: &mut Interpreter<'_>, collective: &Collective, mask: u32) -> bool {
+    step.complete_at_once(collective, mask)
+}
+
 /// Each lane's value and predicate, and for a shuffle the lane that it read.
+#[inline(always)]
 pub(super) fn outcome(
     kind: CollectiveKind,
     present: u32,
-    [a, b, c]: &[Lanes; 3],
+    [a, b, c]: [&Lanes; 3],
 ) -> ([Lanes; 2], Option<[usize; WARP]>) {
     use CollectiveKind::*;
     let same = |value: u64, predicate: bool| ([[value; WARP], [predicate.into(); WARP]], None);
@@ -185,28 +213,32 @@ pub(super) fn outcome(
             lanes::each(present).map(|lane| a[lane] as u32).reduce(|a, b| reduce(reduction, a, b)).unwrap_or(0).into(),
             false,
         ),
-        ShuffleUp | ShuffleDown | ShuffleButterfly | ShuffleIndex => {
-            let chosen: [_; WARP] =
-                std::array::from_fn(|lane| shuffle_source(kind, lane as i32, b[lane] as i32 & 31, c[lane] as i32));
-            let sources = std::array::from_fn(|lane| chosen[lane].unwrap_or(lane));
-            ([sources.map(|source| a[source]), chosen.map(|source| source.is_some().into())], Some(sources))
-        }
+        ShuffleUp => shuffle([a, b, c], true, |lane, operand, _| lane - operand),
+        ShuffleDown => shuffle([a, b, c], false, |lane, operand, _| lane + operand),
+        ShuffleButterfly => shuffle([a, b, c], false, |lane, operand, _| lane ^ operand),
+        ShuffleIndex => shuffle([a, b, c], false, |lane, operand, segment| lane & segment | operand & !segment),
     }
 }
 
-/// Nothing when the source is outside the lane's segment.
-fn shuffle_source(kind: CollectiveKind, lane: i32, operand: i32, control: i32) -> Option<usize> {
-    let segment = control >> 8 & 31;
-    let bound = lane & segment | control & 31 & !segment;
-    let source = match kind {
-        CollectiveKind::ShuffleUp => {
-            return Some(lane - operand).filter(|&source| source >= bound).map(|source| source as usize);
-        }
-        CollectiveKind::ShuffleDown => lane + operand,
-        CollectiveKind::ShuffleButterfly => lane ^ operand,
-        _ => lane & segment | operand & !segment,
-    };
-    (source <= bound).then_some(source as usize)
+/// A lane whose source is outside its segment keeps its own value. The loops have no branch, so that they vectorise.
+#[inline(always)]
+fn shuffle(
+    [a, b, c]: [&Lanes; 3],
+    is_up: bool,
+    source_of: impl Fn(i32, i32, i32) -> i32,
+) -> ([Lanes; 2], Option<[usize; WARP]>) {
+    let ([mut values, mut are_inside], mut sources) = ([[0; WARP]; 2], [0; WARP]);
+    for lane in 0..WARP {
+        let (own, control) = (lane as i32, c[lane] as i32);
+        let segment = control >> 8 & 31;
+        let (source, bound) = (source_of(own, b[lane] as i32 & 31, segment), own & segment | control & 31 & !segment);
+        let is_inside = if is_up { source >= bound } else { source <= bound };
+        (sources[lane], are_inside[lane]) = (if is_inside { source } else { own } as usize % WARP, is_inside.into());
+    }
+    for lane in 0..WARP {
+        values[lane] = a[sources[lane] % WARP];
+    }
+    ([values, are_inside], Some(sources))
 }
 
 fn reduce(reduction: Reduction, a: u32, b: u32) -> u32 {

@@ -3,22 +3,26 @@
 use super::Interpreter;
 use crate::check::{non_finite, uninitialized};
 use crate::exec::warp::Taints;
-use crate::isa::lanes::{self, Lanes, WARP, low_bits};
+use crate::isa::lanes::{self, ALL, Lanes, WARP, low_bits};
 use crate::isa::program::{Compute, Flow, Register, Source, Special};
 use crate::launch::context::coordinates;
 use crate::memory::address;
 use crate::memory::taint::{Cause, Taint};
+
+/// From this many lanes on, it is quicker to compute for the whole warp in vectors, and drop the other results.
+const MANY_LANES: u32 = 10;
 
 impl Interpreter<'_> {
     #[inline(always)]
     pub(super) fn compute(&mut self, compute: &Compute, mask: u32) {
         let [a, b, c, d] = compute.sources;
         let tainted = mask & (self.tainted(a) | self.tainted(b) | self.tainted(c) | self.tainted(d));
-        if tainted == 0 && self.compute_in_place(compute, mask) {
+        let evaluated = if mask.count_ones() >= MANY_LANES { ALL } else { mask };
+        if tainted == 0 && evaluated == mask && self.compute_in_place(compute, mask) {
             return;
         }
         let mut results = [0; WARP];
-        (compute.evaluate)([self.value(a), self.value(b), self.value(c), self.value(d)], mask, &mut results);
+        (compute.evaluate)([self.value(a), self.value(b), self.value(c), self.value(d)], evaluated, &mut results);
         let special = compute.floats.as_ref().map_or(0, |floats| mask & non_finite::lanes_with_any(floats, &results));
         if tainted | special == 0 {
             return self.write(compute.destination, mask, &results);

@@ -137,7 +137,7 @@ impl Interpreter<'_> {
                 self.sink([selector, bounds], mask, Sink::Data);
                 let operands = collective.sources.map(|source| *self.value(source));
                 // Only a shuffle takes each lane's result from one lane.
-                let givers = match super::collectives::outcome(collective.kind, mask, &operands).1 {
+                let givers = match super::collectives::outcome(collective.kind, mask, operands.each_ref()).1 {
                     Some(sources) => std::array::from_fn(|lane| u32::from(lanes::has(mask, lane)) << sources[lane]),
                     None => std::array::from_fn(|lane| if lanes::has(mask, lane) { mask } else { 0 }),
                 };

@@ -261,6 +261,7 @@ impl<'a> Interpreter<'a> {
             | Action::QueryExtent { .. } => self.act_rarely(&op.action, mask)?,
             Action::Fetch(fetch) => self.fetch(fetch, mask)?,
             Action::LocateTexel(texel) => self.locate_texel(texel, mask)?,
+            Action::Collective(collective) if collectives::complete_at_once(self, collective, mask) => {}
             steering => return self.steer(steering, mask, group).map(|()| true),
         }
         Ok(false)

@@ -40,7 +40,9 @@ impl Registers {
         if mask == ALL {
             *register = *values;
         } else {
-            lanes::each(mask).for_each(|lane| register[lane] = values[lane]);
+            for lane in 0..WARP {
+                register[lane] ^= (register[lane] ^ values[lane]) & u64::from(lanes::has(mask, lane)).wrapping_neg();
+            }
         }
         self.tainted[index] &= !mask;
     }

@@ -125,6 +125,8 @@ pub struct Trace {
     pub is_advancing: bool,
     /// Running the launch again at once would change nothing.
     pub is_repeatable: bool,
+    /// A fault or a limit has ended it early.
+    pub is_unfinished: bool,
 }
 
 /// The parts of a launch that may run beside its neighbours in the stream, under programmatic dependent launch.

@@ -9,6 +9,7 @@ use warpcheck_diagnostics::{Finding, Kind, Location, Witness, words};
 use super::attempts::FinalAttempt;
 use super::context::Interrupt;
 use super::explore::{self, FirstRun};
+use super::repeats::{Inputs, Recall};
 use super::schedule::Schedule;
 use super::workers::Attempt;
 use super::{LaunchConfig, LaunchOutcome, LaunchRequest, Overlap, TextureUse, Trace};
@@ -29,17 +30,18 @@ impl Simulator {
         let host = request.host.map(|host| host as _);
         let mut request = LaunchRequest { kernel: widened.as_ref().unwrap_or(request.kernel), host, ..request };
         request.config.cluster = request.config.cluster.or(request.kernel.required_cluster);
-        if let Some(trace) = self.repeats.recall(&mut request, &mut self.memory) {
-            return LaunchOutcome { trace, findings: Vec::new(), result: Ok(()) };
-        }
-        self.run(&mut request).unwrap_or_else(|stop| LaunchOutcome {
+        let inputs = match self.repeats.recall(&mut request, &mut self.memory) {
+            Recall::Done(trace) => return LaunchOutcome { trace, findings: Vec::new(), result: Ok(()) },
+            Recall::Run(inputs) => inputs,
+        };
+        self.run(&mut request, inputs).unwrap_or_else(|stop| LaunchOutcome {
             trace: Rc::default(),
             findings: Vec::new(),
             result: Err(stop),
         })
     }
 
-    fn run(&mut self, request: &mut LaunchRequest<'_>) -> Result<LaunchOutcome, Stop> {
+    fn run(&mut self, request: &mut LaunchRequest<'_>, inputs: Option<Inputs>) -> Result<LaunchOutcome, Stop> {
         let LaunchRequest { kernel, config, arguments, .. } = *request;
         kernel
             .exceeded_limit(&self.profile, &config)
@@ -67,8 +69,9 @@ impl Simulator {
         let is_advancing = attempt.is_advancing;
         let mut recorders = Recorders::default();
         attempt.workers.iter_mut().for_each(|worker| recorders.join(std::mem::take(&mut worker.recorders)));
-        let [footprints, early, late] =
+        let [mut footprints, early, late] =
             [recorders.all, recorders.early, recorders.late].map(|each| each.footprints(&kernel.program));
+        footprints.retain(|&(id, _)| Some(id) != barrier);
         let is_deadlocked =
             matches!(&attempt.interrupt, Some(Interrupt::Fault(finding)) if finding.kind == Kind::Deadlock);
         if is_deadlocked && request.is_stalled.is_some_and(|is_stalled| is_stalled(&footprints)) {
@@ -118,11 +121,10 @@ impl Simulator {
         }
         let is_settled =
             |(id, footprint): &(AllocationId, Footprint)| !(changed.binary_search(id).is_ok() && footprint.reads());
+        let only_touches_memory = request.host.is_some() && !prints && !kernel.program.uses_heap;
         let trace = Trace {
-            is_repeatable: request.host.is_some()
-                && !prints
-                && !kernel.program.uses_heap
-                && footprints.iter().all(is_settled),
+            is_repeatable: only_touches_memory && footprints.iter().all(is_settled),
+            is_unfinished: attempt.interrupt.is_some(),
             is_advancing,
             overlap: Overlap {
                 early,
@@ -143,8 +145,8 @@ impl Simulator {
         findings.retain(|finding| (!is_abandoned || request.wants_partial_findings) && self.is_new(finding));
         let trace = Rc::new(trace);
         let result = conclude(attempt, &kernel.program, blocks);
-        if trace.is_repeatable && request.aliases.is_none() && result.is_ok() {
-            self.repeats.remember(request, &trace, &self.memory);
+        if only_touches_memory && request.aliases.is_none() && result.is_ok() {
+            self.repeats.remember(request, &trace, inputs, &self.memory);
         }
         barrier.into_iter().for_each(|barrier| self.free(barrier));
         Ok(LaunchOutcome { trace, findings, result })

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::taint::Tag;
 use super::zeroed::Zeroed;
-use crate::isa::lanes::{Lanes, WARP, low_bits};
+use crate::isa::lanes::{self, Lanes, WARP, low_bits};
 
 /// What shared and local memory hold until they are written. It differs from the harness's poison, so that an output
 /// which is given it does not look unwritten.
@@ -196,6 +196,22 @@ impl Bytes {
     pub fn store(&self, offset: usize, bytes: u32, tagged: Tagged) {
         self.values.store(offset, bytes, tagged.value);
         self.tags.store(offset, bytes, tagged.tags);
+    }
+
+    /// Stores each lane's value in the next word, with no tag. Returns the lanes that have changed theirs.
+    #[inline(always)]
+    pub fn store_row(&self, offset: usize, values: &Lanes) -> u32 {
+        let row = offset / 4..offset / 4 + WARP;
+        let (words, tags) = (&self.values.0[row.clone()], &self.tags.0[row]);
+        let [mut old, mut old_tags] = [[0; WARP]; 2];
+        for lane in 0..WARP {
+            (old[lane], old_tags[lane]) = (words[lane].load(Relaxed), tags[lane].load(Relaxed));
+            words[lane].store(values[lane] as u32, Relaxed);
+        }
+        if old_tags != [0; WARP] {
+            tags.iter().for_each(|tag| tag.store(0, Relaxed));
+        }
+        lanes::such_that(|lane| (old[lane] ^ values[lane] as u32) | old_tags[lane] != 0)
     }
 
     /// To the word at `offset`.

@@ -278,8 +278,8 @@ impl WarpClocks {
         self.lanes.iter().for_each(|all| lanes::each(asked).for_each(|lane| gathered.join(&all[lane].history)));
         let mut own = VectorClock::default();
         own.raise(Agent::Warp(self.first_thread), if is_whole { block.clock } else { self.synchronized });
-        for lane in lanes::each(mask).filter(|_| !is_whole) {
-            own.raise(Agent::Thread(self.first_thread + lane as u32), block.clock);
+        if !is_whole {
+            own.entries.join(&Entries::of_lanes(self.first_thread, mask, block.clock));
         }
         gathered.strict.join(&own);
         gathered

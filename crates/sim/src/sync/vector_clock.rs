@@ -121,6 +121,24 @@ struct Node {
 }
 
 impl Entries {
+    /// The same clock for some threads of a warp. Raising them one by one would copy a path for each.
+    pub fn of_lanes(first_thread: u32, mask: u32, clock: u32) -> Entries {
+        fn node(first_key: u64, mask: u32, clock: u32) -> Rc<Node> {
+            let (low, high) = (mask.trailing_zeros(), mask.ilog2());
+            let key = first_key + u64::from(low);
+            let Some(level) = (low ^ high).checked_ilog2() else {
+                return Rc::new(Node { prefix: key, bit: 0, clock, leaves: 1, children: None });
+            };
+            let upper = u32::MAX << (high >> level << level);
+            branch(
+                above(1 << level, key),
+                1 << level,
+                [mask & !upper, mask & upper].map(|half| node(first_key, half, clock)),
+            )
+        }
+        Entries((mask != 0).then(|| node(Agent::Thread(first_thread).key(), mask, clock)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -210,6 +228,17 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn lanes_join_as_their_threads_would(masks in any::<[u32; 2]>(), warp in 0..9u32) {
+            let mut joined = Entries::of_lanes(32 * warp, masks[0], 5);
+            joined.join(&Entries::of_lanes(32 * warp, masks[1] & masks[1] << 1, 7));
+            for thread in 0..320 {
+                let has = |mask: u32| thread / 32 == warp && mask >> (thread % 32) & 1 == 1;
+                let clock = if has(masks[1] & masks[1] << 1) { 7 } else { 5 * u32::from(has(masks[0])) };
+                prop_assert_eq!(joined.get(Agent::Thread(thread)), clock);
+            }
+        }
 
         #[test]
         fn a_join_is_the_maximum_of_each_entry(sides in vec(vec((0..300u32, 1..9u32), 0..40), 1..4)) {

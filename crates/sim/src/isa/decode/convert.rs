@@ -49,13 +49,14 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
         ),
         (Some((format, _)), None) => {
             let (finish, round) = (Finish::take(format, spelling), spelling.rounding().ok_or(Refusal::Unsupported)?);
-            builder.apply(
-                operands,
-                &[from],
-                bits,
-                Flow::All,
-                lanewise(move |a, _, _, _| finish.output(format.of_integer(from_int.exact(a), round))),
-            )
+            // An f64 holds a narrow integer exactly, and with the format known the lanes vectorise.
+            let exact = move |a| from_int.extend(a) as i64 as f64;
+            let evaluate = match (format, round, from_int.bits <= 32 && !(finish.saturates || finish.rectifies)) {
+                (Format::F32, Round::Nearest, true) => lanewise(move |a, _, _, _| (exact(a) as f32).to_bits().into()),
+                (Format::F64, _, true) => lanewise(move |a, _, _, _| exact(a).to_bits()),
+                _ => lanewise(move |a, _, _, _| finish.output(format.of_integer(from_int.exact(a), round))),
+            };
+            builder.apply(operands, &[from], bits, Flow::All, evaluate)
         }
         (None, Some((format, _))) => {
             let (finish, round) =
@@ -113,7 +114,7 @@ pub fn decode(builder: &mut Builder<'_, '_>, spelling: &mut Spelling<'_>, operan
 
 /// The commonest conversions. With the formats known, their lanes vectorise.
 fn common(source: Format, result: Format, is_packed: bool) -> Option<Evaluate> {
-    use Format::{Bf16, F16, F32};
+    use Format::{Bf16, F16, F32, F64};
     #[inline(always)]
     fn convert(source: Format, result: Format, bits: u64) -> u64 {
         result.narrow(source.widen(bits), Round::Nearest)
@@ -121,6 +122,8 @@ fn common(source: Format, result: Format, is_packed: bool) -> Option<Evaluate> {
     Some(match (source, result, is_packed) {
         (F16, F32, _) => lanewise(|a, _, _, _| convert(F16, F32, a)),
         (Bf16, F32, _) => lanewise(|a, _, _, _| convert(Bf16, F32, a)),
+        (F32, F64, _) => lanewise(|a, _, _, _| convert(F32, F64, a)),
+        (F64, F32, _) => lanewise(|a, _, _, _| convert(F64, F32, a)),
         (F32, F16, false) => lanewise(|a, _, _, _| convert(F32, F16, a)),
         (F32, Bf16, false) => lanewise(|a, _, _, _| convert(F32, Bf16, a)),
         (F32, F16, true) => lanewise(|high, low, _, _| convert(F32, F16, high) << 16 | convert(F32, F16, low)),
