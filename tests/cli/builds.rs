@@ -26,6 +26,24 @@ fn editing_or_hiding_a_header_rebuilds() {
 }
 
 #[test]
+fn a_program_compiles_again_only_the_sources_that_an_edit_reaches() {
+    let mut project = Project::new();
+    project.write("main.cu", "__global__ void idle() {}\nint value();\nint main() { idle<<<1, 1>>>(); cudaDeviceSynchronize(); return value(); }");
+    project.write("value.cu", "#include \"value.h\"\nint value() { return VALUE; }");
+    project.write("g++", format!("#!/bin/sh\necho \"$*\" >> '{}'\nexec g++ \"$@\"", project.path("log").display()));
+    fs::set_permissions(project.path("g++"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    project.set("NVCC_CCBIN", project.path("g++"));
+    for (value, compiled) in [(0, [true, true]), (1, [false, true])] {
+        project.write("value.h", format!("#define VALUE {value}\n"));
+        project.write("log", "");
+        assert_eq!(project.diagnose("--engine cpu main.cu value.cu").exit, value);
+        let log = fs::read_to_string(project.path("log")).unwrap();
+        let compiles = |entry| log.lines().any(|line| line.contains("-c ") && line.contains(entry));
+        assert_eq!(["entry0", "entry1"].map(compiles), compiled);
+    }
+}
+
+#[test]
 fn a_damaged_build_is_made_again() {
     let mut project = with_header("nvrtc");
     assert_eq!(project.test("").exit, 0);

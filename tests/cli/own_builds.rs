@@ -107,6 +107,16 @@ fn a_repeated_launch_sees_each_change_to_its_memory_and_mappings_are_one_range()
 }
 
 #[test]
+fn a_launch_that_a_fault_cuts_short_does_not_count_as_checked_whole() {
+    let project = Project::new();
+    let kernel = "__global__ void k(int block) { if (blockIdx.x == block) __trap(); }";
+    project
+        .write("k.cu", format!("{kernel}\nint main() {{ k<<<4, 1>>>(4); k<<<4, 1>>>(1); cudaDeviceSynchronize(); }}"));
+    let launches = &sanitize(&project, "nvcc k.cu\n./a.out").trial()["launches"][0].clone();
+    assert_eq!(["launches", "whole", "sampled"].map(|field| launches[field].as_u64()), [2, 1, 1].map(Some));
+}
+
+#[test]
 fn a_program_that_is_still_making_calls_at_the_time_limit_is_not_blamed() {
     let project = Project::new();
     project.write("busy.cu", "int main() { void *p; cudaMalloc(&p, 4); for (;;) cudaMemset(p, 0, 4); }");

@@ -192,6 +192,32 @@ SCENARIO(repeated_launches_see_each_change)
     REQUIRE(total(out) == 24);
 }
 
+__global__ void add_indexed(int *out, const int *in, const int *index) { out[threadIdx.x] += in[*index]; }
+
+// Each round starts as the one before did, until its input, its index or its output's first value changes.
+SCENARIO(repeated_rounds_see_each_change)
+{
+    int values[N] = {1, 10}, *in = device(), *out = device(), *index = pinned();
+    for (int round = 0; round < 16; round++) {
+        values[0] = round < 4 ? 1 : 2, *index = round >= 8;
+        cudaMemcpy(in, values, BYTES, H2D);
+        round < 12 ? (void)cudaMemset(out, 0, BYTES) : ramp<<<1, N>>>(out);
+        add_indexed<<<1, N>>>(out, in, index);
+        REQUIRE(total(out) == N * values[*index] + (round < 12 ? 0 : N * (N - 1) / 2));
+    }
+}
+
+SCENARIO(repeated_round_on_unwritten_memory)
+{
+    int *index = pinned(), *in = device(), *out = device(), *unwritten = device();
+    for (int round = 0; round < 5; round++) {
+        cudaMemset(out, 0, BYTES);
+        round < 4 ? cudaMemset(in, 0, BYTES) : cudaMemcpy(in, unwritten, BYTES, D2D);
+        add_indexed<<<1, N>>>(out, in, index);  //~ uninitialized-read
+        REQUIRE(total(out) == 0);
+    }
+}
+
 SCENARIO(memset_of_one)
 {
     int *on_device = device();

@@ -154,6 +154,29 @@ SCENARIO(product_in_host_memory)
     REQUIRE(c[0] == 7 && c[1] == 10 && c[2] == 15 && c[3] == 22);
 }
 
+SCENARIO(small_product_in_host_memory)
+{
+    cublasXtHandle_t handle;
+    float a[] = {1, 2, 3, 4}, c[3];
+    cublasXtCreate(&handle);
+    cublasXtSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, a, 2, a, 2, &zero, c, 2);  //~ host-overrun
+}
+
+SCENARIO(small_factor_in_host_memory)
+{
+    cublasXtHandle_t handle;
+    std::vector<float> a(3);
+    cublasXtCreate(&handle);
+    cublasXtSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, a.data(), 2, zeros(), 2, &zero, zeros(), 2);  //~ host-overrun
+}
+
+SCENARIO(pivots_that_count_from_zero)
+{
+    float **matrices = managed<float *>({managed<float>({2})}), **inverses = managed<float *>({zeros()});
+    cublasSgetriBatched(blas(), 1, matrices, 1, managed<int>({0}), inverses, 1, device(), 1);  //~ out-of-bounds
+    cudaDeviceSynchronize();
+}
+
 SCENARIO(plan_from_data_types)
 {
     float *spectrum = managed<float>(std::vector<float>(6));

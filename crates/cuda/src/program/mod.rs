@@ -6,11 +6,11 @@
 pub mod attached;
 pub mod capacity;
 mod debug_types;
-mod graph_table;
 pub mod job;
 pub mod launchers;
 mod process;
 mod progress;
+mod rows;
 pub mod serve;
 pub mod shim;
 mod socket;

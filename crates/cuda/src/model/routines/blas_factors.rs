@@ -1,5 +1,7 @@
 //! cuBLAS's batched LU factorisation, and the inverses and solutions that follow from it.
 
+use warpcheck_diagnostics::Kind;
+
 use super::blas::EVERY;
 use super::blas_matrices::Transposition;
 use super::operands::{Array, Element, Matrix, Number, Operands};
@@ -42,11 +44,18 @@ impl Batch {
     /// Each matrix's inverse, and the status that its factors give.
     fn inverses(&self, operands: &mut Operands<'_, '_>) -> Outcome<Vec<(Matrix, Number)>> {
         let pivots = self.pivots.as_ref().map(|pivots| operands.load(pivots)).transpose()?.unwrap_or_default();
+        if let Some(stray) = pivots.iter().find(|pivot| !(1.0..=self.order as f64).contains(&pivot.re)) {
+            let (call, order) = (operands.cx.call, self.order);
+            let message =
+                format!("{} is given the pivot {}, and its matrices have rows 1 to {order}", call.name, stray.re);
+            let finding = call.finding(Kind::OutOfBounds, message);
+            return Operands::fault(finding.help("pivots count from 1; pass those that getrfBatched has made"));
+        }
         let (mut pivots, mut inverses) = (pivots.into_iter(), Vec::new());
         for member in self.members(operands, &self.factors)? {
             let (factors, mut inverse) = (operands.matrix(&member)?, Matrix::identity(self.order, self.order));
             for (row, pivot) in pivots.by_ref().take(self.order).enumerate() {
-                inverse.swap_rows(row, (pivot.re as usize).clamp(1, self.order) - 1);
+                inverse.swap_rows(row, pivot.re as usize - 1);
             }
             factors.solve_lower_triangular_with_diag_mut(&mut inverse, Number::ONE);
             factors.solve_upper_triangular_unchecked_mut(&mut inverse);

@@ -279,6 +279,9 @@ impl Device {
                     device.announce(cx, Event::Found(&finding))?;
                     device.announce(cx, Event::WriteMissed(&computation.pointers))
                 }
+                Err(Failure::Status(_, Cause::HostOverrun)) => {
+                    device.announce(cx, Event::WriteMissed(&computation.pointers))
+                }
                 other => other,
             }
         })

@@ -9,7 +9,7 @@ use warpcheck_diagnostics::{Finding, Kind, words};
 use warpcheck_sim::{AllocationId, Cause, NULL_REACH, Ranges, Tag, Touch};
 
 use crate::bytes;
-use crate::model::{AboutAllocation, Context, Device, Event, Operation, Outcome, Status};
+use crate::model::{AboutAllocation, Context, Device, Event, Failure, Operation, Outcome, Status, Verb};
 
 /// It holds any element exactly.
 pub type Number = Complex<f64>;
@@ -180,7 +180,7 @@ pub struct Operands<'a, 'b> {
 }
 
 impl Operands<'_, '_> {
-    fn fault<T>(finding: Finding) -> Outcome<T> {
+    pub fn fault<T>(finding: Finding) -> Outcome<T> {
         Status::IllegalAddress.with_finding(finding)
     }
 
@@ -228,6 +228,13 @@ impl Operands<'_, '_> {
         }
     }
 
+    fn require_host_room(&mut self, array: &Array, verb: Verb) -> Outcome {
+        match self.device.valid_end_on_host(self.cx, &array.span(), verb, None)? == array.span().end {
+            true => Ok(()),
+            false => Err(Failure::Status(Status::IllegalAddress, crate::model::Cause::HostOverrun)),
+        }
+    }
+
     fn announce(&mut self, id: AllocationId, array: &Array, touch: Touch) -> Outcome {
         self.device.moved_bytes += array.count() * array.element.bytes();
         self.device.announce_access(self.cx, self.operation, id, touch, &array.addresses())?;
@@ -239,7 +246,10 @@ impl Operands<'_, '_> {
     }
 
     fn load_bytes(&mut self, array: &Array) -> Outcome<Vec<u8>> {
-        let Some(id) = self.allocation(array, "reads")? else { return Ok(self.cx.host.read(array.span())?) };
+        let Some(id) = self.allocation(array, "reads")? else {
+            self.require_host_room(array, Verb::Reads)?;
+            return Ok(self.cx.host.read(array.span())?);
+        };
         let contents = self.device.memory.load(self.cx.host, id, &array.span())?;
         let tag = |place: Range<usize>| Some((place.start, Tag(*contents.tags[place].iter().max()?)));
         let mut tags = array.places().take_while(|_| !contents.tags.is_empty()).flatten().filter_map(tag);
@@ -298,7 +308,11 @@ impl Operands<'_, '_> {
         if array.count() == 0 {
             return Ok(());
         }
-        let (id, mut bytes) = (self.allocation(array, "writes")?, vec![0; array.span().count()]);
+        let id = self.allocation(array, "writes")?;
+        if id.is_none() {
+            self.require_host_room(array, Verb::Writes)?;
+        }
+        let mut bytes = vec![0; array.span().count()];
         array
             .places()
             .zip(values)

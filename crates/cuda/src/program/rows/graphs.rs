@@ -1,13 +1,13 @@
 //! The table's rows for graphs and for stream capture.
 
-use super::table::{BEFORE_13, SINCE_13, Table};
-use super::words::Words;
 use crate::command::Command::{self, Graph};
 use crate::command::GraphCommand::{self, *};
 use crate::command::{
     Arguments, CaptureAnswers, ConditionalParameters, Extent, Hint, Launch, NodeList, NodeParameters, PitchedPointer,
     StreamHandle, Submission,
 };
+use crate::program::table::{BEFORE_13, SINCE_13, Table};
+use crate::program::words::Words;
 
 /// A node's stream is chosen when its graph is launched.
 const STREAM: StreamHandle = StreamHandle::Legacy;
