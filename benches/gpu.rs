@@ -30,7 +30,7 @@ impl Suite {
         for number in 0..kernels {
             let case = format!(
                 "source = 'k{number}.cu'\nrun = 'k{number}<<<ceil_div(n, 256), 256>>>(n, x, y)'\nparams = {{ {sizes} }}\n\
-                 buffers = {{ x = 'f32[n] = random(-1, 1)', y = 'f32[n] = random(-1, 1)' }}\nexpect.y = '{} * x + y'\n",
+                 buffers = {{ x = 'f32[n] = random(-1, 1)', y = 'f32[n] = random(-1, top)' }}\nexpect.y = '{} * x + y'\n",
                 number + 2
             );
             fs::write(suite.folder().join(format!("k{number}.toml")), case).unwrap();
@@ -126,7 +126,7 @@ fn growth(work: &str, [tenth, whole]: [Suite; 2]) {
 }
 
 fn main() {
-    let suite = Suite::new(KERNELS, "n = 65536");
+    let suite = Suite::new(KERNELS, "n = 65536, top = 1");
     if is_chosen("plain") {
         plain(&suite);
     }
@@ -134,10 +134,10 @@ fn main() {
         sanitized(&suite);
     }
     if is_chosen("size") {
-        growth("a 1 GiB output", [(1 << 28) / 10, 1 << 28].map(|n| Suite::new(1, &format!("n = {n}"))));
+        growth("a 1 GiB output", [(1 << 28) / 10, 1 << 28].map(|n| Suite::new(1, &format!("n = {n}, top = 1"))));
     }
     if is_chosen("trials") {
-        let sizes = |trials: u32| format!("n = 1024, copy = {:?}", Vec::from_iter(0..trials));
+        let sizes = |trials: u32| format!("n = 1024, top = {:?}", Vec::from_iter(1..=trials));
         growth("10,000 trials", [1000, 10_000].map(|trials| Suite::new(1, &sizes(trials))));
     }
 }

@@ -1,6 +1,7 @@
 //! Gates an existing command: watches its calls to the driver, and runs it under compute-sanitizer.
 
 mod cases;
+mod doubts;
 mod questions;
 mod seen;
 pub mod session;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use strum::VariantArray;
-use warpcheck_cuda::driver::{Checked, Job, Moment, Recording, Role, Transcript};
+use warpcheck_cuda::driver::{Checked, Job, Moment, Recording, Role, Trait, Transcript};
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Severity, Witness, words};
 use warpcheck_ptx::readable_name;
 
@@ -58,6 +58,8 @@ pub struct Seen {
     has_sampled_schedules: bool,
     /// Why watchers have failed.
     failures: Vec<String>,
+    /// With each kernel's symbol.
+    pub traits: BTreeSet<(String, Trait)>,
     pub approximations: BTreeSet<String>,
     pub recordings: Vec<Recording>,
     pub not_recorded: Vec<(String, String)>,
@@ -110,6 +112,7 @@ impl Seen {
         self.last_call = self.last_call.max(transcript.last_call);
         self.has_graphs |= transcript.has_graphs;
         self.has_sampled_schedules |= transcript.has_sampled_schedules;
+        self.traits.extend(transcript.traits);
         self.approximations.extend(transcript.approximations);
         self.recordings.extend(transcript.recordings);
         self.not_recorded.extend(transcript.not_recorded);

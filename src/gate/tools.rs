@@ -5,6 +5,7 @@ use std::process::Command;
 
 use warpcheck_diagnostics::{Ending, Witness};
 
+use super::doubts::Doubts;
 use super::{FirstRun, Gate};
 use crate::execute::sanitize::SLOWDOWN;
 use crate::judge::{self, Absence, Evidence};
@@ -25,10 +26,13 @@ impl Gate {
         input: &ReplayableStdin,
         evidence: &mut Evidence,
     ) {
+        let traits = &first.seen.as_ref().map(|seen| seen.traits.clone()).unwrap_or_default();
+        let doubts = Doubts { launched: &first.launches.kernels, traits };
         for &tool in &self.options.tools {
             let mut run = self.run_tool(sanitizer, tool, first, input);
-            if let (Ok((.., watched)), Some(seen)) = (&mut run, &first.seen) {
-                watched.findings.iter_mut().for_each(|finding| seen.name_test_by_kernel(finding));
+            for finding in run.iter_mut().flat_map(|(.., watched)| &mut watched.findings) {
+                first.seen.iter().for_each(|seen| seen.name_test_by_kernel(finding));
+                doubts.apply(tool, finding);
             }
             add_run(tool, run, first.finished.ending, evidence);
         }

@@ -13,6 +13,7 @@ use crate::judge::{JudgedFinding, Verdict};
 use crate::output::words::last_lines;
 
 const MOST_TESTS: usize = 10;
+const MOST_ALIKE: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -42,10 +43,14 @@ pub fn render(report: &Report, detail: Detail) -> String {
     }
     for alike in groups.into_values() {
         lines.extend([String::new(), self::detail(alike[0], detail)]);
-        let others = words::joined(alike[1..].iter().map(|trial| trial.title()));
+        let others = |most| words::joined(alike[1..].iter().take(most).map(|trial| trial.title()));
         lines.extend((alike.len() > 1).then(|| match detail {
-            Detail::Everything => format!("\nThe same goes for {others}."),
-            Detail::Problems => format!("\nThe same goes for {others}. --verbose shows each."),
+            Detail::Everything => format!("\nThe same goes for {}.", others(usize::MAX)),
+            Detail::Problems => {
+                let more = (alike.len() - 1).saturating_sub(MOST_ALIKE);
+                let more = if more > 0 { format!(" and {} more", words::grouped(more)) } else { String::new() };
+                format!("\nThe same goes for {}{more}. --verbose shows each.", others(MOST_ALIKE))
+            }
         }));
     }
     lines.push(String::new());

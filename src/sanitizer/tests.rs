@@ -31,6 +31,10 @@ fn records_become_one_finding_at_the_users_line() {
         ("misaligned", "misaligned [faults.cu:7] x1: `askew` writes 4 bytes of global memory at a misaligned address"),
         ("assertion", "assertion [] x1: a kernel stopped with \"warp assert\""),
         ("double-free", "invalid-free [faults.cu:43] x1: cudaFree fails with cudaErrorInvalidValue: invalid argument"),
+        (
+            "refused-lookup",
+            "invalid-free [lookup.cu:11] x1: cuMemFree_v2 fails with CUDA_ERROR_INVALID_VALUE: invalid argument",
+        ),
         ("bad-warp-mask", "divergent-barrier [faults.cu:10] x6: `bad_mask` misuses a barrier: invalid arguments"),
         ("failed-launch", "launch-failed [] x1: cudaLaunchKernel fails with cudaErrorInvalidValue: invalid argument"),
         ("leak", "leak [] x4: an allocation of 76,800 bytes is never freed"),
@@ -50,6 +54,14 @@ fn records_become_one_finding_at_the_users_line() {
     ] {
         assert_eq!(causes(name), [expected]);
     }
+}
+
+#[test]
+fn a_script_comes_before_the_packages_that_it_calls() {
+    let package = "<frame><path>/env/lib/python3.12/contextlib.py</path><line>137</line></frame>";
+    let xml = fixture("double-free").replace("<frame>", &format!("{package}<frame>")).replace("faults.cu", "train.py");
+    let findings = interpret(Witness::Memcheck, FINISHED, &xml, &[]).unwrap().findings;
+    assert_eq!(findings[0].locations[0].file, "train.py");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Turns records into findings, each with a kind, the user's own line, and a count in place of repeats.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use warpcheck_diagnostics::{Access, AccessKind, Confidence, Finding, Kind, Location, Witness, frames, words};
@@ -27,7 +27,7 @@ pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> 
     let mut translator = Translator { tool, buffers, lines: HashMap::new() };
     let mut collapsed: IndexMap<_, Finding> = IndexMap::new();
     let mut has_faulted = false;
-    for record in records.iter().filter(|record| record.what.result != Some(NOT_READY)) {
+    for record in records.iter().filter(|record| !is_an_answer(record)) {
         let is_sticky = record.what.result.is_some_and(|status| STICKY_STATUSES.contains(&status));
         for mut finding in translator.translate(record) {
             // A dead context fails every later call and leaks everything.
@@ -51,6 +51,12 @@ pub fn findings(tool: Witness, records: &[Record], buffers: &[PlacedBuffer]) -> 
     collapsed.into_values().collect()
 }
 
+/// A status that correct programs get too. Bindings ask the driver for every function that they know, whatever its
+/// version, and a program that calls one which it was refused crashes.
+fn is_an_answer(Record { what, .. }: &Record) -> bool {
+    what.result == Some(NOT_READY) || what.api.starts_with("cuGetProcAddress")
+}
+
 /// What tells apart two faults on the same lines. Races and leaks there are one fault, whichever access came first and
 /// whatever the size.
 fn same_fault(record: &Record, finding: &Finding) -> String {
@@ -63,7 +69,9 @@ fn same_fault(record: &Record, finding: &Finding) -> String {
 
 impl Translator<'_> {
     fn line<'a>(&mut self, frames: impl IntoIterator<Item = &'a Frame>) -> Option<Location> {
-        let stack: Vec<_> = frames.into_iter().filter_map(|frame| Some((frame.path.clone()?, frame.line))).collect();
+        let mut stack: Vec<_> =
+            frames.into_iter().filter_map(|frame| Some((frame.path.clone()?, frame.line))).collect();
+        stack.sort_by_key(|(file, _)| is_installed_python(file));
         let locate = |stack: &Vec<(PathBuf, u32)>| {
             frames::user_frame(stack, |(file, _)| file).map(|(file, line)| Location::new(file, *line))
         };
@@ -193,6 +201,11 @@ impl Translator<'_> {
             .min_by_key(distance)?;
         Some((buffer, address.wrapping_sub(*start) as i64))
     }
+}
+
+/// Such a frame is the user's only if no other is.
+fn is_installed_python(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| ending == "py") && file.to_string_lossy().contains("/lib/python3")
 }
 
 fn in_words(kernel: Option<&str>) -> String {

@@ -1,5 +1,7 @@
 //! NVIDIA's libraries, told from the names of their functions and headers.
 
+use std::path::Path;
+
 pub struct Library {
     pub name: &'static str,
     prefix: &'static str,
@@ -46,6 +48,12 @@ pub fn of_header(name: &str) -> Option<&'static Library> {
 /// Whether this is what a case's `link` calls one of them, or the runtime library itself.
 pub fn is_linked_as(name: &str) -> bool {
     name == "cudart" || LIBRARIES.iter().chain([&DRIVER]).any(|library| library.files.contains(&name))
+}
+
+/// Whether a shared library is one of them, a part of cuDNN, or PyTorch's.
+pub fn is_file_of_one(file: &Path) -> bool {
+    let name = file.file_prefix().and_then(|name| name.to_str()?.strip_prefix("lib")).unwrap_or_default();
+    is_linked_as(name) || name.starts_with("cudnn_") || name.starts_with("torch_cuda")
 }
 
 pub fn is_runtime_function(name: &str) -> bool {

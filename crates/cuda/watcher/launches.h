@@ -39,6 +39,8 @@ void introduce(const Origin &origin, Word function)
     Object details;
     details.add("function", function).add("symbol", name ? name : "").add("image", image ? image->number : 0);
     details.add("triton_cache", getenv("TRITON_CACHE_DIR")).add("has_sizes", !sizes.empty());
+    Dl_info holder;
+    details.add("library", image && dladdr(image->bytes.data(), &holder) ? holder.dli_fname : "");
     converse(origin, "Function", details, {nullptr, 0, function});
 }
 

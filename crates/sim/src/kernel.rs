@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use warpcheck_diagnostics::words;
-use warpcheck_ptx::readable_name;
+use warpcheck_ptx::{Space, readable_name};
 
 use crate::check::races::Pass;
 use crate::isa::decode::{self, Refusal, Refused};
-use crate::isa::program::{Action, Op, Program, Special};
+use crate::isa::program::{Action, BulkPlace, Op, Program, Special};
 use crate::isa::wide_indices;
 use crate::memory::Label;
 use crate::module::LoadedModule;
@@ -153,6 +153,15 @@ impl Kernel {
 
     pub fn uses_heap(&self) -> bool {
         self.program.uses_heap
+    }
+
+    /// Whether it writes global memory with TMA.
+    pub fn stores_in_bulk(&self) -> bool {
+        let is_global = |place: &BulkPlace| match place {
+            BulkPlace::Memory(address) => address.space == Some(Space::Global),
+            other => matches!(other, BulkPlace::Tensor(_)),
+        };
+        self.program.has(|action| matches!(action, Action::BulkCopy(copy) if is_global(&copy.to)))
     }
 
     pub fn uses_textures(&self) -> bool {

@@ -11,11 +11,12 @@ use warpcheck_ptx::{readable_name, variable_name};
 use warpcheck_sim::{AllocationId, Kernel, LaunchConfig, ModuleId, PtxSource, Stop, brief};
 
 use super::client::Image;
-use super::job::Role;
+use super::job::{Record, Role, Trait};
 use super::message::{self, Memory};
 use super::regions::Region;
 use super::triton::{self, Parameter};
 use super::watcher::Watcher;
+use crate::libraries;
 use crate::model::{Failure, MemoryKind};
 
 pub const TEXTURES: &str = "it uses textures or surfaces";
@@ -140,6 +141,14 @@ impl Watcher {
         let module = self.module(given.function, given.image, &given.symbol)?;
         let simulator = &mut self.session.device.memory.simulator;
         let kernel = module.loaded.clone().and_then(|loaded| simulator.kernel(loaded, &given.symbol).map_err(reason));
+        let traits = [
+            (Trait::Simulated, kernel.is_ok()),
+            (Trait::StoresInBulk, kernel.as_ref().is_ok_and(|kernel| kernel.stores_in_bulk())),
+            (Trait::InLibrary, libraries::is_file_of_one(&given.library)),
+        ];
+        for (own, _) in traits.into_iter().filter(|&(_, has)| has) {
+            self.transcript.write(&Record::Has(given.symbol.clone(), own));
+        }
         let kernel = kernel.and_then(|kernel| match self.job.role {
             _ if kernel.uses_textures() => Err(TEXTURES.into()),
             Role::BesideGpu | Role::BesideGpuInFull if kernel.uses_heap() => Err("it uses the device's heap".into()),

@@ -82,12 +82,25 @@ pub struct KernelUse {
     pub launches: u64,
 }
 
+/// What is known of a kernel that bears on compute-sanitizer's findings.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Trait {
+    /// The simulator has read its PTX.
+    Simulated,
+    /// It writes global memory with TMA.
+    StoresInBulk,
+    /// It comes compiled with PyTorch or one of NVIDIA's libraries.
+    InLibrary,
+}
+
 /// A record with a number replaces any earlier one of its kind and number.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Record {
     UnderCtest(CtestProcess),
     Found(usize, Moment, Box<Finding>),
     Used(usize, KernelUse),
+    /// With the kernel's symbol.
+    Has(String, Trait),
     LaunchedGraph,
     SampledSchedules,
     Approximated(String),
@@ -103,6 +116,8 @@ pub struct Transcript {
     pub ctest: Option<CtestProcess>,
     pub findings: Vec<(Moment, Finding)>,
     pub kernels: Vec<KernelUse>,
+    /// With each kernel's symbol.
+    pub traits: Vec<(String, Trait)>,
     pub has_graphs: bool,
     /// A kernel's threads communicate, and only a few of their orders were tried.
     pub has_sampled_schedules: bool,
@@ -126,6 +141,7 @@ impl Transcript {
                     findings.insert(number, (first, *finding));
                 }
                 Record::Used(number, used) => drop(kernels.insert(number, used)),
+                Record::Has(symbol, own) => transcript.traits.push((symbol, own)),
                 Record::LaunchedGraph => transcript.has_graphs = true,
                 Record::SampledSchedules => transcript.has_sampled_schedules = true,
                 Record::Approximated(sentence) => transcript.approximations.push(sentence),

@@ -167,6 +167,8 @@ pub struct Function {
     pub symbol: String,
     /// The number of the code that it was loaded from, or 0.
     pub image: u64,
+    /// The loaded file that holds that code. It is empty if none does.
+    pub library: PathBuf,
     pub triton_cache: Option<PathBuf>,
     /// The driver has told the sizes of its parameters.
     pub has_sizes: bool,

@@ -26,9 +26,10 @@ mod transfers;
 mod triton;
 mod watcher;
 
+pub use self::code::file_stem;
 pub use self::hooks::sources;
 pub(crate) use self::job::Record;
-pub use self::job::{Checked, CtestProcess, Job, KernelUse, Moment, Role, Transcript};
+pub use self::job::{Checked, CtestProcess, Job, KernelUse, Moment, Role, Trait, Transcript};
 pub use self::recording::{Pointer, RecordedBuffer, Recording, UNWRITTEN};
 pub use self::stand_in::stand_in_sources;
 pub use self::watcher::serve;
