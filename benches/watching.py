@@ -1,12 +1,15 @@
 """Times a command alone, under warpcheck's witnesses, and under compute-sanitizer.
 
-Usage, on a GPU and with the command's own caches warm: watching.py LIMIT COMMAND...
+Usage, on a GPU: watching.py LIMIT COMMAND...
 The tools are stopped after LIMIT seconds, and their time is then a lower bound.
 """
 
+import statistics
 import subprocess
 import sys
 import time
+
+RUNS = 3
 
 
 def seconds(command: list[str], limit: float | None = None) -> float:
@@ -21,8 +24,11 @@ def seconds(command: list[str], limit: float | None = None) -> float:
 
 
 def main(limit: float, command: list[str]) -> None:
-    alone = seconds(command)
-    ours = seconds(["warpcheck", "sanitize", "--sanitize", "none", "--", *command])
+    ways = [command, ["warpcheck", "sanitize", "--sanitize", "none", "--", *command]]
+    # The first round fills the compilers' caches, which the two ways need not share.
+    rounds = [[seconds(way) for way in ways] for _ in range(1 + RUNS)][1:]
+    print(rounds)
+    alone, ours = map(statistics.median, zip(*rounds, strict=True))
     print(f"alone: {alone:.1f} s; our witnesses add {ours - alone:.1f} s")
     # This runs the command once with no tool, and once under each.
     tools = seconds(["warpcheck", "sanitize", "--engine", "gpu", "--", *command], limit)
