@@ -107,6 +107,15 @@ fn a_repeated_launch_sees_each_change_to_its_memory_and_mappings_are_one_range()
 }
 
 #[test]
+fn a_routine_counts_as_a_launch_although_its_result_is_in_host_memory() {
+    let project = Project::new();
+    let body = "curandGenerator_t g; float x[2]; curandCreateGeneratorHost(&g, CURAND_RNG_PSEUDO_DEFAULT); curandGenerateUniform(g, x, 2);";
+    project.write("k.cu", format!("#include <curand.h>\nint main() {{ {body} }}"));
+    let run = sanitize(&project, "nvcc k.cu -lcurand\n./a.out");
+    assert_eq!((run.exit, run.trial()["launches"][0]["kernel"].as_str()), (0, Some("curandGenerateUniform")));
+}
+
+#[test]
 fn a_launch_that_a_fault_cuts_short_does_not_count_as_checked_whole() {
     let project = Project::new();
     let kernel = "__global__ void k(int block) { if (blockIdx.x == block) __trap(); }";

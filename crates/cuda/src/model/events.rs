@@ -76,6 +76,8 @@ pub enum Event<'a> {
         value: i32,
         value_argument: ArgumentIndex,
     },
+    /// A library's routine is about to compute, as its kernels would on a GPU.
+    RoutineStarted,
     /// A library's routine has read this allocation, or else written it, as far as the offset `end`.
     Computed {
         allocation: &'a Allocation,

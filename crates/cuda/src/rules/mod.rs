@@ -180,9 +180,7 @@ impl Observer for Rules {
                 let checked = if launched.trace.is_unfinished { Checked::Sampled } else { Checked::Whole };
                 symbols.push((launched.kernel.symbol().into(), checked))
             }
-            (Event::Computed { writes: true, .. }, Some(symbols)) => {
-                symbols.push((call.name.to_string(), Checked::Whole))
-            }
+            (Event::RoutineStarted, Some(symbols)) => symbols.push((call.name.to_string(), Checked::Whole)),
             _ => {}
         }
         let mut view = View { device, call, usage: &self.usage, watches: &self.watches, host };

@@ -273,6 +273,7 @@ impl Device {
                 return Ok(());
             }
             device.launches += 1;
+            device.announce(cx, Event::RoutineStarted)?;
             match (computation.work)(&mut Operands { device, cx, operation: &operation }) {
                 // A library does not look at its pointers, so the call succeeds.
                 Err(Failure::Status(_, Cause::Finding(finding))) => {
