@@ -63,8 +63,8 @@ pub fn sentences(report: &Report) -> Vec<String> {
                 format!("In {those}, threads use what others have just written, and only a few of their orders were tried.")
             }),
             partly(Kind::StreamRace).map(|those| {
-                format!("In {those}, races between streams were checked only approximately. Polled flags, host functions and \
-                         host threads can hide one.")
+                format!("In {those}, races between streams were checked only approximately. Polled flags, host functions, \
+                         host threads and very many launches in flight can hide one.")
             }),
             those(&|trial| !trial.engines.contains(&Engine::Gpu)).map(|those| {
                 let which = if ran.iter().any(|trial| trial.engines.contains(&Engine::Gpu)) { format!("{those} did not run") } else { "Nothing ran".into() };
@@ -77,7 +77,7 @@ pub fn sentences(report: &Report) -> Vec<String> {
 }
 
 /// How much of a watched command the CPU engine has checked, if anything.
-fn launches(TrialReport { launches: kernels, .. }: &TrialReport) -> Option<String> {
+fn launches(TrialReport { launches: kernels, engines, .. }: &TrialReport) -> Option<String> {
     let checked = kernels.iter().filter(|kernel| kernel.whole + kernel.sampled > 0).count();
     let [all, whole, sampled] = kernels
         .iter()
@@ -85,6 +85,7 @@ fn launches(TrialReport { launches: kernels, .. }: &TrialReport) -> Option<Strin
     let of = |part: u64, all: u64| format!("{} of {}", words::grouped(part as usize), words::grouped(all as usize));
     let sampled_ones = match sampled {
         0 => String::new(),
+        _ if !engines.contains(&Engine::Gpu) => format!(" {sampled} of those stopped before the last block."),
         _ => format!(
             " In {sampled} of those it ran only the first and last blocks and their neighbours; `--require cpu` runs all."
         ),

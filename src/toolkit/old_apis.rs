@@ -109,6 +109,7 @@ static OLD_APIS: &[OldApi] = &[
     old("cudaConfigureCall", "cudaLaunchKernel", Bridge::None),
     old("cudaSetupArgument", "cudaLaunchKernel", Bridge::None),
     old("cudaLaunch", "cudaLaunchKernel", Bridge::None),
+    old("cudaDeviceSynchronize", "a launch into cudaStreamTailLaunch for the work that follows", Bridge::None),
     old("cuPrintf", "printf, which kernels can call", Bridge::None),
     old("clockRate", "cudaDeviceGetAttribute with cudaDevAttrClockRate", Bridge::None),
     old("memoryClockRate", "cudaDeviceGetAttribute with cudaDevAttrMemoryClockRate", Bridge::None),
@@ -120,6 +121,7 @@ impl OldApi {
     pub fn advice(&self) -> String {
         let what = match self.name {
             "texture" | "surface" => format!("{} references are gone since CUDA 12", self.name),
+            "cudaDeviceSynchronize" => "a kernel cannot wait for its children since CUDA 12".into(),
             "main" => "`void main` is not C++".into(),
             "#include" => "a name is used without its #include".into(),
             name if name.ends_with(".h") => format!("`{name}` is not part of the toolkit"),
@@ -199,6 +201,7 @@ pub(super) fn named_in(log: &str) -> Vec<(&'static OldApi, &str)> {
                         || STANDARD_NAMES.split(' ').any(is_undefined)
                 }
                 Bridge::Code(_) => line.contains("error") && quoted_source.contains(name),
+                _ if name == "cudaDeviceSynchronize" => line.contains(&format!("{} in device code", signs[0])),
                 _ if matches!(name, "texture" | "surface") => line.contains(&signs[2]),
                 _ => is_deprecated || signs.iter().any(|sign| line.contains(sign)),
             }

@@ -184,6 +184,13 @@ int main()
 "#;
 
 #[test]
+fn a_kernel_that_waits_for_its_children_is_told_of_tail_launches() {
+    let source = "__global__ void k() { cudaDeviceSynchronize(); }\nint main() { k<<<1, 1>>>(); }";
+    let run = program(source).diagnose("bug.cu --toolkit 13.0.88");
+    assert!(run.exit == 2 && run.trial()["findings"][0]["help"].as_str().unwrap().contains("cudaStreamTailLaunch"));
+}
+
+#[test]
 fn an_old_post_runs_as_posted_and_each_replacement_is_named() {
     let project = program(OLD_POST);
     let run = project.diagnose("bug.cu --toolkit 13.0.88");

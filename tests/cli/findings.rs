@@ -182,6 +182,11 @@ fn graphs() {
 }
 
 #[test]
+fn child_kernels() {
+    check_scenarios("children.cu");
+}
+
+#[test]
 fn routines() {
     check_scenarios("routines.cu");
 }

@@ -121,7 +121,9 @@ fn a_launch_that_a_fault_cuts_short_does_not_count_as_checked_whole() {
     let kernel = "__global__ void k(int block) { if (blockIdx.x == block) __trap(); }";
     project
         .write("k.cu", format!("{kernel}\nint main() {{ k<<<4, 1>>>(4); k<<<4, 1>>>(1); cudaDeviceSynchronize(); }}"));
-    let launches = &sanitize(&project, "nvcc k.cu\n./a.out").trial()["launches"][0].clone();
+    let run = sanitize(&project, "nvcc k.cu\n./a.out");
+    assert!(run.stdout.contains("1 of those stopped before the last block"));
+    let launches = &run.trial()["launches"][0];
     assert_eq!(["launches", "whole", "sampled"].map(|field| launches[field].as_u64()), [2, 1, 1].map(Some));
 }
 

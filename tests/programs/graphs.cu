@@ -270,3 +270,40 @@ SCENARIO(event_of_another_device)
     cudaEventCreate(&event), cudaSetDevice(1);
     cudaEventRecord(event);  //~ wrong-device
 }
+
+SCENARIO(copy_from_a_function_that_has_returned)
+{
+    cudaStream_t own = stream();
+    auto upload = [own](int *to) {
+        int value = 3;
+        return captured(own, [&] { cudaMemcpyAsync(to, &value, sizeof value, H2D, own); });  //~ use-after-free
+    };
+    cudaGraphLaunch(upload(device(1)), own);
+}
+
+SCENARIO(copy_from_a_variable_that_is_still_there)
+{
+    int value = 3, *to = device(1);
+    cudaStream_t own = stream();
+    cudaGraphExec_t upload = captured(own, [&] { cudaMemcpyAsync(to, &value, sizeof value, H2D, own); });
+    value = 4, cudaGraphLaunch(upload, own);
+    REQUIRE(total(to, 1) == 4);
+}
+
+SCENARIO(host_node_is_given_a_variable_of_a_loop)
+{
+    cudaStream_t own = stream();
+    cudaGraphLaunch(captured(own, [&] {
+        for (int step = 0; step < 2; step++)
+            cudaLaunchHostFunc(own, [](void *at) { std::printf("%d\n", *(int *)at); }, &step);  //~ use-after-free
+    }), own);
+    cudaStreamSynchronize(own);
+}
+
+SCENARIO(launch_misses_the_capture)
+{
+    int *values = device();
+    cudaStream_t own = stream(cudaStreamNonBlocking);
+    cudaGraphLaunch(captured(own, [&] { ramp<<<1, N>>>(values); }), own);  //~ api-error?
+    total(values);
+}

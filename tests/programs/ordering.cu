@@ -338,3 +338,48 @@ SCENARIO(plain_store_on_the_line_of_an_atomic)
     cudaDeviceSynchronize();
     REQUIRE(*count > 0);
 }
+
+SCENARIO(flag_is_loaded_once_atomically)
+{
+    int *values = pinned();
+    publish<<<1, 1>>>(values, values + 1);
+    if (cuda::atomic_ref<int>(values[1]).load(cuda::memory_order_acquire)) REQUIRE(*values == 42);  //~ stream-race?
+    cudaDeviceSynchronize();
+}
+
+SCENARIO(atomic_load_of_a_flag_is_no_wait)
+{
+    int *values = pinned();
+    publish<<<1, 1>>>(values, values + 1);
+    (void)cuda::atomic_ref<int>(values[1]).load(cuda::memory_order_acquire);  //~ stream-race?
+    std::printf("%d\n", *values);  //~ stream-race
+    cudaDeviceSynchronize();
+}
+
+__global__ void read_setting(int *out) { *out = setting; }
+
+static void use_setting_on(int ordinal, const int *value)
+{
+    cudaSetDevice(ordinal);
+    if (value) cudaMemcpyToSymbol(setting, value, sizeof *value);
+    int *out = device(1);
+    read_setting<<<1, 1>>>(out);
+    total(out, 1), cudaFree(out);
+}
+
+SCENARIO(variable_is_set_on_each_device) { use_setting_on(1, &N), use_setting_on(0, &N); }
+SCENARIO(variable_keeps_its_first_value_on_each_device) { use_setting_on(1, nullptr), use_setting_on(0, nullptr); }
+
+SCENARIO(variable_is_set_on_one_device)
+{
+    cudaMemcpyToSymbol(setting, &N, sizeof N);  //~ wrong-device?
+    use_setting_on(1, nullptr), cudaSetDevice(0);
+}
+
+SCENARIO(devices_share_only_their_managed_variables)
+{
+    int changed, kept;
+    cudaSetDevice(1), change_settings<<<1, 1>>>(), cudaMemcpyFromSymbol(&changed, setting, sizeof changed);
+    cudaSetDevice(0), cudaMemcpyFromSymbol(&kept, setting, sizeof kept);
+    REQUIRE(changed == 9 && kept == 7 && shared_setting == 9);
+}

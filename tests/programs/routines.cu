@@ -188,3 +188,135 @@ SCENARIO(plan_from_data_types)
     cufftXtExec(plan, managed<float>({1, 2, 3, 4}), spectrum, CUFFT_FORWARD);
     REQUIRE(are(spectrum, {10, 0, -2, 2, -2, 0}));
 }
+
+SCENARIO(product_in_place)
+{
+    float *a = zeros();
+    cublasSgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &one, a, 8, zeros(), 8, &zero, a, 8);  //~ api-error
+}
+
+// Blocked factorisations update one part of a matrix from two others, whose columns interleave with its own.
+SCENARIO(product_of_parts_of_one_matrix)
+{
+    float *a = zeros();
+    cublasSgemm(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &one, a + 4, 8, a + 32, 8, &one, a + 36, 8);
+}
+
+SCENARIO(routines_that_may_work_in_place)
+{
+    float *a = zeros(), *b = zeros();
+    cublasHandle_t h = blas();
+    cublasSaxpy(h, N, &one, a, 1, a, 1), cublasSswap(h, 8, a, 8, a, 8);
+    cublasSgeam(h, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, &one, a, 8, &one, b, 8, a, 8);
+    cublasSdgmm(h, CUBLAS_SIDE_LEFT, 8, 8, a, 8, b, 1, a, 8);
+    cublasStrmm(h, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, CUBLAS_OP_N, CUBLAS_DIAG_UNIT, 8, 8, &one, a, 8, b, 8, b, 8);
+}
+
+SCENARIO(vector_is_shifted_in_place)
+{
+    float *a = zeros();
+    cublasScopy(blas(), N - 1, a, 1, a + 1, 1);  //~ api-error
+}
+
+SCENARIO(batch_sums_into_one_result)
+{
+    cublasSgemmStridedBatched(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, zeros(), 2, 4, zeros(), 2, 4, &one, zeros(), 2, 0, 3);  //~ api-error
+}
+
+SCENARIO(factors_of_two_types)
+{
+    cublasGemmEx(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &one, zeros(), CUDA_R_16F, 8, zeros(), CUDA_R_32F, 8, &zero, zeros(), CUDA_R_32F, 8, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);  //~ api-error
+}
+
+SCENARIO(result_with_a_negative_stride)
+{
+    float *y = managed<float>({0, 0, 0});
+    cublasScopy(blas(), 3, managed<float>({1, 2, 3}), 1, y, -1);
+    REQUIRE(are(y, {3, 2, 1}));
+}
+
+SCENARIO(handle_of_another_device)
+{
+    cublasHandle_t handle = blas();
+    cudaSetDevice(1);
+    cublasSscal(handle, N, &one, zeros(), 1);  //~ wrong-device
+    cudaDeviceReset(), cudaSetDevice(0);
+}
+
+SCENARIO(hermitian_updates_keep_to_their_triangle)
+{
+    float *x = managed<float>({1, 2, 3, -1}), *y = managed<float>({0, 1, 2, 0}), *a = managed<float>({1, 9, 7, 7, 0, 0, 1, 9});
+    const cuComplex turn = {0, 1};
+    cublasCher(blas(), CUBLAS_FILL_MODE_UPPER, 2, &one, (cuComplex *)x, 1, (cuComplex *)a, 2);
+    REQUIRE(are(a, {6, 0, 7, 7, 1, 7, 11, 0}));
+    cublasCher2(blas(), CUBLAS_FILL_MODE_UPPER, 2, &turn, (cuComplex *)x, 1, (cuComplex *)y, 1, (cuComplex *)a, 2);
+    REQUIRE(are(a, {8, 0, 7, 7, 0, 10, 15, 0}));
+}
+
+static cufftHandle plan_of(cufftType type, int size = 4)
+{
+    cufftHandle plan;
+    return cufftPlan1d(&plan, size, type, 1), plan;
+}
+
+SCENARIO(transforms_of_columns)
+{
+    float *matrix = managed<float>({1, 0, 2, 0, 3, 0, 5, 0});
+    int size = 2;
+    cufftHandle plan;
+    cufftPlanMany(&plan, 1, &size, &size, 2, 1, &size, 2, 1, CUFFT_C2C, 2);
+    cufftExecC2C(plan, (cufftComplex *)matrix, (cufftComplex *)matrix, CUFFT_FORWARD);
+    REQUIRE(are(matrix, {4, 0, 7, 0, -2, 0, -3, 0}));
+}
+
+SCENARIO(transforms_overlap_in_their_output)
+{
+    int size = 4;
+    cufftHandle plan;
+    cufftPlanMany(&plan, 1, &size, &size, 1, 4, &size, 1, 2, CUFFT_C2C, 2);
+    cufftExecC2C(plan, (cufftComplex *)zeros(), (cufftComplex *)zeros(), CUFFT_FORWARD);  //~ api-error
+}
+
+SCENARIO(real_input_at_an_odd_element)
+{
+    cufftExecR2C(plan_of(CUFFT_R2C), zeros() + 1, (cufftComplex *)zeros());  //~ api-error
+}
+
+SCENARIO(spectrum_is_used_after_its_inverse)
+{
+    float *spectrum = zeros();
+    cufftExecC2R(plan_of(CUFFT_C2R), (cufftComplex *)spectrum, zeros());  //~ uninitialized-read
+    REQUIRE(total(spectrum, 6) < 1);
+}
+
+SCENARIO(spectrum_is_made_again_after_its_inverse)
+{
+    float *spectrum = managed<float>(std::vector<float>(6)), *signal = managed<float>(std::vector<float>(4));
+    for (int round = 0; round < 2; round++) {
+        std::fill_n(spectrum, 6, 0), spectrum[0] = 1;
+        cufftExecC2R(plan_of(CUFFT_C2R), (cufftComplex *)spectrum, signal);
+        REQUIRE(are(signal, {1, 1, 1, 1}));
+    }
+}
+
+static void transform_in(cufftHandle plan, cudaStream_t own, float *values)
+{
+    cufftSetStream(plan, own), cufftExecC2C(plan, (cufftComplex *)values, (cufftComplex *)values, CUFFT_FORWARD);
+}
+
+SCENARIO(plan_in_two_streams_at_once)
+{
+    float *first = zeros(), *second = zeros();
+    cufftHandle plan = plan_of(CUFFT_C2C);
+    transform_in(plan, stream(), first);
+    cufftSetStream(plan, stream());
+    cufftExecC2C(plan, (cufftComplex *)second, (cufftComplex *)second, CUFFT_FORWARD);  //~ stream-race?
+}
+
+SCENARIO(plan_with_a_work_area_for_each_stream)
+{
+    float *first = zeros(), *second = zeros();
+    cufftHandle plan = plan_of(CUFFT_C2C);
+    cufftSetWorkArea(plan, device()), transform_in(plan, stream(), first);
+    cufftSetWorkArea(plan, device()), transform_in(plan, stream(), second);
+}

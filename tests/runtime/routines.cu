@@ -114,6 +114,40 @@ static void matrices()
     INTO(int, cublasGemmEx(h, T, N, 8, 8, 8, &one, numbers<int8_t>(1), CUDA_R_8I, 8, numbers<int8_t>(3), CUDA_R_8I, 8, &one, c, CUDA_R_32I, 8, CUBLAS_COMPUTE_32I, CUBLAS_GEMM_DEFAULT))
 }
 
+static void updates()
+{
+    float *a = numbers<float>(1), *b = numbers<float>(3);
+    cublasMath_t mode;
+    cublasCreate(&h), cublasSetMathMode(h, CUBLAS_PEDANTIC_MATH), cublasGetMathMode(h, &mode);
+    VALUE(mode);
+    INTO(float, cublasScopy(h, 9, a, 1, c, -2))
+    INTO(float, cublasSrot(h, 9, c, 1, c + 20, 2, &two, &less))
+    INTO(float, cublasSsyr(h, LOWER, 4, &two, a, 2, c, 5))
+    INTO(float, cublasSsyr2(h, UPPER, 4, &two, a, 2, b, 1, c, 5))
+    INTO(float, cublasCher(h, LOWER, 4, &two, Z(a), 2, Z(c), 5))
+    INTO(float, cublasCher2(h, UPPER, 4, &turn, Z(a), 2, Z(b), 1, Z(c), 5))
+    INTO(float, cublasChemv(h, UPPER, 4, &turn, Z(a), 5, Z(b), 1, &turn, Z(c), 1))
+    INTO(float, cublasChemm(h, RIGHT, LOWER, 3, 4, &turn, Z(a), 5, Z(b), 3, &turn, Z(c), 6))
+    INTO(float, cublasCherk(h, UPPER, C, 3, 4, &two, Z(a), 5, &less, Z(c), 6))
+    INTO(float, cublasCher2k(h, LOWER, N, 3, 4, &turn, Z(a), 5, Z(b), 4, &less, Z(c), 6))
+    INTO(float, cublasSsyr2k(h, LOWER, T, 3, 4, &two, a, 5, b, 4, &less, c, 6))
+    INTO(float, cublasSsyrkx(h, LOWER, N, 3, 4, &two, a, 5, a, 5, &less, c, 6))
+    INTO(float, cublasCgemm3m(h, C, N, 3, 4, 5, &turn, Z(a), 5, Z(b), 5, &none, Z(c), 3))
+    auto table = [](float *first) {
+        float *pointers[] = {first + 64, first}, **copy;
+        return cudaMalloc(&copy, 16), cudaMemcpy(copy, pointers, 16, H2D), copy;
+    };
+    INTO(float, cublasStrsmBatched(h, LEFT, LOWER, T, UNIT, 3, 4, &two, table(a), 5, table(c), 6, 2))
+    INTO(float, cublasGemmEx(h, N, N, 8, 8, 8, &two, a, CUDA_R_16F, 8, b, CUDA_R_32F, 8, &less, c, CUDA_R_32F, 8, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT))
+    INTO(float, cublasGemmEx(h, N, N, 8, 8, 8, &two, a, CUDA_R_32F, 8, b, CUDA_R_32F, 8, &less, c, CUDA_R_16F, 8, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT))
+    cufftHandle plan;
+    cufftPlan1d(&plan, 8, CUFFT_R2C, 1);
+    INTO(float, cufftExecR2C(plan, a + 1, Z(c)))
+    cudaSharedMemConfig banks;
+    cudaDeviceGetSharedMemConfig(&banks);
+    VALUE(banks);
+}
+
 template <class V> V *on_device(std::vector<V> values)
 {
     V *copy;
@@ -260,6 +294,7 @@ int main(int, char **argv)
     const std::map<std::string, void (*)()> groups = {
         {"vectors", vectors},
         {"matrices", matrices},
+        {"updates", updates},
         {"factors", factors},
         {"transforms", transforms},
         {"layouts", layouts},

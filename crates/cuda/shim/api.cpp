@@ -325,6 +325,12 @@ cudaError_t cudaGraphAddNode(Node *out, cudaGraph_t graph, const Node *after,
 }
 #endif
 
+// Banks have had one size since Maxwell.
+cudaError_t cudaDeviceGetSharedMemConfig(cudaSharedMemConfig *out)
+{
+    return *out = cudaSharedMemBankSizeFourByte, cudaSuccess;
+}
+
 // These are in cuBLAS's header.
 const char *cublasGetStatusName(int status)
 {
@@ -333,6 +339,7 @@ const char *cublasGetStatusName(int status)
     case 1: return "CUBLAS_STATUS_NOT_INITIALIZED";
     case 7: return "CUBLAS_STATUS_INVALID_VALUE";
     case 11: return "CUBLAS_STATUS_MAPPING_ERROR";
+    case 15: return "CUBLAS_STATUS_NOT_SUPPORTED";
     default: return "CUBLAS_STATUS_EXECUTION_FAILED";
     }
 }

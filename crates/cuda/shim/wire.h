@@ -73,7 +73,7 @@ void locate(uint64_t address)
 {
     struct {
         char region[16], name[NAME_BYTES];
-        uint64_t start, length, is_poisoned, is_mapped;
+        uint64_t start, length, poison, is_mapped;
         void *allocated_by[16];
     } found = {};
 #ifdef WARPCHECK_SHARED
@@ -84,7 +84,10 @@ void locate(uint64_t address)
         const char *region =
             __asan_locate_address((void *)address, found.name, NAME_BYTES, (void **)&found.start, &found.length);
         strncpy(found.region, region ? region : "", sizeof found.region - 1);
-        found.is_poisoned = __asan_address_is_poisoned((void *)address);
+        size_t scale, offset;
+        __asan_get_shadow_mapping(&scale, &offset);
+        // The shadow byte tells why the address is poisoned.
+        if (__asan_address_is_poisoned((void *)address)) found.poison = *(uint8_t *)((address >> scale) + offset);
         found.is_mapped = syscall(SYS_msync, address / PAGE * PAGE, 1, MS_ASYNC) == 0;
         int thread;
         if (strcmp(found.region, "heap") == 0) __asan_get_alloc_stack((void *)address, found.allocated_by, 16, &thread);

@@ -92,6 +92,8 @@ pub struct HostObject {
     /// A variable's.
     pub name: String,
     pub addresses: Range<u64>,
+    /// It is a local variable whose life has ended.
+    pub is_out_of_scope: bool,
     /// For the heap.
     pub allocated_at: CallSite,
 }

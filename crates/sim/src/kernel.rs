@@ -151,6 +151,11 @@ impl Kernel {
         self.program.uses_printf
     }
 
+    /// Whether it has a fence, or an access that releases.
+    pub fn releases(&self) -> bool {
+        self.program.releases()
+    }
+
     pub fn uses_heap(&self) -> bool {
         self.program.uses_heap
     }

@@ -35,7 +35,8 @@ pub use capacity::TextureLimits;
 pub use isa::decode::brief;
 pub use kernel::{Agreement, Kernel};
 pub use launch::{
-    ChildLaunch, Host, LaunchConfig, LaunchOutcome, LaunchRequest, Overlap, TextureUse, Trace, argument_words,
+    ChildLaunch, Host, LaunchConfig, LaunchOutcome, LaunchRequest, Overlap, ParentAccesses, TextureUse, Trace,
+    argument_words,
 };
 pub use memory::address::{NULL_REACH, is_device_address};
 pub use memory::bytes::{Contents, GARBAGE};

@@ -44,6 +44,15 @@ fn malformed(path: &Path, line: u32, problem: String) -> Stop {
 impl Simulator {
     /// Links the sources into one module, and gives its variables their memory.
     pub fn load_module(&mut self, sources: &[PtxSource<'_>]) -> Result<ModuleId, Stop> {
+        self.load_module_sharing(sources, &HashMap::new())
+    }
+
+    /// The same, except for the variables that are at the addresses in `shared` already, by their symbols.
+    pub fn load_module_sharing(
+        &mut self,
+        sources: &[PtxSource<'_>],
+        shared: &HashMap<String, u64>,
+    ) -> Result<ModuleId, Stop> {
         let parse = |source: &PtxSource<'_>| {
             ptx::parse(&String::from_utf8_lossy(source.text))
                 .map_err(|error| malformed(source.path, error.line, error.message))
@@ -52,7 +61,7 @@ impl Simulator {
         let mut module = if units.len() == 1 { units.remove(0) } else { ptx::link(units) };
         module.functions.iter_mut().filter_map(|function| function.body.as_deref_mut()).for_each(speculation::undo);
         let path = sources.first().map(|source| source.path.to_owned()).unwrap_or_default();
-        self.modules.push(LoadedModule::load(module, path, &mut self.memory)?.into());
+        self.modules.push(LoadedModule::load(module, path, shared, &mut self.memory)?.into());
         Ok(ModuleId(self.modules.len() - 1))
     }
 
@@ -79,8 +88,13 @@ impl Simulator {
 }
 
 impl LoadedModule {
-    fn load(module: ptx::Module, path: PathBuf, memory: &mut Memory) -> Result<LoadedModule, Stop> {
-        let mut addresses = HashMap::new();
+    fn load(
+        module: ptx::Module,
+        path: PathBuf,
+        shared: &HashMap<String, u64>,
+        memory: &mut Memory,
+    ) -> Result<LoadedModule, Stop> {
+        let mut addresses = shared.clone();
         // A definition replaces the declaration before it.
         for (number, function) in module.functions.iter().enumerate() {
             if function.body.is_some() || !addresses.contains_key(&function.name) {
@@ -94,7 +108,9 @@ impl LoadedModule {
         let is_placed =
             |variable: &&Variable| matches!(variable.space, Space::Global | Space::Const) && !variable.is_extern;
         let (mut placed, mut total) = (Vec::new(), 0);
-        for variable in module.variables.iter().chain(in_bodies).filter(is_placed) {
+        for variable in
+            module.variables.iter().chain(in_bodies).filter(is_placed).filter(|each| !shared.contains_key(&each.name))
+        {
             total += variable.bytes();
             if total > VARIABLE_LIMIT {
                 return Err(malformed(&path, variable.line, "the module's variables take more than 1 GiB".into()));

@@ -13,7 +13,7 @@ use crate::check::{non_finite, uninitialized};
 use crate::launch::Repeats;
 use crate::memory::heap::Heap;
 use crate::memory::pages::Pages;
-use crate::memory::taint::Origins;
+use crate::memory::taint::{Origin, Origins};
 use crate::memory::texture::FIRST_HANDLE;
 use crate::memory::{Backing, Label, Memory};
 use crate::module::LoadedModule;
@@ -258,6 +258,22 @@ impl Simulator {
             Some(Cause::NonFinite) => non_finite::in_result(&origin, element, is_finite),
             _ => Some(uninitialized::in_result(&origin, element)),
         }
+    }
+
+    /// A tag for what a call of the host's leaves undefined in `object`. `clause` says so.
+    pub fn tag_for_scratch(&self, at: Location, clause: String, object: String, help: &'static str) -> Tag {
+        let origin = Origin {
+            kernel: String::new(),
+            at,
+            clause,
+            example: String::new(),
+            rank: (self.launches, 0),
+            is_deliberate: false,
+            address: None,
+            object: Some(object),
+            help: Some(help),
+        };
+        self.origins.tag(Cause::Unwritten, origin)
     }
 
     /// Whether this is the first time that the fault is seen. Rounds and launches repeat their faults.

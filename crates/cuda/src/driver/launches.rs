@@ -194,6 +194,7 @@ impl Watcher {
         let operation = &self.session.device.streams.enqueue(known.stream, known.call, Some(name));
         replay.findings.iter_mut().for_each(|finding| self.trace_to_origin(finding));
         let launched = &Launched {
+            parent: None,
             operation,
             kernel,
             config: &known.launch.config(),

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indexmap::IndexSet;
 use strum::FromRepr;
+use warpcheck_diagnostics::{Confidence, Kind};
 
 use super::graphs::{GraphId, NodeId};
-use super::{Cause, Context, Device, Failure, Outcome, Status, StreamId, require_flags};
+use super::{Cause, Context, Device, Event, Failure, Outcome, Status, StreamId, require_flags};
 use crate::command::{
     Call, CaptureAnswers, Command, Deallocator, EventHandle, GraphCommand, GraphHandle, NodeList, NodeParameters, Out,
     StreamHandle, ThreadId,
@@ -119,6 +120,7 @@ impl Device {
         let Some((stream, Tail(number, after))) =
             stream.and_then(|id| Some((id, self.captures.tails.get(&id)?.clone())))
         else {
+            self.note_escape(cx, &command)?;
             let spoiled = match command {
                 Command::SynchronizeDevice => self.captures.active.keys().next().copied(),
                 _ if may_wait_for_device(&command) => self.captures.forbidding(call.thread),
@@ -161,6 +163,22 @@ impl Device {
             self.graphs.add(self.captures.active[&number].graph, call, self.streams[stream].ordinal, work, after);
         self.captures.tails.insert(stream, Tail(number, [node].into()));
         Ok(true)
+    }
+
+    /// Warns of a launch that a capturing thread makes in a stream which is no part of its capture.
+    fn note_escape(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
+        let own = self.captures.active.values().find(|capture| capture.thread == cx.call.thread);
+        let Some(capture) = own.filter(|_| matches!(command, Command::Launch(_) | Command::Compute { .. })) else {
+            return Ok(());
+        };
+        let name = cx.call.name.replace("cudaLaunchKernel", "a launch");
+        let message =
+            format!("{name} runs once now and is no part of the graph, since its stream is not being captured");
+        let finding = cx.call.finding(Kind::ApiError, message).with_confidence(Confidence::Likely);
+        let finding = finding.at(capture.site.context("the capture begins here")).help(
+            "give it the captured stream, through SetStream for a library; another stream joins by waiting for an event from that one",
+        );
+        self.announce(cx, Event::Found(&finding))
     }
 
     fn captured_record(&mut self, event: EventHandle) -> Outcome<Option<Tail>> {

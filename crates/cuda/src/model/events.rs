@@ -118,7 +118,9 @@ pub struct Launched<'a> {
     pub kernel: &'a Kernel,
     pub config: &'a LaunchConfig,
     pub arguments: &'a [Vec<u8>],
-    pub trace: &'a Trace,
+    pub trace: &'a Rc<Trace>,
+    /// For a child kernel, its parent's trace, and its place among that one's children.
+    pub parent: Option<(&'a Rc<Trace>, usize)>,
     /// Those of the simulator's checkers.
     pub findings: &'a [Finding],
     /// For each allocation in which it may have set flags for the host.

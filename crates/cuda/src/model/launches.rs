@@ -43,6 +43,19 @@ pub struct Ready {
     is_cooperative: bool,
 }
 
+impl Ready {
+    fn child(&self, ChildLaunch { kernel, config, arguments, at, .. }: &ChildLaunch) -> Ready {
+        let site = Source { line: Some(at.clone()), ..Source::default() }.into();
+        Ready {
+            operation: self.operation.child(site, kernel.name()).into(),
+            kernel: kernel.clone(),
+            config: *config,
+            arguments: arguments[..].into(),
+            is_cooperative: false,
+        }
+    }
+}
+
 /// The bytes of each argument.
 type Values = Rc<[Vec<u8>]>;
 
@@ -90,32 +103,24 @@ impl Device {
 
     /// Runs a kernel, then each of its children with all that that launches, and then its tail launches.
     pub(super) fn run_kernel(&mut self, cx: &mut Context<'_>, first: &Rc<Ready>) -> Outcome {
-        let mut waiting = vec![first.clone()];
-        while let Some(ready) = waiting.pop().filter(|_| self.fault.is_none()) {
-            let trace = self.run_grid(cx, &ready, Rc::ptr_eq(&ready, first))?;
-            let (tails, others): (Vec<_>, Vec<_>) = trace.children.iter().partition(|child| child.is_tail);
-            for ChildLaunch { kernel, config, arguments, at, .. } in others.into_iter().chain(tails).rev() {
-                let operation = first
-                    .operation
-                    .child(Source { line: Some(at.clone()), ..Source::default() }.into(), kernel.name())
-                    .into();
-                waiting.push(
-                    Ready {
-                        operation,
-                        kernel: kernel.clone(),
-                        config: *config,
-                        arguments: arguments[..].into(),
-                        is_cooperative: false,
-                    }
-                    .into(),
-                );
-                self.approximations.insert("child kernels run one by one after their parent, so their races with it and with each other are not found");
-            }
+        let (mut waiting, mut next) = (Vec::new(), Some((first.clone(), None)));
+        while let Some((ready, parent)) = next.filter(|_| self.fault.is_none()) {
+            let trace = self.run_grid(cx, &ready, parent.as_ref().map(|(trace, place)| (trace, *place)))?;
+            let (tails, others): (Vec<_>, Vec<_>) =
+                (0..trace.children.len()).partition(|&at| trace.children[at].is_tail());
+            waiting.extend(others.into_iter().chain(tails).rev().map(|place| (trace.clone(), place)));
+            next =
+                waiting.pop().map(|(trace, place)| (first.child(&trace.children[place]).into(), Some((trace, place))));
         }
         Ok(())
     }
 
-    fn run_grid(&mut self, cx: &mut Context<'_>, ready: &Rc<Ready>, may_stall: bool) -> Outcome<Rc<Trace>> {
+    fn run_grid(
+        &mut self,
+        cx: &mut Context<'_>,
+        ready: &Rc<Ready>,
+        parent: Option<(&Rc<Trace>, usize)>,
+    ) -> Outcome<Rc<Trace>> {
         let Ready { ref operation, ref kernel, config, ref arguments, is_cooperative } = **ready;
         let time_left = self.deadline.saturating_duration_since(Instant::now());
         let is_stalled = self.stall_test(operation.epoch.stream);
@@ -125,7 +130,8 @@ impl Device {
             is_cooperative,
             host: Some(cx.host.for_kernels()),
             most_children: Some(self.settings.limit(Ok(Limit::DevRuntimePendingLaunchCount))?),
-            is_stalled: may_stall.then_some(&is_stalled),
+            is_child: parent.is_some(),
+            is_stalled: parent.is_none().then_some(&is_stalled),
             ..LaunchRequest::new(kernel, config, arguments)
         });
         drop(is_stalled);
@@ -143,7 +149,8 @@ impl Device {
             }
         }
         let findings = &findings[..];
-        let launched = Launched { operation, kernel, config: &config, arguments, trace: &trace, findings, old_flags };
+        let launched =
+            Launched { operation, kernel, config: &config, arguments, trace: &trace, parent, findings, old_flags };
         let foreign = self.foreign_access(&launched);
         foreign
             .iter()

@@ -91,7 +91,7 @@ pub struct Device {
     graphs: Graphs,
     captures: Captures,
     /// The command is a node of a graph that is being launched.
-    is_in_graph: bool,
+    pub is_in_graph: bool,
     libraries: Handles,
     /// What the program has used that the model only approximates, each as a sentence.
     pub approximations: BTreeSet<&'static str>,

@@ -150,10 +150,6 @@ impl Device {
     }
 
     fn module(&mut self, cx: &mut Context<'_>, module: ModuleHandle, ordinal: Ordinal) -> Outcome<ModuleId> {
-        // All devices share a managed variable, and so they share its module here.
-        let is_shared = ordinal.0 > 0
-            && self.modules.variables.values().any(|each| each.module == module && each.pointer.is_some());
-        let ordinal = if is_shared { Ordinal(0) } else { ordinal };
         if let Some(&loaded) = self.modules.loaded.get(&(module, ordinal)) {
             return Ok(loaded);
         }
@@ -166,7 +162,10 @@ impl Device {
             None => return Status::InvalidResourceHandle.because("its module was never registered"),
         };
         let sources: Vec<_> = files.iter().map(|(path, text)| PtxSource { text, path }).collect();
-        let loaded = self.memory.simulator.load_module(&sources)?;
+        // All devices share a managed variable. It is made anew with device 0's module.
+        let managed = self.modules.variables.iter().filter(|(_, each)| each.module == module && each.pointer.is_some());
+        let shared = managed.filter(|_| ordinal.0 > 0).map(|(&address, each)| (each.name.clone(), address)).collect();
+        let loaded = self.memory.simulator.load_module_sharing(&sources, &shared)?;
         self.modules.loaded.insert((module, ordinal), loaded);
         let own = self.modules.variables.values().filter(|each| each.module == module && each.pointer.is_none());
         for name in own.map(|each| each.name.clone()).collect::<Vec<_>>() {
@@ -177,9 +176,11 @@ impl Device {
 
     /// The modules are loaded again when they are needed. But the host can touch a managed variable without a call.
     pub(super) fn reset_modules(&mut self, cx: &mut Context<'_>, ordinal: Ordinal) -> Outcome {
-        self.modules.loaded.retain(|&(_, own), _| own != ordinal);
         let managed: Vec<_> =
             self.modules.variables.extract_if(.., |_, each| ordinal.0 == 0 && each.pointer.is_some()).collect();
+        // Another device's module would still point at the old managed variables.
+        let is_stale = |module| managed.iter().any(|(_, each)| each.module == module);
+        self.modules.loaded.retain(|&(module, own), _| own != ordinal && !is_stale(module));
         let mut managed = managed.into_iter().filter_map(|(_, each)| Some((each.pointer?, each)));
         managed.try_for_each(|(out, each)| self.register_managed_variable(cx, each.module, out, &each.name))
     }

@@ -399,8 +399,8 @@ impl Device {
         };
         let (starts_inside, end) = (object.addresses.contains(&span.start), object.addresses.end);
         let starts_at_its_end = is_poisoned && span.start == end;
-        let is_freed =
-            starts_inside && is_poisoned && object.storage == Storage::Heap && !cx.observer.is_watching(span.start);
+        let is_freed_block = is_poisoned && object.storage == Storage::Heap && !cx.observer.is_watching(span.start);
+        let is_freed = starts_inside && (is_freed_block || object.is_out_of_scope);
         if !is_freed && (span.end <= end || !(starts_inside || starts_at_its_end)) {
             return Ok(span.end);
         }

@@ -54,7 +54,9 @@ impl Process {
         fcntl_setfd(&theirs, FdFlags::empty())?;
         let mut command = process::Command::new(&job.executable);
         command.arg0(&job.args[0]).args(&job.args[1..]).current_dir(&job.folder).env_remove("ASAN_OPTIONS");
-        command.envs(job.outlives_faults.then_some((FRESH_HEAP_VARIABLE, "1")));
+        // Frames that outlive their calls slow the host code and look like progress, so only the short run has them.
+        let thorough = [(FRESH_HEAP_VARIABLE, "1"), ("ASAN_OPTIONS", "detect_stack_use_after_return=1")];
+        command.envs(thorough.into_iter().filter(|_| job.outlives_faults));
         let (symbolizer, unread) = (Symbolizer::of(&job.executable), Some(job.executable.clone()));
         let connection = Connection { socket: Socket::new(ours)?, symbolizer, unread, types: Rc::default() };
         Ok(Process { child: command.env(SOCKET_VARIABLE, theirs.as_raw_fd().to_string()).spawn()?, connection })
@@ -120,6 +122,7 @@ impl HostReader for Connection {
             storage,
             name: found.name,
             addresses: found.addresses,
+            is_out_of_scope: found.is_out_of_scope,
             allocated_at: self.symbolizer.site(&found.allocating_stack, None),
         });
         Ok(Located { object, is_poisoned: found.is_poisoned, is_mapped: found.is_mapped })

@@ -45,6 +45,9 @@ pub struct Packet {
     pub stack: Vec<u64>,
 }
 
+/// AddressSanitizer's shadow bytes for a variable whose function has returned, and for one whose block has ended.
+const OUT_OF_SCOPE: [u64; 2] = [0xf5, 0xf8];
+
 /// What AddressSanitizer knows of an address.
 pub struct Description {
     /// Such as "heap".
@@ -52,6 +55,7 @@ pub struct Description {
     pub name: String,
     pub addresses: Range<u64>,
     pub is_poisoned: bool,
+    pub is_out_of_scope: bool,
     pub is_mapped: bool,
     pub allocating_stack: Vec<u64>,
 }
@@ -155,12 +159,13 @@ impl Socket {
     pub fn describe(&mut self, address: u64) -> io::Result<Description> {
         self.send(Request::Locate, [address, 0, 0])?;
         let (region, name) = (self.text::<16>()?, self.text::<NAME_BYTES>()?);
-        let ([start, length, is_poisoned, is_mapped], frames) = (self.words()?, self.words::<16>()?);
+        let ([start, length, poison, is_mapped], frames) = (self.words()?, self.words::<16>()?);
         Ok(Description {
             region,
             name: name.split(':').next().unwrap_or_default().to_owned(),
             addresses: start..start.saturating_add(length),
-            is_poisoned: is_poisoned != 0,
+            is_poisoned: poison != 0,
+            is_out_of_scope: OUT_OF_SCOPE.contains(&poison),
             is_mapped: is_mapped != 0,
             allocating_stack: frames.into_iter().take_while(|&frame| frame != 0).collect(),
         })

@@ -52,9 +52,7 @@ impl Rule for Dependents {
 
 /// How two footprints touch one byte, and its offset.
 fn conflict(earlier: &Footprint, later: &Footprint, only_after_writes: bool) -> Option<(Touch, Touch, u64)> {
-    let pairs = Touch::ALL.into_iter().rev().flat_map(|first| Touch::ALL.map(|second| (first, second)));
-    let mut hazards =
-        pairs.filter(|(a, b)| (a.writes() || b.writes() && !only_after_writes) && !(a.is_strong() && b.is_strong()));
+    let mut hazards = Touch::hazards().filter(|(first, _)| first.writes() || !only_after_writes);
     hazards.find_map(|(a, b)| Some((a, b, earlier[a].first_shared_with(&later[b])?)))
 }
 

@@ -6,6 +6,7 @@ use libc::{SIGBUS, SIGSEGV};
 use warpcheck_diagnostics::{Access, AccessKind, Finding, Kind};
 use warpcheck_sim::NULL_REACH;
 
+use super::host_overruns::OUTLIVE;
 use super::{Request, Response, Rule, View};
 use crate::bytes;
 use crate::command::Call;
@@ -95,6 +96,9 @@ fn report_stray(access: &HostAccess, view: &mut View<'_>, out: &mut Response) ->
             Storage::Heap if is_inside && is_poisoned => {
                 finding(Kind::UseAfterFree, format!("of {what} that has been freed"))
                     .help("free the memory after its last use")
+            }
+            _ if is_inside && object.is_out_of_scope => {
+                finding(Kind::UseAfterFree, format!("of {what} that has gone out of scope")).help(OUTLIVE)
             }
             _ if is_inside => return Ok(object.addresses),
             _ => finding(Kind::OutOfBounds, format!("at byte {offset} of {what}"))

@@ -7,6 +7,7 @@ use crate::bytes;
 use crate::host::{Gone, Storage};
 use crate::model::{Event, HostOverrun, Verb};
 
+pub const OUTLIVE: &str = "declare the variable where it outlives this use, or put it on the heap";
 const POINTER_BYTES: u64 = 8;
 /// Of a `std::vector`, which is three pointers.
 const VECTOR_BYTES: u64 = 24;
@@ -24,7 +25,12 @@ impl Rule for HostOverruns {
             format!("{} {verb} {length} {preposition} {what}", call.name)
         };
         let (plain, offset) = (sentence("variable"), span.start - start);
-        if *is_freed {
+        if object.is_out_of_scope && *is_freed {
+            let help = "a graph keeps the address and not the value, so the variable must outlive its launches";
+            let finding = call.finding(Kind::UseAfterFree, format!("{plain} that has gone out of scope"));
+            out.report(finding.help(if view.device.is_in_graph { help } else { OUTLIVE }));
+            return Ok(());
+        } else if *is_freed {
             let finding = call.finding(Kind::UseAfterFree, format!("{plain} that has been freed"));
             out.report(finding.at(object.allocation_line()).help("keep the host's memory until the copy is done"));
             return Ok(());

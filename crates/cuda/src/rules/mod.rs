@@ -7,6 +7,7 @@ mod copied_back;
 mod copy_kind;
 mod dependents;
 mod failed_calls;
+mod families;
 mod handed_over;
 mod host_access;
 mod host_overruns;
@@ -25,6 +26,7 @@ mod results;
 mod sampling;
 mod undefined;
 mod unread;
+mod unset_variables;
 mod usage;
 mod watches;
 
@@ -101,6 +103,7 @@ impl Default for Rules {
             Box::new(host_access::HostAccesses),
             Box::new(races::StreamRaces::default()),
             Box::new(dependents::Dependents::default()),
+            Box::new(families::Families::default()),
             Box::new(kernels::KernelFindings::default()),
             Box::new(layouts::Layouts::default()),
             Box::new(memset::MemsetValues::default()),
@@ -109,6 +112,7 @@ impl Default for Rules {
             Box::new(oversized::Oversized::default()),
             Box::new(results::LostResults),
             Box::new(unread::UnreadUploads::default()),
+            Box::new(unset_variables::UnsetVariables::default()),
             Box::new(leaks::Leaks::default()),
         ];
         Rules::of(rules)
@@ -128,7 +132,9 @@ impl Rules {
     /// Those that need nothing of the host code but its calls to the runtime.
     pub fn for_calls() -> Rules {
         let mut rules = Rules { launched: Some(Vec::new()), ..Rules::for_mirrors() };
-        rules.rules.extend::<[Box<dyn Rule>; 4]>([
+        rules.rules.extend::<[Box<dyn Rule>; 6]>([
+            Box::new(unset_variables::UnsetVariables::default()),
+            Box::new(families::Families::default()),
             Box::new(failed_calls::FailedCalls),
             Box::new(copy_kind::CopyKinds),
             Box::new(overlaps::OverlappingCopies),

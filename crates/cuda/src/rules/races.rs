@@ -252,7 +252,11 @@ impl StreamRaces {
             let (kernel, site, address) = (first.epoch, &view.call.site, access.addresses.start);
             let mut released = VectorClock::default();
             setters.iter().for_each(|(_, flags, _)| released.join(&flags.released));
-            let race = || with_host(access, first, Touch::StrongWrite, offset, allocation, view);
+            let race = || {
+                let finding = with_host(access, first, Touch::StrongWrite, offset, allocation, view);
+                let note = "the load is atomic, so this is harmless if either value will do";
+                if site.is_atomic() { finding.with_confidence(Confidence::Likely).note(note) } else { finding }
+            };
             // Another thread's call would take the old value away again, perhaps before it is read.
             let reading =
                 if self.has_several_threads { Reading::Poll } else { self.polls.read(kernel, site, address, race) };
@@ -339,9 +343,7 @@ struct Conflict {
 
 impl Conflict {
     fn between(earlier: &Pending, later: &Pending) -> Option<Conflict> {
-        let pairs = Touch::ALL.into_iter().rev().flat_map(|first| Touch::ALL.map(|second| (first, second)));
-        let mut hazards = pairs.filter(|(a, b)| (a.writes() || b.writes()) && !(a.is_strong() && b.is_strong()));
-        hazards.find_map(|(a, b)| {
+        Touch::hazards().find_map(|(a, b)| {
             Some(Conflict {
                 earlier: a,
                 later: b,

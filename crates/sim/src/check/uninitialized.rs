@@ -45,7 +45,8 @@ fn finding(origin: &Origin, fate: &str) -> Finding {
         Finding::new(Witness::Cpu, Kind::UninitializedRead, format!("{}, and the value {fate}", origin.clause));
     let help = origin.help.map(str::to_owned).or(finding.help.clone());
     let finding = origin.object.iter().fold(finding, |finding, object| finding.about_object(object));
-    Finding { address: origin.address, help, ..finding.in_kernel(&origin.kernel).at([origin.at.clone()]) }
+    let finding = if origin.kernel.is_empty() { finding } else { finding.in_kernel(&origin.kernel) };
+    Finding { address: origin.address, help, ..finding.at([origin.at.clone()]) }
 }
 
 /// The origin of a value that a load found unwritten.
@@ -80,7 +81,8 @@ pub fn origin_in_variable(context: &EventContext<'_>, lane: usize) -> Origin {
 }
 
 pub fn in_result(origin: &Origin, element: &str) -> Finding {
-    finding(origin, "reaches a result")
-        .note(format!("for example {}", origin.example))
-        .note(format!("one result that it spoils is {element}"))
+    let finding = finding(origin, "reaches a result");
+    let finding =
+        if origin.example.is_empty() { finding } else { finding.note(format!("for example {}", origin.example)) };
+    finding.note(format!("one result that it spoils is {element}"))
 }

@@ -267,6 +267,9 @@ impl Interpreter<'_> {
             let (touch, early) =
                 (footprints::touch(access.mode, access.semantics.strength), self.early_lanes(span.mask));
             self.mark(id, (touch, access.element_bytes), runs(span.mask), (early != 0).then(|| runs(early)));
+            if self.launch.is_parent || self.launch.is_child {
+                self.mark_for_family(id, touch, span, access);
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! The runtime's functions that a kernel calls to launch others.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpcheck_diagnostics::{Kind, words};
 
@@ -7,14 +9,12 @@ use super::{Interpreter, Interruptible};
 use crate::LaunchConfig;
 use crate::check::Misuse;
 use crate::isa::program::{Call, RuntimeFunction};
-use crate::launch::children::{PendingLaunch, RAISE_THE_LIMIT};
+use crate::launch::children::{Awaited, PendingLaunch, Place, RAISE_THE_LIMIT, Stream};
 use crate::launch::context::Interrupt;
 use crate::memory::address::CODE;
 
-/// `cudaStreamTailLaunch`.
-const TAIL: u64 = 3;
-/// It is none of the named streams.
-const ANY_HANDLE: u64 = 0x100;
+/// The handles of streams and events count up from here, above those that have names.
+const FIRST_HANDLE: u64 = 0x100;
 /// These are values of `cudaError_t`.
 const INVALID_VALUE: u64 = 1;
 const MEMORY_ALLOCATION: u64 = 2;
@@ -30,6 +30,25 @@ pub struct Children {
     parents: FxHashSet<u32>,
     /// By thread.
     last_errors: FxHashMap<u32, u64>,
+    handles: u64,
+    /// What each stream has waited for, and what each event stands for.
+    streams: FxHashMap<Stream, Arc<Awaited>>,
+    events: FxHashMap<u64, Awaited>,
+}
+
+impl Children {
+    fn record(&mut self, event: u64, stream: Stream) {
+        let mut awaited = self.streams.get(&stream).map(|awaited| (**awaited).clone()).unwrap_or_default();
+        awaited.insert(stream, self.launched.len());
+        self.events.insert(event, awaited);
+    }
+
+    fn wait(&mut self, stream: Stream, event: u64) {
+        let awaited = Arc::make_mut(self.streams.entry(stream).or_default());
+        for (&other, &end) in self.events.get(&event).into_iter().flatten() {
+            awaited.entry(other).and_modify(|own| *own = end.max(*own)).or_insert(end);
+        }
+    }
 }
 
 impl Interpreter<'_> {
@@ -41,6 +60,14 @@ impl Interpreter<'_> {
         };
         let ([first, second], thread) =
             ([0, 1].map(|position| self.argument(call, position, lane)), self.warp.order.first_thread + lane as u32);
+        let (block, number) = (self.block.order.index, self.worker.children.launched.len());
+        let stream = |handle| match handle {
+            0 | 1 => Stream::OfBlock(block),
+            2 => Stream::OfThread(thread),
+            3 => Stream::Tail,
+            4 => Stream::FireAndForget(number),
+            _ => Stream::Created(handle),
+        };
         let status = match function {
             RuntimeFunction::GetLastError => return Ok(self.worker.children.last_errors.remove(&thread).unwrap_or(0)),
             RuntimeFunction::PeekAtLastError => {
@@ -55,20 +82,33 @@ impl Interpreter<'_> {
             },
             RuntimeFunction::Launch => match self.worker.children.prepared.remove(&first) {
                 Some((function, config)) => {
-                    let line = self.line;
-                    self.worker.children.launched.push(PendingLaunch {
+                    let (stream, children) = (stream(second), &mut self.worker.children);
+                    let awaited = children.streams.get(&stream).cloned().unwrap_or_default();
+                    children.launched.push(PendingLaunch {
                         function,
                         config,
                         buffer: first,
-                        is_tail: second == TAIL,
-                        line,
+                        place: Place { stream, number: children.launched.len(), awaited },
+                        predecessors: self.warp.order.predecessors(&mut self.block.order, lane),
+                        line: self.line,
                     });
                     0
                 }
                 None => INVALID_VALUE,
             },
-            RuntimeFunction::Create => self.store_for_lane(lane, first, 8, ANY_HANDLE).map(|()| 0)?,
-            RuntimeFunction::Order => 0,
+            RuntimeFunction::Create => {
+                self.worker.children.handles += 1;
+                self.store_for_lane(lane, first, 8, FIRST_HANDLE + self.worker.children.handles).map(|()| 0)?
+            }
+            RuntimeFunction::Destroy => 0,
+            RuntimeFunction::RecordEvent => {
+                self.worker.children.record(first, stream(second));
+                0
+            }
+            RuntimeFunction::WaitForEvent => {
+                self.worker.children.wait(stream(first), second);
+                0
+            }
             RuntimeFunction::Malloc => {
                 let pointer = self.malloc(second)?;
                 self.store_for_lane(lane, first, 8, pointer)?;

@@ -1,11 +1,13 @@
-//! Records what a launch touches in global memory, and which of that may overlap a neighbouring launch.
+//! Records what a launch touches in global memory, and which of that may overlap another launch.
 
 use std::ops::Range;
 
 use super::Interpreter;
-use crate::check::Mode;
+use super::access::Span;
+use crate::check::{Access, Mode};
 use crate::isa::lanes;
 use crate::isa::program::{Scope, Strength};
+use crate::launch::parents::{Visit, VisitLog};
 use crate::memory::footprint::{Recorder, Touch};
 use crate::memory::{AllocationId, Label};
 use crate::sync::{Agent, Knowledge};
@@ -17,6 +19,10 @@ pub struct Recorders {
     pub early: Recorder,
     /// After its block has let the dependent grids start.
     pub late: Recorder,
+    /// A child's plain stores that have changed the memory.
+    pub changes: Recorder,
+    /// A parent's accesses. Its blocks all run on one worker.
+    pub visits: VisitLog,
     pub has_triggered: bool,
     pub has_triggered_early: bool,
 }
@@ -26,6 +32,8 @@ impl Recorders {
         self.all.join(other.all);
         self.early.join(other.early);
         self.late.join(other.late);
+        self.changes.join(other.changes);
+        self.visits = other.visits;
         self.has_triggered |= other.has_triggered;
         self.has_triggered_early |= other.has_triggered_early;
     }
@@ -69,6 +77,29 @@ impl Interpreter<'_> {
             recorders.late.mark(id, touch, self.line, element_bytes, runs.clone());
         }
         recorders.all.mark(id, touch, self.line, element_bytes, runs);
+    }
+
+    /// Records what is needed to find the races of a parent or a child with its relatives.
+    #[cold]
+    pub(super) fn mark_for_family(&mut self, id: AllocationId, touch: Touch, span: &Span, access: &Access<'_>) {
+        let (recorders, changing) = (&mut self.worker.recorders, span.mask & !access.unchanged);
+        if self.launch.is_child && touch == Touch::Write {
+            let stores = lanes::each(changing).map(|lane| span.offset(access.addresses[lane]));
+            recorders.changes.mark(id, touch, self.line, 1, stores.map(|at| at..at + access.bytes as usize));
+        }
+        if self.launch.is_parent && !matches!(self.launch.memory[id].label, Label::Parameters) {
+            for lane in lanes::each(span.mask) {
+                let visit = Visit {
+                    offset: span.offset(access.addresses[lane]) as u64,
+                    bytes: access.bytes,
+                    epoch: self.warp.order.now(&self.block.order, lane),
+                    line: self.line,
+                    observes: access.observes,
+                    changes: lanes::has(changing, lane),
+                };
+                recorders.visits.add(id, touch, visit);
+            }
+        }
     }
 
     pub(super) fn trigger_dependents(&mut self, mask: u32) {

@@ -77,6 +77,7 @@ impl Interpreter<'_> {
         let may_have_tags = self.launch.transaction.prepare(id, [start, offsets.end - 1].into_iter(), false);
         if access.observes
             || self.launch.config.is_dependent
+            || self.launch.is_parent
             || may_have_tags && elements.clone().any(|each| each.tags != 0)
         {
             return false;

@@ -92,6 +92,19 @@ pub struct Slot {
 }
 
 impl Program {
+    pub fn launches_children(&self) -> bool {
+        !self.packed_parameter_bytes.is_empty()
+    }
+
+    /// Whether it has a fence, or an access that releases.
+    pub fn releases(&self) -> bool {
+        self.has(|action| match action {
+            Action::Store(transfer, _) => transfer.semantics.releases,
+            Action::Atomic(atomic) => atomic.semantics.releases,
+            other => matches!(other, Action::Fence(_)),
+        })
+    }
+
     pub fn static_shared_bytes(&self) -> u64 {
         self.shared.iter().filter(|variable| !variable.is_reserved).map(|variable| variable.bytes).sum()
     }
@@ -487,8 +500,9 @@ pub enum RuntimeFunction {
     PeekAtLastError,
     /// It makes a stream or an event.
     Create,
-    /// It orders or destroys streams or events. Children run in the order of their launches, which satisfies any of it.
-    Order,
+    Destroy,
+    RecordEvent,
+    WaitForEvent,
     Malloc,
     Free,
 }

@@ -76,7 +76,8 @@ impl Simulator {
         schedule: Schedule,
         mut budget: u64,
     ) -> FinalAttempt {
-        let LaunchRequest { kernel, config, sample, aliases, wants_partial_findings, most_children, .. } = *request;
+        let LaunchRequest { kernel, config, sample, aliases, wants_partial_findings, most_children, is_child, .. } =
+            *request;
         let (host, mut pass, mut uses) = (request.host(), kernel.pass.get(), Uses::default());
         let mut has_timed_out_at = None;
         loop {
@@ -90,6 +91,9 @@ impl Simulator {
                 memory: &self.memory,
                 aliases,
                 most_children,
+                is_child,
+                // Its first launch ends a parallel attempt.
+                is_parent: kernel.program.launches_children() && !attempts.is_parallel,
                 most_prints: self.most_prints,
                 samplers: &self.samplers,
                 origins: &origins,

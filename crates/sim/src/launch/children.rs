@@ -1,5 +1,6 @@
 //! The launches that a kernel makes, under dynamic parallelism. Its caller runs them once it has ended.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,19 +10,43 @@ use super::{LaunchConfig, argument_words};
 use crate::exec::WorkerOutput;
 use crate::isa::program::Line;
 use crate::memory::address::{self, Window};
+use crate::sync::Predecessors;
 use crate::{Kernel, Simulator, Stop};
 
 pub const RAISE_THE_LIMIT: &str =
     "raise cudaLimitDevRuntimePendingLaunchCount with cudaDeviceSetLimit, or launch fewer and larger children";
 
+/// A stream of one parent grid.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stream {
+    /// The default one.
+    OfBlock(u32),
+    OfThread(u32),
+    Created(u64),
+    /// Each such launch has one to itself.
+    FireAndForget(usize),
+    Tail,
+}
+
+/// For each stream, the number below which its launches have been waited for, through events.
+pub type Awaited = BTreeMap<Stream, usize>;
+
+/// Where a launch stands among its siblings.
+pub struct Place {
+    pub stream: Stream,
+    /// In the order in which they were made.
+    pub number: usize,
+    pub awaited: Arc<Awaited>,
+}
+
 /// A launch whose arguments are still in the heap.
-#[derive(Clone, Copy)]
 pub struct PendingLaunch {
     /// The kernel's number in its module.
     pub function: usize,
     pub config: LaunchConfig,
     pub buffer: u64,
-    pub is_tail: bool,
+    pub place: Place,
+    pub predecessors: Predecessors,
     pub line: Line,
 }
 
@@ -29,9 +54,25 @@ pub struct ChildLaunch {
     pub kernel: Rc<Kernel>,
     pub config: LaunchConfig,
     pub arguments: Vec<Vec<u8>>,
-    /// It waits for its siblings, and for all that they launch.
-    pub is_tail: bool,
     pub at: Location,
+    place: Place,
+    /// The parent's accesses that happen before it.
+    pub(super) predecessors: Predecessors,
+}
+
+impl ChildLaunch {
+    /// Whether it waits for its parent, its other siblings, and all that they launch.
+    pub fn is_tail(&self) -> bool {
+        self.place.stream == Stream::Tail
+    }
+
+    /// Whether it waits for a sibling that has run before it, and for all that that one launches.
+    pub fn follows(&self, sibling: &ChildLaunch) -> bool {
+        let Place { stream, number, .. } = sibling.place;
+        self.is_tail()
+            || self.place.stream == stream
+            || self.place.awaited.get(&stream).is_some_and(|&end| number < end)
+    }
 }
 
 impl Simulator {
@@ -43,7 +84,7 @@ impl Simulator {
         findings: &mut Vec<Finding>,
     ) -> Result<Vec<ChildLaunch>, Stop> {
         let (module, mut children) = (parent.origin.0, Vec::new());
-        for PendingLaunch { function, config, buffer, is_tail, line } in
+        for PendingLaunch { function, config, buffer, place, predecessors, line } in
             workers.iter_mut().flat_map(|worker| worker.children.drain(..))
         {
             let symbol = self.module(module).module.functions[function].name.clone();
@@ -59,7 +100,8 @@ impl Simulator {
                 arguments: kernel.unpack(&packed),
                 kernel,
                 config,
-                is_tail,
+                place,
+                predecessors,
                 at: Location::new(file, *line),
             };
             match private_argument(&child) {

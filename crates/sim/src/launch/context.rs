@@ -29,6 +29,9 @@ pub struct LaunchContext<'a> {
     pub memory: &'a Memory,
     pub aliases: Option<&'a Aliases<'a>>,
     pub most_children: Option<u64>,
+    pub is_child: bool,
+    /// It may launch others.
+    pub is_parent: bool,
     /// How many calls of `printf` the device's buffer holds.
     pub most_prints: usize,
     /// By handle. One that has been destroyed leaves a hole.

@@ -4,6 +4,7 @@ mod attempts;
 pub mod children;
 pub mod context;
 mod explore;
+pub mod parents;
 mod repeats;
 mod run;
 pub mod schedule;
@@ -17,6 +18,7 @@ use std::sync::{Mutex, PoisonError};
 use warpcheck_diagnostics::Finding;
 
 pub use self::children::ChildLaunch;
+pub use self::parents::ParentAccesses;
 pub use self::repeats::Repeats;
 use crate::{AllocationId, Contents, Footprint, Kernel, Reach, Stop};
 
@@ -58,6 +60,8 @@ pub struct LaunchRequest<'a> {
     pub wants_partial_findings: bool,
     /// How many launches its threads may make. Nothing if the caller does not run [`Trace::children`].
     pub most_children: Option<u64>,
+    /// A kernel has made it.
+    pub is_child: bool,
     /// Says from its footprints whether a deadlocked launch is waiting for something outside it. It is then undone.
     pub is_stalled: Option<&'a Stalls<'a>>,
 }
@@ -79,6 +83,7 @@ impl<'a> LaunchRequest<'a> {
             aliases: None,
             wants_partial_findings: false,
             most_children: None,
+            is_child: false,
             is_stalled: None,
         }
     }
@@ -116,6 +121,10 @@ pub struct Trace {
     pub lost_prints: u64,
     /// The launches that its threads have made, in order. They have not run.
     pub children: Vec<ChildLaunch>,
+    /// They are kept only if it has children.
+    pub accesses: ParentAccesses,
+    /// For a child, those of its plain stores that have changed the memory.
+    pub changes: Vec<(AllocationId, Footprint)>,
     /// It has been undone, as [`LaunchRequest::is_stalled`] has asked.
     pub is_stalled: bool,
     pub steps: u64,

@@ -30,7 +30,9 @@ impl Simulator {
         let host = request.host.map(|host| host as _);
         let mut request = LaunchRequest { kernel: widened.as_ref().unwrap_or(request.kernel), host, ..request };
         request.config.cluster = request.config.cluster.or(request.kernel.required_cluster);
-        let inputs = match self.repeats.recall(&mut request, &mut self.memory) {
+        let recall =
+            if request.is_child { Recall::Run(None) } else { self.repeats.recall(&mut request, &mut self.memory) };
+        let inputs = match recall {
             Recall::Done(trace) => return LaunchOutcome { trace, findings: Vec::new(), result: Ok(()) },
             Recall::Run(inputs) => inputs,
         };
@@ -69,8 +71,9 @@ impl Simulator {
         let is_advancing = attempt.is_advancing;
         let mut recorders = Recorders::default();
         attempt.workers.iter_mut().for_each(|worker| recorders.join(std::mem::take(&mut worker.recorders)));
-        let [mut footprints, early, late] =
-            [recorders.all, recorders.early, recorders.late].map(|each| each.footprints(&kernel.program));
+        let [mut footprints, early, late, changed_bytes] =
+            [recorders.all, recorders.early, recorders.late, recorders.changes]
+                .map(|each| each.footprints(&kernel.program));
         footprints.retain(|&(id, _)| Some(id) != barrier);
         let is_deadlocked =
             matches!(&attempt.interrupt, Some(Interrupt::Fault(finding)) if finding.kind == Kind::Deadlock);
@@ -121,7 +124,7 @@ impl Simulator {
         }
         let is_settled =
             |(id, footprint): &(AllocationId, Footprint)| !(changed.binary_search(id).is_ok() && footprint.reads());
-        let only_touches_memory = request.host.is_some() && !prints && !kernel.program.uses_heap;
+        let only_touches_memory = request.host.is_some() && !request.is_child && !prints && !kernel.program.uses_heap;
         let trace = Trace {
             is_repeatable: only_touches_memory && footprints.iter().all(is_settled),
             is_unfinished: attempt.interrupt.is_some(),
@@ -136,7 +139,9 @@ impl Simulator {
             footprints,
             prints,
             lost_prints,
+            accesses: if children.is_empty() { Default::default() } else { recorders.visits.finish(&kernel.program) },
             children,
+            changes: changed_bytes,
             is_stalled: false,
             steps,
             communicates,

@@ -23,6 +23,12 @@ pub enum Touch {
 impl Touch {
     pub const ALL: [Touch; 4] = [Touch::Read, Touch::Write, Touch::StrongRead, Touch::StrongWrite];
 
+    /// The pairs of an earlier and a later access that race unless they are ordered.
+    pub fn hazards() -> impl Iterator<Item = (Touch, Touch)> {
+        let pairs = Touch::ALL.into_iter().rev().flat_map(|first| Touch::ALL.map(|second| (first, second)));
+        pairs.filter(|(a, b)| (a.writes() || b.writes()) && !(a.is_strong() && b.is_strong()))
+    }
+
     pub fn writes(self) -> bool {
         matches!(self, Touch::Write | Touch::StrongWrite)
     }

@@ -100,6 +100,7 @@ impl Taint {
 
 #[derive(Clone)]
 pub struct Origin {
+    /// It is empty for a call of the host's, as is the example.
     pub kernel: String,
     pub at: Location,
     /// "`blur` reads from `image`", or "`blur` makes a NaN".

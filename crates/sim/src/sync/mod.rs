@@ -19,11 +19,13 @@ mod clocks;
 mod fences;
 pub mod mbarrier;
 mod patterns;
+mod predecessors;
 mod vector_clock;
 mod view;
 
 pub use self::clocks::{Barriers, BlockClocks, WarpClocks};
 pub use self::patterns::{Chain, StrongAccess};
+pub use self::predecessors::Predecessors;
 use self::vector_clock::VectorClock;
 pub use self::vector_clock::{Agent, Entries, Layer};
 pub use self::view::View;

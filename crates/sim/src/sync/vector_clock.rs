@@ -35,7 +35,7 @@ pub enum Agent {
 }
 
 impl Agent {
-    fn key(self) -> u64 {
+    pub(super) fn key(self) -> u64 {
         let (kind, id): (u64, u64) = match self {
             Agent::Block(id) => (0, id.into()),
             Agent::Warp(id) => (1, id.into()),
@@ -149,6 +149,18 @@ impl Entries {
             node = &children[usize::from(key & node.bit != 0)];
         }
         if node.prefix == key { node.clock } else { 0 }
+    }
+
+    /// Each agent's key with its clock, in the order of the keys.
+    pub(super) fn flattened(&self) -> Vec<(u64, u32)> {
+        let (mut flat, mut waiting) = (Vec::new(), Vec::from_iter(&self.0));
+        while let Some(node) = waiting.pop() {
+            match &node.children {
+                Some(children) => waiting.extend(children.iter().rev()),
+                None => flat.push((node.prefix, node.clock)),
+            }
+        }
+        flat
     }
 
     pub fn raise(&mut self, agent: Agent, clock: u32) {

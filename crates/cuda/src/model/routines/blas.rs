@@ -5,10 +5,11 @@ use warpcheck_diagnostics::Kind;
 use super::operands::{Array, Element, Number, Operands};
 use super::{Answer, Code, Invocation, List, Refusal, add_handle, handle, remove_handle};
 use crate::command::{Command, CopyKind, Extent, Place2D, Pointer, StreamHandle, Submission};
-use crate::model::{AboutAllocation, Event, Outcome, Status};
+use crate::model::{AboutAllocation, Event, Ordinal, Outcome, Status};
 
 const NOT_INITIALIZED: Code = Code(1, "CUBLAS_STATUS_NOT_INITIALIZED");
 pub const INVALID_VALUE: Code = Code(7, "CUBLAS_STATUS_INVALID_VALUE");
+pub const NOT_SUPPORTED: Code = Code(15, "CUBLAS_STATUS_NOT_SUPPORTED");
 const MAPPING_ERROR: Code = Code(11, "CUBLAS_STATUS_MAPPING_ERROR");
 pub const EVERY: &[(&str, Element)] =
     &[("S", Element::F32), ("D", Element::F64), ("C", Element::C32), ("Z", Element::C64)];
@@ -18,6 +19,9 @@ pub const COMPLEX: &[(&str, Element)] = EVERY.split_at(2).1;
 #[derive(Clone, Copy, Default)]
 pub struct Handle {
     stream: u64,
+    /// cuBLASXt's has none.
+    device: Option<Ordinal>,
+    math_mode: i32,
     /// `CUBLAS_POINTER_MODE_DEVICE`.
     pub has_device_scalars: bool,
 }
@@ -56,7 +60,8 @@ impl List {
 pub fn list(list: &mut List) {
     for [create, destroy] in [["cublasCreate_v2", "cublasDestroy_v2"], ["cublasXtCreate", "cublasXtDestroy"]] {
         list.plain(create, "*out", |call| {
-            let number = add_handle(&mut call.device.libraries.blas, Handle::default());
+            let device = (!call.routine.name.contains("Xt")).then(|| call.current_device());
+            let number = add_handle(&mut call.device.libraries.blas, Handle { device, ..Handle::default() });
             call.put("out", &number.to_le_bytes())
         });
         list.plain(destroy, "*handle", |call| {
@@ -82,9 +87,21 @@ pub fn list(list: &mut List) {
         let mode = i32::from(call.blas()?.has_device_scalars);
         call.put("out", &mode.to_le_bytes())
     });
+    list.plain("cublasGetVersion_v2", "*handle *out", |call| {
+        // It is the runtime's, with a place for the patch level.
+        let version = call.device.modules.version / 1000 * 10_000 + call.device.modules.version % 1000 * 10;
+        call.put("out", &version.to_le_bytes())
+    });
+    list.plain("cublasGetMathMode", "*handle *out", |call| {
+        let mode = call.blas()?.math_mode;
+        call.put("out", &mode.to_le_bytes())
+    });
     // These choose among a GPU's ways to the same result.
+    list.plain("cublasSetMathMode", "*handle mode", |call| {
+        call.blas()?.math_mode = call.int("mode") as i32;
+        Ok(())
+    });
     for (name, parameters) in [
-        ("cublasSetMathMode", "*handle mode"),
         ("cublasXtDeviceSelect", "*handle count *devices"),
         ("cublasXtSetBlockDim", "*handle size"),
         ("cublasSetAtomicsMode", "*handle mode"),
@@ -135,7 +152,9 @@ impl Invocation<'_, '_> {
     }
 
     pub fn blas_stream(&mut self) -> Answer<StreamHandle> {
-        Ok(StreamHandle::of(self.blas()?.stream))
+        let Handle { stream, device, .. } = *self.blas()?;
+        device.into_iter().try_for_each(|own| self.require_device(own, "handle"))?;
+        Ok(StreamHandle::of(stream))
     }
 
     /// An enumerator, of which there are `count`.

@@ -107,9 +107,6 @@ fn factorise(call: &mut Invocation<'_, '_>) -> Answer {
 fn invert(call: &mut Invocation<'_, '_>) -> Answer {
     let (stream, batch) = (call.blas_stream()?, Batch::of(call)?);
     let (results, statuses) = (call.matrix("Carray", [batch.order as u64; 2])?, batch.statuses(call));
-    if results.address == batch.factors.address {
-        call.object("its `Carray` is its `Aarray`, and a matrix cannot be inverted in place")?;
-    }
     call.submit(stream, move |operands| {
         let (inverses, found): (Vec<_>, Vec<_>) = batch.inverses(operands)?.into_iter().unzip();
         let mut pairs = batch.members(operands, &results)?.into_iter().zip(inverses);

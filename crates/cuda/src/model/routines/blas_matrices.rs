@@ -1,6 +1,6 @@
 //! Levels 2 and 3 of the BLAS, with cuBLAS's batches and extensions.
 
-use super::blas::{COMPLEX, EVERY, INVALID_VALUE, REAL, Scalar};
+use super::blas::{COMPLEX, EVERY, INVALID_VALUE, NOT_SUPPORTED, REAL, Scalar};
 use super::operands::{Array, Element, Matrix, Number, Operands, Part};
 use super::{Answer, Invocation, List};
 use crate::model::Outcome;
@@ -11,7 +11,10 @@ pub fn list(list: &mut List) {
     const HALF: &[(&str, Element)] = &[("H", Element::F16)];
     const UNTYPED: &[(&str, Element)] = &[("", Element::F32)];
     list.typed("?gemv_v2", EVERY, "trans m n *alpha *A lda *x incx *beta *y incy", gemv);
-    list.typed("?symv_v2", EVERY, "uplo n *alpha *A lda *x incx *beta *y incy", gemv);
+    for (symmetry, types) in [("sy", EVERY), ("he", COMPLEX)] {
+        list.typed(&format!("?{symmetry}mv_v2"), types, "uplo n *alpha *A lda *x incx *beta *y incy", gemv);
+        list.typed(&format!("?{symmetry}mm_v2"), types, "side uplo m n *alpha *A lda *B ldb *beta *C ldc", symm);
+    }
     for (name, types) in [("?ger_v2", REAL), ("?geru_v2", COMPLEX), ("?gerc_v2", COMPLEX)] {
         list.typed(name, types, "m n *alpha *x incx *y incy *A lda", ger);
     }
@@ -27,13 +30,14 @@ pub fn list(list: &mut List) {
             run,
         );
     }
-    list.typed("?symm_v2", EVERY, "side uplo m n *alpha *A lda *B ldb *beta *C ldc", symm);
-    list.typed("?syrk_v2", EVERY, "uplo trans n k *alpha *A lda *beta *C ldc", syrk);
+    let batched = "side uplo trans diag m n *alpha *A lda *B ldb batchCount";
+    list.typed("?trsmBatched", EVERY, batched, |call| triangular(call, true));
     list.typed("?geam", EVERY, "transa transb m n *alpha *A lda *beta *B ldb *C ldc", geam);
     list.typed("?dgmm", EVERY, "mode m n *A lda *x incx *C ldc", dgmm);
 
     let plain = format!("{SIZES} *A lda *B ldb *beta *C ldc");
     list.typed("?gemm_v2", EVERY, &plain, gemm);
+    list.typed("?gemm3m", COMPLEX, &plain, gemm);
     list.typed("?gemm", HALF, &plain, gemm);
     list.typed("Xt?gemm", EVERY, "transa transb +m +n +k *alpha *A +lda *B +ldb *beta *C +ldc", gemm);
     for types in [EVERY, HALF] {
@@ -66,8 +70,17 @@ impl Transposition {
         Ok([Transposition::None, Transposition::Plain, Transposition::Conjugate][call.choice(name, 3)? as usize])
     }
 
+    /// The one that leaves the routine's symmetric or Hermitian matrix as it is.
+    pub fn of_symmetry(call: &Invocation<'_, '_>) -> Transposition {
+        if call.routine.name["cublasC".len()..].starts_with("he") {
+            Transposition::Conjugate
+        } else {
+            Transposition::Plain
+        }
+    }
+
     /// The sizes as they are stored, of a matrix that has these once it is transposed.
-    fn stored(self, [rows, columns]: [u64; 2]) -> [u64; 2] {
+    pub fn stored(self, [rows, columns]: [u64; 2]) -> [u64; 2] {
         if self == Transposition::None { [rows, columns] } else { [columns, rows] }
     }
 
@@ -81,13 +94,13 @@ impl Transposition {
 }
 
 /// The library's product is fast only for real matrices.
-fn product(a: &Matrix, b: &Matrix) -> Matrix {
+pub fn product(a: &Matrix, b: &Matrix) -> Matrix {
     let is_real = a.iter().chain(b).all(|each| each.im == 0.0);
     if is_real { (a.map(|each| each.re) * b.map(|each| each.re)).map(Number::from) } else { a * b }
 }
 
 /// A real factor leaves an infinity's imaginary part 0.
-fn scaled(matrix: Matrix, factor: Number) -> Matrix {
+pub fn scaled(matrix: Matrix, factor: Number) -> Matrix {
     matrix.map(|each| if factor.im == 0.0 { each * factor.re } else { each * factor })
 }
 
@@ -104,22 +117,22 @@ fn scalars(call: &mut Invocation<'_, '_>, element: Element) -> Answer<[Scalar; 2
     Ok([call.scalar("alpha", element)?, call.scalar("beta", element)?])
 }
 
-fn triangle(call: &Invocation<'_, '_>) -> Answer<Part> {
+pub fn triangle(call: &Invocation<'_, '_>) -> Answer<Part> {
     let has_diagonal = call.choice("diag", 2)? == 0;
     Ok(if call.choice("uplo", 2)? == 0 { Part::Lower(has_diagonal) } else { Part::Upper(has_diagonal) })
 }
 
-/// The whole of a symmetric matrix of which only a part is stored.
-fn mirrored(operands: &mut Operands<'_, '_>, array: &Array) -> Outcome<Matrix> {
-    let stored = operands.matrix(array)?;
-    Ok(if array.part == Part::Whole {
-        stored
-    } else {
-        &stored + stored.transpose() - Matrix::from_diagonal(&stored.diagonal())
-    })
+/// The whole of a matrix of which only a part may be stored.
+fn mirrored(operands: &mut Operands<'_, '_>, array: &Array, symmetry: Transposition) -> Outcome<Matrix> {
+    let mut whole = operands.matrix(array)?;
+    if array.part != Part::Whole {
+        whole += symmetry.apply(whole.clone());
+        whole.set_diagonal(&whole.map_diagonal(|twice| twice / 2.0));
+    }
+    Ok(whole)
 }
 
-fn strided_vector(call: &mut Invocation<'_, '_>, name: &'static str, length: u64) -> Answer<Array> {
+pub fn strided_vector(call: &mut Invocation<'_, '_>, name: &'static str, length: u64) -> Answer<Array> {
     if call.int(&format!("inc{name}")) == 0 {
         call.object(&format!("its `inc{name}` is 0"))?;
     }
@@ -132,9 +145,10 @@ fn gemv(call: &mut Invocation<'_, '_>) -> Answer {
     let (a, [rows, columns]) = (Array { part, ..call.matrix("A", [m, n])? }, transposition.stored([m, n]));
     let (x, y, scalars) =
         (strided_vector(call, "x", columns)?, strided_vector(call, "y", rows)?, scalars(call, call.element)?);
+    let symmetry = Transposition::of_symmetry(call);
     call.submit(stream, move |operands| {
         operands.require_room(&y)?;
-        let term = product(&transposition.apply(mirrored(operands, &a)?), &operands.matrix(&x)?);
+        let term = product(&transposition.apply(mirrored(operands, &a, symmetry)?), &operands.matrix(&x)?);
         accumulate(operands, term, &scalars, &y)
     })
 }
@@ -166,9 +180,11 @@ fn triangular(call: &mut Invocation<'_, '_>, solves: bool) -> Answer {
     };
     let a = Array { part, ..call.matrix("A", [order; 2])? };
     let result = if call.has("C") { call.matrix("C", [call.size("m")?, n])? } else { b.clone() };
-    call.submit(stream, move |operands| {
+    let count = call.has("batchCount").then(|| call.size("batchCount")).transpose()?;
+    let apply = move |operands: &mut Operands<'_, '_>, [a, input, result]: [&Array; 3]| {
         let (mut a, mut b) =
-            (transposition.apply(operands.matrix(&a)?), scaled(operands.matrix(&b)?, alpha.get(operands)?));
+            (transposition.apply(operands.matrix(a)?), scaled(operands.matrix(input)?, alpha.get(operands)?));
+        operands.uses.allow_in_place(input, result);
         if matches!(part, Part::Lower(false) | Part::Upper(false)) {
             a.fill_diagonal(Number::ONE);
         }
@@ -181,7 +197,19 @@ fn triangular(call: &mut Invocation<'_, '_>, solves: bool) -> Answer {
             true => a.solve_lower_triangular_unchecked_mut(&mut b),
             false => a.solve_upper_triangular_unchecked_mut(&mut b),
         }
-        operands.store(&result, if is_on_left { b } else { b.transpose() }.as_slice())
+        operands.store(result, if is_on_left { b } else { b.transpose() }.as_slice())
+    };
+    call.submit(stream, move |operands| match count {
+        None => apply(operands, [&a, &b, &result]),
+        Some(0) => Ok(()),
+        Some(count) => {
+            let tables =
+                [operands.pointers("Aarray", a.address, count)?, operands.pointers("Barray", b.address, count)?];
+            tables[0].iter().zip(&tables[1]).try_for_each(|(&first, &second)| {
+                let b = Array { address: second, ..b.clone() };
+                apply(operands, [&Array { address: first, ..a.clone() }, &b, &b])
+            })
+        }
     })
 }
 
@@ -190,20 +218,10 @@ fn symm(call: &mut Invocation<'_, '_>) -> Answer {
         (call.blas_stream()?, call.choice("side", 2)? == 0, [call.size("m")?, call.size("n")?]);
     let a = Array { part: triangle(call)?, ..call.matrix("A", [sizes[usize::from(!is_on_left)]; 2])? };
     let (b, c, scalars) = (call.matrix("B", sizes)?, call.matrix("C", sizes)?, scalars(call, call.element)?);
+    let symmetry = Transposition::of_symmetry(call);
     call.submit(stream, move |operands| {
-        let (a, b) = (mirrored(operands, &a)?, operands.matrix(&b)?);
+        let (a, b) = (mirrored(operands, &a, symmetry)?, operands.matrix(&b)?);
         accumulate(operands, if is_on_left { product(&a, &b) } else { product(&b, &a) }, &scalars, &c)
-    })
-}
-
-fn syrk(call: &mut Invocation<'_, '_>) -> Answer {
-    let (stream, transposition, n) = (call.blas_stream()?, Transposition::of(call, "trans")?, call.size("n")?);
-    let a = call.matrix("A", transposition.stored([n, call.size("k")?]))?;
-    let (c, scalars) = (Array { part: triangle(call)?, ..call.matrix("C", [n; 2])? }, scalars(call, call.element)?);
-    call.submit(stream, move |operands| {
-        operands.require_room(&c)?;
-        let a = transposition.apply(operands.matrix(&a)?);
-        accumulate(operands, product(&a, &a.transpose()), &scalars, &c)
     })
 }
 
@@ -226,6 +244,7 @@ fn geam(call: &mut Invocation<'_, '_>) -> Answer {
             let factor = factor.get(operands)?;
             if factor != Number::ZERO {
                 sum += scaled(transposition.apply(operands.matrix(array)?), factor);
+                operands.uses.allow_in_place(array, &c);
             }
         }
         operands.store(&c, sum.as_slice())
@@ -237,8 +256,9 @@ fn dgmm(call: &mut Invocation<'_, '_>) -> Answer {
         (call.blas_stream()?, call.choice("mode", 2)? as usize, [call.size("m")?, call.size("n")?]);
     let (a, x, c) = (call.matrix("A", sizes)?, call.vector("x", sizes[side]), call.matrix("C", sizes)?);
     call.submit(stream, move |operands| {
-        let (a, x) = (operands.matrix(&a)?, operands.load(&x)?);
-        operands.store(&c, a.map_with_location(|row, column, each| each * x[[row, column][side]]).as_slice())
+        let (matrix, x) = (operands.matrix(&a)?, operands.load(&x)?);
+        operands.uses.allow_in_place(&a, &c);
+        operands.store(&c, matrix.map_with_location(|row, column, each| each * x[[row, column][side]]).as_slice())
     })
 }
 
@@ -273,6 +293,17 @@ fn scale_type(call: &Invocation<'_, '_>, result: Element) -> Answer<Element> {
     })
 }
 
+/// The manual's table for `cublasGemmEx`.
+fn require_types([a, b, c]: [Element; 3], scale: Element) -> Answer {
+    use Element::*;
+    match (a, c, scale) {
+        _ if a != b => NOT_SUPPORTED.because("its `A` and its `B` have different types"),
+        (F16, F16, F32) | (Bf16, Bf16, F32) | (F16 | Bf16 | I8, F32, F32) | (I8, I32, I32) => Ok(()),
+        (F16 | F32 | F64 | C32 | C64, ..) if a == c && c == scale => Ok(()),
+        _ => NOT_SUPPORTED.because("the types of its matrices do not go with its compute type"),
+    }
+}
+
 fn gemm(call: &mut Invocation<'_, '_>) -> Answer {
     let (stream, hows) =
         (call.blas_stream()?, [Transposition::of(call, "transa")?, Transposition::of(call, "transb")?]);
@@ -288,7 +319,9 @@ fn gemm(call: &mut Invocation<'_, '_>) -> Answer {
         if call.has("batchCount") { call.size("batchCount")? } else { 1 },
         call.has("batchCount") && !call.has("strideA"),
     );
-    let scalars = scalars(call, scale_type(call, arrays[2].element)?)?;
+    let scale = scale_type(call, arrays[2].element)?;
+    require_types(arrays.each_ref().map(|array| array.element), scale)?;
+    let scalars = scalars(call, scale)?;
     let hand_over = if is_on_host { Invocation::complete } else { Invocation::submit };
     hand_over(call, stream, move |operands: &mut Operands<'_, '_>| {
         let mut tables = Vec::new();

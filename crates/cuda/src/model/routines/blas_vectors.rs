@@ -15,6 +15,7 @@ pub fn list(list: &mut List) {
     list.typed("?scal_v2", &[("Cs", Element::C32), ("Zd", Element::C64)], "n *alpha *x incx", |call| {
         scale(call, call.element.real())
     });
+    list.typed("?rot_v2", REAL, &format!("n {PAIR} *c *s"), rotate);
     list.typed("?copy_v2", EVERY, &format!("n {PAIR}"), |call| copy(call, false));
     list.typed("?swap_v2", EVERY, &format!("n {PAIR}"), |call| copy(call, true));
     for (name, types) in [("?dot_v2", REAL), ("?dotu_v2", COMPLEX)] {
@@ -55,6 +56,7 @@ fn axpy(call: &mut Invocation<'_, '_>) -> Answer {
     let (stream, alpha, [x, y]) = (call.blas_stream()?, call.scalar("alpha", call.element)?, vectors(call));
     call.submit(stream, move |operands| {
         let sum = operands.matrix(&x)? * alpha.get(operands)? + operands.matrix(&y)?;
+        operands.uses.allow_in_place(&x, &y);
         operands.store(&y, sum.as_slice())
     })
 }
@@ -67,11 +69,24 @@ fn scale(call: &mut Invocation<'_, '_>, scalar: Element) -> Answer {
     })
 }
 
+fn rotate(call: &mut Invocation<'_, '_>) -> Answer {
+    let (stream, [x, y]) = (call.blas_stream()?, vectors(call));
+    let (cosine, sine) = (call.scalar("c", call.element)?, call.scalar("s", call.element)?);
+    call.submit(stream, move |operands| {
+        let (cosine, sine) = (cosine.get(operands)?, sine.get(operands)?);
+        let (first, second) = (operands.matrix(&x)?, operands.matrix(&y)?);
+        operands.store(&x, (&first * cosine + &second * sine).as_slice())?;
+        operands.store(&y, (second * cosine - first * sine).as_slice())
+    })
+}
+
 fn copy(call: &mut Invocation<'_, '_>, swaps: bool) -> Answer {
     let (stream, [x, y]) = (call.blas_stream()?, vectors(call));
     call.submit(stream, move |operands| {
         let values = operands.load(&x)?;
-        if swaps {
+        operands.uses.allow_in_place(&x, &y);
+        // An elimination exchanges a row with itself when it is its own pivot.
+        if swaps && (x.address, &x.axes) != (y.address, &y.axes) {
             let others = operands.load(&y)?;
             operands.store(&x, &others)?;
         }
@@ -84,6 +99,8 @@ fn reduce(call: &mut Invocation<'_, '_>, element: Element, combine: fn(&[Number]
     let hand_over = if result.is_on_host { Invocation::complete } else { Invocation::submit };
     hand_over(call, stream, move |operands: &mut super::Operands<'_, '_>| {
         let value = combine(&operands.load(&x)?, &operands.load(&y)?);
+        // The result is written once all has been read.
+        [&x, &y].into_iter().for_each(|input| operands.uses.forget(input));
         operands.store(&result, &[value])
     })
 }

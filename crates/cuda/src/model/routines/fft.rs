@@ -1,12 +1,17 @@
 //! cuFFT's plans and transforms.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use rustfft::{FftDirection, FftPlanner};
 use strum::FromRepr;
+use warpcheck_diagnostics::{Confidence, Kind};
 
-use super::operands::{Array, Element, Number};
+use super::operands::{Array, Element, Number, Operands};
 use super::{Answer, Code, Invocation, List, Type, add_handle, handle, remove_handle};
 use crate::command::StreamHandle;
 use crate::model::failure::unsupported;
+use crate::model::{Event, Operation, Ordinal, Outcome};
 
 const INVALID_PLAN: Code = Code(1, "CUFFT_INVALID_PLAN");
 const INVALID_TYPE: Code = Code(3, "CUFFT_INVALID_TYPE");
@@ -43,11 +48,14 @@ impl Transform {
 pub struct Handle {
     stream: u64,
     plan: Option<Plan>,
+    /// The latest transform in its work area.
+    latest: Rc<Cell<Option<Rc<Operation>>>>,
 }
 
 #[derive(Clone)]
 struct Plan {
     transform: Transform,
+    device: Ordinal,
     /// The axis that varies fastest comes first, here and below.
     sizes: Vec<u64>,
     batch: u64,
@@ -91,7 +99,7 @@ pub fn list(list: &mut List) {
         call.fft().map(drop).and_then(|()| call.put("workSize", &[0; 8]))
     });
     list.plain("cufftSetAutoAllocation", "plan isAutomatic", |call| call.fft().map(drop));
-    list.plain("cufftSetWorkArea", "plan *area", |call| call.fft().map(drop));
+    list.plain("cufftSetWorkArea", "plan *area", |call| call.fft().map(|handle| handle.latest = Rc::default()));
     for (name, direction) in
         [("C2C", "direction"), ("Z2Z", "direction"), ("R2C", ""), ("C2R", ""), ("D2Z", ""), ("Z2D", "")]
     {
@@ -137,7 +145,7 @@ fn make_plan(call: &mut Invocation<'_, '_>) -> Answer {
 }
 
 fn create(call: &mut Invocation<'_, '_>, plan: Option<Plan>) -> Answer {
-    let number = add_handle(&mut call.device.libraries.plans, Handle { stream: 0, plan });
+    let number = add_handle(&mut call.device.libraries.plans, Handle { plan, ..Handle::default() });
     call.put("out", &(number as i32).to_le_bytes())
 }
 
@@ -164,7 +172,7 @@ fn plan(call: &mut Invocation<'_, '_>) -> Answer<Plan> {
     } else {
         None
     };
-    Ok(Plan { transform, sizes, batch, layouts })
+    Ok(Plan { transform, device: call.current_device(), sizes, batch, layouts })
 }
 
 impl Plan {
@@ -239,10 +247,17 @@ fn transform(plan: &Plan, mut values: Vec<Number>, direction: FftDirection) -> V
 }
 
 fn execute(call: &mut Invocation<'_, '_>) -> Answer {
-    let Handle { stream, plan: Some(ref plan) } = *call.fft()? else {
+    let Handle { stream, plan: Some(ref plan), ref latest } = *call.fft()? else {
         return INVALID_PLAN.because("its plan has not been made");
     };
-    let (plan, addresses) = (plan.clone(), [call.word("idata"), call.word("odata")]);
+    let (plan, latest, addresses) = (plan.clone(), latest.clone(), [call.word("idata"), call.word("odata")]);
+    call.require_device(plan.device, "plan")?;
+    let alignment = 2 * plan.transform.elements()[0].real().bytes();
+    if let Some(side) = addresses.iter().position(|address| !address.is_multiple_of(alignment)) {
+        let name = ["idata", "odata"][side];
+        return INVALID_VALUE
+            .because(format!("its `{name}` must be aligned to {alignment} bytes, as a complex number is"));
+    }
     if !(call.routine.name.ends_with("Exec") || call.routine.name.ends_with(&format!("{:?}", plan.transform))) {
         call.object(&format!("its plan is for CUFFT_{:?}", plan.transform))?;
     }
@@ -257,6 +272,27 @@ fn execute(call: &mut Invocation<'_, '_>) -> Answer {
     let [input, output] = [0, 1].map(|side| plan.array(side, addresses));
     call.submit(StreamHandle::of(stream), move |operands| {
         let results = transform(&plan, operands.load(&input)?, direction);
+        if input.address == output.address {
+            operands.uses.forget(&input);
+        } else if output.element == output.element.real() {
+            let help = "a complex-to-real transform uses its input as scratch space; transform a copy";
+            operands.spoil(&input, "overwrites its input", help)?;
+        }
+        latest
+            .replace(Some(operands.operation.clone()))
+            .map_or(Ok(()), |earlier| share_work_area(operands, &earlier))?;
         operands.store(&output, &results)
     })
+}
+
+/// Small transforms often need no work area, so this is only a warning.
+fn share_work_area(Operands { device, cx, operation, .. }: &mut Operands<'_, '_>, earlier: &Operation) -> Outcome {
+    if device.clock_of(operation.epoch.stream).includes(earlier.epoch) || device.streams.host.includes(earlier.epoch) {
+        return Ok(());
+    }
+    let message = format!("{} uses its plan's work area while another stream may still be using it", cx.call.name);
+    let finding = cx.call.finding(Kind::StreamRace, message).with_confidence(Confidence::Likely);
+    let finding = finding.at(earlier.site.context("this uses the same plan"));
+    device
+        .announce(cx, Event::Found(&finding.help("make a plan for each stream, or give each its own cufftSetWorkArea")))
 }

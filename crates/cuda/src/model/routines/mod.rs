@@ -2,9 +2,11 @@
 //!
 //! They compute in double precision and round once, so their last bits are not a GPU's.
 
+mod aliasing;
 mod blas;
 mod blas_factors;
 mod blas_matrices;
+mod blas_updates;
 mod blas_vectors;
 mod fft;
 mod operands;
@@ -18,7 +20,7 @@ use std::sync::LazyLock;
 use warpcheck_diagnostics::Kind;
 
 use self::operands::{Element, Operands};
-use super::{Cause, Context, Device, Event, Failure, Outcome};
+use super::{Cause, Context, Device, Event, Failure, Ordinal, Outcome};
 use crate::command::{Command, Out, StreamHandle};
 
 /// How a parameter is declared. In a routine's list, its name has the mark that is given here.
@@ -47,10 +49,11 @@ pub struct Routine {
 /// A call names its routine by the index.
 pub static ROUTINES: LazyLock<Vec<Routine>> = LazyLock::new(|| {
     let mut list = List { routines: Vec::new(), library: Library::Blas };
-    let sections: [(_, fn(&mut List)); 6] = [
+    let sections: [(_, fn(&mut List)); 7] = [
         (Library::Blas, blas::list),
         (Library::Blas, blas_vectors::list),
         (Library::Blas, blas_matrices::list),
+        (Library::Blas, blas_updates::list),
         (Library::Blas, blas_factors::list),
         (Library::Fft, fft::list),
         (Library::Random, random::list),
@@ -213,6 +216,23 @@ impl Invocation<'_, '_> {
             .announce(self.cx, Event::Found(&finding.note("the library does not check this, and reports success")))?)
     }
 
+    fn current_device(&self) -> Ordinal {
+        self.device.ordinals.current(self.cx.call.thread)
+    }
+
+    /// A handle or a plan has memory of its own, on the device where it was made.
+    fn require_device(&mut self, own: Ordinal, noun: &str) -> Answer {
+        let (call, current) = (self.cx.call, self.current_device());
+        if own == current {
+            return Ok(());
+        }
+        let message = format!("{} is given a {noun} of {own}, and the current one is {current}", call.name);
+        let finding = call
+            .finding(Kind::WrongDevice, message)
+            .help(format!("make a {noun} for each device, after cudaSetDevice"));
+        Ok(self.device.announce(self.cx, Event::Found(&finding))?)
+    }
+
     fn pointers(&self) -> Vec<u64> {
         self.routine
             .parameters
@@ -274,7 +294,10 @@ impl Device {
             }
             device.launches += 1;
             device.announce(cx, Event::RoutineStarted)?;
-            match (computation.work)(&mut Operands { device, cx, operation: &operation }) {
+            let mut operands = Operands { device, cx, operation: &operation, uses: Default::default() };
+            let (outcome, overlap) = ((computation.work)(&mut operands), operands.uses.finding(cx.call));
+            overlap.iter().try_for_each(|finding| device.announce(cx, Event::Found(finding)))?;
+            match outcome {
                 // A library does not look at its pointers, so the call succeeds.
                 Err(Failure::Status(_, Cause::Finding(finding))) => {
                     device.announce(cx, Event::Found(&finding))?;

@@ -8,7 +8,9 @@ use nalgebra::{Complex, DMatrix};
 use warpcheck_diagnostics::{Finding, Kind, words};
 use warpcheck_sim::{AllocationId, Cause, NULL_REACH, Ranges, Tag, Touch};
 
+use super::aliasing::Uses;
 use crate::bytes;
+use crate::model::allocations::FRESH_WORD;
 use crate::model::{AboutAllocation, Context, Device, Event, Failure, Operation, Outcome, Status, Verb};
 
 /// It holds any element exactly.
@@ -169,6 +171,8 @@ impl Array {
                 None => runs.push(place),
             }
         }
+        // A stride may be negative, and a batch's members may interleave.
+        runs.sort_by_key(|run| run.start);
         runs.into_iter().collect()
     }
 }
@@ -177,6 +181,7 @@ pub struct Operands<'a, 'b> {
     pub device: &'a mut Device,
     pub cx: &'a mut Context<'b>,
     pub operation: &'a Rc<Operation>,
+    pub uses: Uses,
 }
 
 impl Operands<'_, '_> {
@@ -235,9 +240,9 @@ impl Operands<'_, '_> {
         }
     }
 
-    fn announce(&mut self, id: AllocationId, array: &Array, touch: Touch) -> Outcome {
+    fn announce(&mut self, id: AllocationId, array: &Array, touch: Touch, addresses: &Ranges) -> Outcome {
         self.device.moved_bytes += array.count() * array.element.bytes();
-        self.device.announce_access(self.cx, self.operation, id, touch, &array.addresses())?;
+        self.device.announce_access(self.cx, self.operation, id, touch, addresses)?;
         let allocation = &self.device.memory[id];
         self.device.announce(
             self.cx,
@@ -248,6 +253,7 @@ impl Operands<'_, '_> {
     fn load_bytes(&mut self, array: &Array) -> Outcome<Vec<u8>> {
         let Some(id) = self.allocation(array, "reads")? else {
             self.require_host_room(array, Verb::Reads)?;
+            self.uses.read(array, array.addresses());
             return Ok(self.cx.host.read(array.span())?);
         };
         let contents = self.device.memory.load(self.cx.host, id, &array.span())?;
@@ -273,7 +279,10 @@ impl Operands<'_, '_> {
             };
             self.device.announce(self.cx, Event::Found(&finding))?;
         }
-        self.announce(id, array, Touch::Read).map(|()| contents.values)
+        let addresses = array.addresses();
+        self.announce(id, array, Touch::Read, &addresses)?;
+        self.uses.read(array, addresses);
+        Ok(contents.values)
     }
 
     /// The elements outside its part are 0.
@@ -312,19 +321,36 @@ impl Operands<'_, '_> {
         if id.is_none() {
             self.require_host_room(array, Verb::Writes)?;
         }
-        let mut bytes = vec![0; array.span().count()];
-        array
-            .places()
-            .zip(values)
-            .filter_map(|(place, value)| Some((place?, *value)))
-            .for_each(|(place, value)| array.element.encode(value, &mut bytes[place]));
-        for run in array.addresses().runs() {
+        let (mut bytes, mut written, addresses) = (vec![0; array.span().count()], 0, array.addresses());
+        for (place, value) in array.places().zip(values).filter_map(|(place, value)| Some((place?, *value))) {
+            array.element.encode(value, &mut bytes[place]);
+            written += array.element.bytes();
+        }
+        self.uses.write(array, &addresses, written);
+        for run in addresses.runs() {
             let values = &bytes[(run.start - array.address) as usize..(run.end - array.address) as usize];
             match id {
                 Some(id) => self.device.memory.store(self.cx.host, id, run.start, values, &[])?,
                 None => self.cx.host.write(run.start, values)?,
             }
         }
-        id.map_or(Ok(()), |id| self.announce(id, array, Touch::Write))
+        id.map_or(Ok(()), |id| self.announce(id, array, Touch::Write, &addresses))
+    }
+
+    /// For an input that the routine uses as scratch space. It is left undefined.
+    pub fn spoil(&mut self, array: &Array, clause: &str, help: &'static str) -> Outcome {
+        let (Some(id), Some(at)) = (self.allocation(array, "writes")?, self.cx.call.site.line()) else { return Ok(()) };
+        let (allocation, addresses) = (&self.device.memory[id], array.addresses());
+        // Pinned memory is the host's, and has no tags.
+        if allocation.kind.is_pinned() {
+            return Ok(());
+        }
+        let (name, call) = (allocation.name.clone(), &self.cx.call.name);
+        let tag = self.device.memory.simulator.tag_for_scratch(at, format!("{call} {clause} {name}"), name, help);
+        for run in addresses.runs() {
+            let values = FRESH_WORD.to_le_bytes().repeat((run.end - run.start) as usize / 4);
+            self.device.memory.store(self.cx.host, id, run.start, &values, &vec![tag.0; values.len()])?;
+        }
+        self.device.announce_access(self.cx, self.operation, id, Touch::Write, &addresses)
     }
 }

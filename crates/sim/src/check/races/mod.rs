@@ -41,14 +41,10 @@ impl Pass {
     /// The first that is worth trying.
     pub fn first_for(program: &Program) -> Pass {
         // The screen follows neither tiles nor clusters. Nor does it follow fences, which can put float atomics in a
-        // fixed order, and pass on that an earlier grid has finished.
+        // fixed order, pass on that an earlier grid has finished, and put accesses before a child's launch.
         let waits_for_grids = program.has(|action| matches!(action, Action::WaitForGrids));
         let adds_floats = program.has(|action| matches!(action, Action::Atomic(atomic) if atomic.float_sum.is_some()));
-        let releases = |action: &Action| match action {
-            Action::Store(transfer, _) => transfer.semantics.releases,
-            Action::Atomic(atomic) => atomic.semantics.releases,
-            other => matches!(other, Action::Fence(_)),
-        };
+        let follows_fences = adds_floats || waits_for_grids || program.launches_children();
         let needs_history = |action: &Action| {
             use Action::*;
             matches!(
@@ -56,7 +52,7 @@ impl Pass {
                 AsyncCopy { .. } | BulkCopy(_) | MoveMatrix(_) | Warpgroup(_) | ClusterArrive { .. } | TensorMap(_)
             )
         };
-        match program.has(needs_history) || (adds_floats || waits_for_grids) && program.has(releases) {
+        match program.has(needs_history) || follows_fences && program.releases() {
             true => Pass::Screen.next(program),
             false => Pass::Screen,
         }

@@ -78,9 +78,9 @@ fn runtime_function(symbol: &str) -> Option<RuntimeFunction> {
         "GetLastError" => RuntimeFunction::GetLastError,
         "PeekAtLastError" => RuntimeFunction::PeekAtLastError,
         "StreamCreateWithFlags" | "EventCreateWithFlags" => RuntimeFunction::Create,
-        "StreamDestroy" | "StreamWaitEvent" | "EventRecord" | "EventRecordWithFlags" | "EventDestroy" => {
-            RuntimeFunction::Order
-        }
+        "StreamDestroy" | "EventDestroy" => RuntimeFunction::Destroy,
+        "EventRecord" | "EventRecordWithFlags" => RuntimeFunction::RecordEvent,
+        "StreamWaitEvent" => RuntimeFunction::WaitForEvent,
         "Malloc" => RuntimeFunction::Malloc,
         "Free" => RuntimeFunction::Free,
         _ => return None,
