@@ -307,3 +307,40 @@ SCENARIO(launch_misses_the_capture)
     cudaGraphLaunch(captured(own, [&] { ramp<<<1, N>>>(values); }), own);  //~ api-error?
     total(values);
 }
+
+__global__ void put(int *out, int value) { *out = value; }
+
+template <class Follow> static int after_a_change(Follow follow)
+{
+    int *out = device(1), value = 1;
+    void *arguments[] = {&out, &value};
+    cudaKernelNodeParams parameters = {(void *)put, 1, 1, 0, arguments};
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t executable;
+    cudaGraphCreate(&graph, 0), cudaGraphAddKernelNode(&node, graph, nullptr, 0, &parameters);
+    cudaGraphInstantiate(&executable, graph);
+    value = 2, cudaGraphKernelNodeSetParams(node, &parameters);
+    follow(executable, graph);
+    return total(out, 1);
+}
+
+SCENARIO(graph_is_changed_and_its_executable_is_not)
+{
+    REQUIRE(after_a_change([](auto executable, auto) { cudaGraphLaunch(executable, 0); }) == 1);  //~ api-error?
+}
+
+SCENARIO(graph_is_changed_and_its_executable_is_updated)
+{
+    cudaGraphExecUpdateResultInfo result;
+    auto update = [&](auto executable, auto graph) { cudaGraphExecUpdate(executable, graph, &result), cudaGraphLaunch(executable, 0); };
+    REQUIRE(after_a_change(update) == 2);
+}
+
+SCENARIO(shared_memory_is_raised_on_one_device)
+{
+    cudaFuncSetAttribute(idle, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10);
+    idle<<<1, 1, 64 << 10>>>();
+    cudaSetDevice(1);
+    idle<<<1, 1, 64 << 10>>>();  //~ launch-failed
+}

@@ -320,3 +320,26 @@ SCENARIO(plan_with_a_work_area_for_each_stream)
     cufftSetWorkArea(plan, device()), transform_in(plan, stream(), first);
     cufftSetWorkArea(plan, device()), transform_in(plan, stream(), second);
 }
+
+static void product_of_halves(const void *alpha, const void *beta)
+{
+    cublasGemmEx(blas(), CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, alpha, zeros(), CUDA_R_16F, 8, zeros(), CUDA_R_16F, 8, beta, zeros(), CUDA_R_16F, 8, CUBLAS_COMPUTE_16F, CUBLAS_GEMM_DEFAULT);
+}
+
+SCENARIO(float_factor_for_a_product_in_halves)
+{
+    product_of_halves(&one, &zero);  //~ layout-mismatch
+}
+
+SCENARIO(two_half_factors_in_one_array)
+{
+    const __half factors[] = {1, 0};
+    product_of_halves(factors, factors + 1);
+}
+
+SCENARIO(work_area_is_sized_first)
+{
+    size_t size = -1;
+    REQUIRE(cufftEstimate1d(N, CUFFT_C2C, 1, &size) == CUFFT_SUCCESS && size != size_t(-1));
+    cufftEstimate2d(N, 0, CUFFT_C2C, &size);  //~ api-error
+}

@@ -13,6 +13,8 @@ impl Device {
         handle: ExecutableHandle,
         stream: StreamHandle,
     ) -> Outcome {
+        let staleness = self.graphs.staleness(cx.call, handle)?;
+        staleness.iter().try_for_each(|finding| self.announce(cx, Event::Found(finding)))?;
         let executable = self.graphs.executable(handle)?;
         let (steps, mut start) = (executable.steps.clone(), executable.latest.clone());
         let stream = self.stream_for_work(stream, cx.call.thread)?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use indexmap::IndexSet;
+use warpcheck_diagnostics::{Confidence, Finding, Kind};
 use warpcheck_sim::AllocationId;
 
 use super::conditionals::{Condition, Conditional};
@@ -28,7 +29,7 @@ impl NodeId {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GraphId(usize);
 
 impl GraphId {
@@ -102,6 +103,8 @@ pub struct Executable {
     pub steps: Rc<[Step]>,
     /// The end of its latest launch, which the next waits for.
     pub latest: VectorClock,
+    /// The graph that it was last made or updated from.
+    source: GraphId,
 }
 
 #[derive(Default)]
@@ -110,6 +113,8 @@ pub struct Graphs {
     /// One that has been destroyed leaves a hole, here and below.
     graphs: Vec<Option<Vec<NodeId>>>,
     executables: Vec<Option<Executable>>,
+    /// For each graph, the latest change to a node's parameters that no executable has been given.
+    unused_changes: HashMap<GraphId, Call>,
     /// By their handles.
     pub conditions: HashMap<u64, Condition>,
 }
@@ -170,6 +175,24 @@ impl Graphs {
             Some(None) => Status::InvalidValue.because("its executable graph has been destroyed"),
             None => Status::InvalidValue.because("its graph was never instantiated"),
         }
+    }
+
+    /// The warning, if an executable's graph has been changed in vain.
+    pub fn staleness(&mut self, launch: &Call, executable: ExecutableHandle) -> Outcome<Option<Finding>> {
+        let source = self.executable(executable)?.source;
+        Ok(self.unused_changes.get(&source).map(|change| {
+            let message = format!("{} runs its graph as it was before {} changed it", launch.name, change.name);
+            launch
+                .finding(Kind::ApiError, message)
+                .with_confidence(Confidence::Likely)
+                .at(change.site.context("this changes the graph, and not the executable that was made of it"))
+                .help("use the call's cudaGraphExec form, or cudaGraphExecUpdate after it")
+        }))
+    }
+
+    /// Says that an executable now has a graph as it is.
+    fn take_changes(&mut self, graph: GraphHandle) -> Outcome<GraphId> {
+        self.graph(graph).inspect(|graph| drop(self.unused_changes.remove(graph)))
     }
 
     fn step(&mut self, executable: ExecutableHandle, node: NodeHandle) -> Outcome<&mut Step> {
@@ -330,8 +353,14 @@ impl Device {
             SetParameters { executable, node, ref parameters } => {
                 let (id, work) = (self.graphs.node(node)?, self.work_of(cx, parameters)?);
                 let node = match executable {
-                    Some(executable) => &mut self.graphs.step(executable, node)?.node,
-                    None => &mut self.graphs.nodes[id.0],
+                    Some(executable) => {
+                        self.graphs.unused_changes.remove(&self.graphs.nodes[id.0].graph);
+                        &mut self.graphs.step(executable, node)?.node
+                    }
+                    None => {
+                        self.graphs.unused_changes.insert(self.graphs[id].graph, cx.call.clone());
+                        &mut self.graphs.nodes[id.0]
+                    }
                 };
                 require_same_kind(&node.work, &work).map(|()| (node.call, node.work) = (cx.call.clone(), work))
             }
@@ -353,7 +382,8 @@ impl Device {
                 self.require_conditions_used(self.graphs.graph(graph)?)?;
                 let (steps, handle) =
                     (self.graphs.steps(graph)?, FIRST_EXECUTABLE + self.graphs.executables.len() as u64);
-                self.graphs.executables.push(Some(Executable { steps, latest: VectorClock::default() }));
+                let source = self.graphs.take_changes(graph)?;
+                self.graphs.executables.push(Some(Executable { steps, latest: VectorClock::default(), source }));
                 self.put(cx, out, &handle.to_le_bytes())
             }
             Update { executable, graph, result } => self.update_executable(cx, executable, graph, result),
@@ -413,6 +443,9 @@ impl Device {
             Rc::make_mut(old).iter_mut().zip(&*new).for_each(|(old, new)| old.node = new.node.clone());
             0
         };
+        if verdict == 0 {
+            self.graphs.executable(executable)?.source = self.graphs.take_changes(graph)?;
+        }
         self.put(cx, result, [verdict, 0, 0].map(u64::to_le_bytes).as_flattened())?;
         if verdict == 0 { Ok(()) } else { Err(Failure::Status(Status::GraphExecUpdateFailure, Cause::Expected)) }
     }

@@ -259,7 +259,7 @@ impl Device {
             let limit = function.dynamic_shared_limit;
             let reason = format!("it asks for {shared} bytes of dynamic shared memory, and its limit is {limit}");
             let help = match limit + kernel.static_shared_bytes() == profile.default_shared_bytes {
-                true => "beyond 48 KiB in all, raise cudaFuncAttributeMaxDynamicSharedMemorySize first",
+                true => "beyond 48 KiB in all, raise cudaFuncAttributeMaxDynamicSharedMemorySize first, on each device",
                 false => "its limit is what cudaFuncSetAttribute was given",
             };
             (Status::InvalidValue, reason, help)

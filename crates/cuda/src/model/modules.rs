@@ -42,11 +42,12 @@ enum Code {
 struct RegisteredKernel {
     module: ModuleHandle,
     name: String,
-    attributes: KernelAttributes,
+    /// They are set for one device at a time.
+    attributes: HashMap<Ordinal, KernelAttributes>,
 }
 
 /// Those that the program has set. They outlast a reset, as they do in the runtime of CUDA 13.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct KernelAttributes {
     dynamic_shared_limit: Option<u64>,
     carveout: Option<i32>,
@@ -71,10 +72,7 @@ impl Modules {
     }
 
     pub(super) fn register_kernel(&mut self, module: ModuleHandle, function: FunctionHandle, name: &str) {
-        self.kernels.insert(
-            function,
-            RegisteredKernel { module, name: name.to_owned(), attributes: KernelAttributes::default() },
-        );
+        self.kernels.insert(function, RegisteredKernel { module, name: name.to_owned(), attributes: HashMap::new() });
     }
 
     /// Whether the address is in the host's stand-in for a device variable.
@@ -259,7 +257,8 @@ impl Device {
         };
         let module = self.module(cx, module, ordinal)?;
         let RegisteredKernel { name, attributes, .. } = &self.modules.kernels[&handle];
-        let kernel = self.memory.simulator.kernel(module, name)?;
+        let (kernel, attributes) =
+            (self.memory.simulator.kernel(module, name)?, attributes.get(&ordinal).copied().unwrap_or_default());
         let profile = self.options.profile;
         let by_default = profile.default_shared_bytes.saturating_sub(kernel.static_shared_bytes());
         Ok(Function {
@@ -288,6 +287,7 @@ impl Device {
         let static_bytes = self.function(cx, handle)?.kernel.static_shared_bytes();
         let room = self.options.profile.max_shared_bytes.saturating_sub(static_bytes);
         let Some(RegisteredKernel { attributes, .. }) = self.modules.kernels.get_mut(&handle) else { return Ok(()) };
+        let attributes = attributes.entry(self.ordinals.current(cx.call.thread)).or_default();
         match attribute {
             Ok(FunctionAttribute::MaxDynamicSharedMemorySize) if value as u64 > room => {
                 return Status::InvalidValue
@@ -317,7 +317,8 @@ impl Device {
         let function = self.function(cx, handle)?;
         let Function { kernel, registers, dynamic_shared_limit, .. } = &function;
         let (shared, local) = (kernel.static_shared_bytes(), kernel.local_bytes());
-        let carveout = self.modules.kernels[&handle].attributes.carveout.unwrap_or(DEFAULT_CARVEOUT) as u64;
+        let attributes = self.modules.kernels[&handle].attributes.get(&self.ordinals.current(cx.call.thread));
+        let carveout = attributes.and_then(|attributes| attributes.carveout).unwrap_or(DEFAULT_CARVEOUT) as u64;
         let words =
             [shared, local, function.most_threads(), *registers, kernel.arch.into(), *dynamic_shared_limit, carveout];
         self.put(cx, out, words.map(u64::to_le_bytes).as_flattened())

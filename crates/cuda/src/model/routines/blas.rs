@@ -5,6 +5,7 @@ use warpcheck_diagnostics::Kind;
 use super::operands::{Array, Element, Number, Operands};
 use super::{Answer, Code, Invocation, List, Refusal, add_handle, handle, remove_handle};
 use crate::command::{Command, CopyKind, Extent, Place2D, Pointer, StreamHandle, Submission};
+use crate::host::{Host, HostObject};
 use crate::model::{AboutAllocation, Event, Ordinal, Outcome, Status};
 
 const NOT_INITIALIZED: Code = Code(1, "CUBLAS_STATUS_NOT_INITIALIZED");
@@ -227,13 +228,23 @@ impl Invocation<'_, '_> {
     /// One in the host's memory is read during the call.
     pub fn scalar(&mut self, name: &'static str, element: Element) -> Answer<Scalar> {
         let place = self.scalar_place(name, element)?;
-        let narrow = self
-            .cx
-            .host
-            .locate(place.address)?
-            .object
-            .filter(|object| object.addresses.start == place.address && object.length() < element.bytes());
-        if let Some(object) = narrow.filter(|_| place.is_on_host) {
+        if !place.is_on_host {
+            return Ok(Scalar::OnDevice(place));
+        }
+        let variable = self.cx.host.locate(place.address)?.object.filter(|it| it.addresses.start == place.address);
+        let read = |host: &mut dyn Host, bytes| host.read(place.address..place.address.saturating_add(bytes));
+        let value = element.decode(&read(self.cx.host, element.bytes())?);
+        // The lower half of a round number is zero, and no one means to multiply by that.
+        let is_half_of_it =
+            |object: &HostObject| name == "alpha" && value == Number::ZERO && object.length() == 2 * element.bytes();
+        let misfit = match variable {
+            Some(narrow) if narrow.length() < element.bytes() => Some((narrow, Kind::HostOverrun)),
+            Some(wide) if self.has("Atype") && is_half_of_it(&wide) => {
+                read(self.cx.host, wide.length())?.iter().any(|&byte| byte != 0).then_some((wide, Kind::LayoutMismatch))
+            }
+            _ => None,
+        };
+        if let Some((object, kind)) = misfit {
             let message = format!(
                 "{} reads {} bytes of its `{name}`, which is {}",
                 self.cx.call.name,
@@ -241,16 +252,11 @@ impl Invocation<'_, '_> {
                 object.describe(None)
             );
             let finding =
-                self.cx.call.finding(Kind::HostOverrun, message).help(
+                self.cx.call.finding(kind, message).help(
                     "`alpha` and `beta` have the type that the routine computes in, which need not be the matrices'",
                 );
             self.device.announce(self.cx, Event::Found(&finding))?;
         }
-        Ok(match place.is_on_host {
-            true => Scalar::Value(
-                element.decode(&self.cx.host.read(place.address..place.address.saturating_add(element.bytes()))?),
-            ),
-            false => Scalar::OnDevice(place),
-        })
+        Ok(Scalar::Value(value))
     }
 }

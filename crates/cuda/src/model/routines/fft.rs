@@ -79,6 +79,11 @@ pub fn list(list: &mut List) {
             create(call, plan)
         });
         list.plain(&format!("cufftMakePlan{shape}"), &format!("plan {parameters} *workSize"), make_plan);
+        for (verb, handle) in [("Estimate", ""), ("GetSize", "plan")] {
+            list.plain(&format!("cufft{verb}{shape}"), &format!("{handle} {parameters} *workSize"), |call| {
+                plan(call).and_then(|_| call.put("workSize", &[0; 8]))
+            });
+        }
     }
     let [input, output] = ["*inembed +istride +idist", "*onembed +ostride +odist"];
     list.plain("cufftMakePlanMany64", &format!("plan rank *n {input} {output} type +batch *workSize"), make_plan);
