@@ -25,10 +25,13 @@ const APPROXIMATE: Request = Request::PartlyChecked(Kind::StreamRace);
 pub struct Families {
     /// Of the latest grid, from the top. One whose last child is under way, as a tail launch, is left out.
     ancestors: Vec<Ancestor>,
-    /// The oldest first, each with the offsets from its first to its last.
-    visitors: HashMap<AllocationId, VecDeque<(Range<u64>, Rc<Grid>)>>,
+    /// The oldest first.
+    visitors: HashMap<AllocationId, VecDeque<Visitor>>,
     count: u64,
 }
+
+/// A grid, after the offsets from the first to the last that it has touched in an allocation.
+type Visitor = (Range<u64>, Rc<Grid>);
 
 struct Grid {
     /// In the order in which they have run.

@@ -28,18 +28,27 @@ pub struct Visit {
     pub changes: bool,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct VisitKey {
+    id: AllocationId,
+    touch: Touch,
+    offset: u64,
+    bytes: u32,
+    thread: u32,
+}
+
 #[derive(Default)]
 pub struct VisitLog {
     /// Each with its number in the order of the run.
-    visits: FxHashMap<(AllocationId, Touch, u64, u32, u32), (Visit, u64)>,
+    visits: FxHashMap<VisitKey, (Visit, u64)>,
     count: u64,
     is_partial: bool,
 }
 
 impl VisitLog {
     pub fn add(&mut self, id: AllocationId, touch: Touch, visit: Visit) {
-        let (key, is_full) =
-            ((id, touch, visit.offset, visit.bytes, visit.epoch.thread), self.visits.len() >= MOST_VISITS);
+        let key = VisitKey { id, touch, offset: visit.offset, bytes: visit.bytes, thread: visit.epoch.thread };
+        let is_full = self.visits.len() >= MOST_VISITS;
         self.count += 1;
         match self.visits.get_mut(&key) {
             Some(known) => *known = (Visit { changes: visit.changes || known.0.changes, ..visit }, self.count),
@@ -50,7 +59,7 @@ impl VisitLog {
 
     pub fn finish(self, program: &Program) -> ParentAccesses {
         let mut lists = FxHashMap::<_, Vec<_>>::default();
-        self.visits.into_iter().for_each(|((id, touch, ..), visit)| lists.entry((id, touch)).or_default().push(visit));
+        self.visits.into_iter().for_each(|(key, visit)| lists.entry((key.id, key.touch)).or_default().push(visit));
         lists.values_mut().for_each(|list| list.sort_unstable_by_key(|&(visit, number)| (visit.offset, number)));
         ParentAccesses { lists, lines: program.lines.clone(), is_partial: self.is_partial }
     }
