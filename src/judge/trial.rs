@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpcheck_diagnostics::{Confidence, Finding, Kind, Scope, Sight, Witness, words};
 
 use super::verdict::{decide, resolve, satisfies};
-use super::{Evidence, JudgedFinding, Judgement, Verdict, baseline};
+use super::{Absence, Evidence, JudgedFinding, Judgement, Verdict, baseline};
 use crate::case::{Declared, Denial, Requirement, Trial};
 use crate::engine::Engine;
 use crate::sanitizer;
@@ -33,7 +33,8 @@ pub fn judge_trial(trial: &Trial, policy: &Policy<'_>, evidence: &mut Evidence) 
         doubt_unconfirmed_tools(evidence);
     }
     admit_suspicions(trial, evidence);
-    take_the_engines_limits(declared, evidence);
+    let limits = take_the_engines_limits(declared, evidence);
+    evidence.harness_errors.extend(limits.iter().cloned());
     check_that_all_was_checked(trial, evidence);
 
     let mut findings: Vec<_> = evidence.findings.drain(..).map(JudgedFinding::alone).collect();
@@ -51,6 +52,10 @@ pub fn judge_trial(trial: &Trial, policy: &Policy<'_>, evidence: &mut Evidence) 
             decide(declared, policy.deny, &findings, evidence)
         }
     };
+    // A failure's reason names only its findings, and so would not say why the run stopped.
+    if outcome.0 == Verdict::Failed {
+        evidence.absent.extend(limits.into_iter().map(|reason| Absence { witness: Witness::Cpu, reason }));
+    }
     Judgement::new(outcome, (findings, gone), |kind| match evidence.coverage.sight(kind) {
         // A declared kind is either seen for sure or not checked.
         Sight::Complete => Some(Sight::Complete),
@@ -130,10 +135,11 @@ fn admit_suspicions(trial: &Trial, evidence: &mut Evidence) {
 }
 
 /// Code that was still making progress at the time limit has shown no fault, unless the variant says that it has one.
-fn take_the_engines_limits(declared: &Declared, evidence: &mut Evidence) {
+fn take_the_engines_limits(declared: &Declared, evidence: &mut Evidence) -> Vec<String> {
     let is_limit = |finding: &mut Finding| finding.kind == Kind::Timeout && finding.confidence == Confidence::Likely;
-    if !declared.fails.contains(&Kind::Timeout) {
-        evidence.harness_errors.extend(evidence.findings.extract_if(.., is_limit).map(|finding| finding.message));
+    match declared.fails.contains(&Kind::Timeout) {
+        true => Vec::new(),
+        false => evidence.findings.extract_if(.., is_limit).map(|finding| finding.message).collect(),
     }
 }
 

@@ -147,6 +147,16 @@ fn pointers() {
 }
 
 #[test]
+fn a_race_with_a_copy_that_looks_synchronous_says_why() {
+    let says_why = |scenario: &str| {
+        diagnose(&beside("programs"), &format!("streams.cu -- {scenario}"))
+            .stdout
+            .contains("may return before its bytes")
+    };
+    assert!(says_why("upload_is_still_staged") && !says_why("consumer_in_another_stream"));
+}
+
+#[test]
 fn streams() {
     check_scenarios("streams.cu");
 }

@@ -60,6 +60,26 @@ fn a_kernel_or_a_formula_that_is_only_slow_could_not_be_checked() {
 }
 
 #[test]
+fn a_loop_with_no_counter_is_only_slow_while_it_reaches_new_memory() {
+    let source = "__global__ void k(unsigned *y, unsigned mask) {
+            for (unsigned i = 0;; i++) {
+                float h = y[i & mask];
+                for (float j = 0; j < 200; j++) h = h * h + j;
+                y[i & mask] = h;
+            }
+        }";
+    let outcome = |mask: u32| {
+        let case =
+            format!("source = 'k.cu'\nrun = 'k<<<1, 1>>>(y, {mask})'\nbuffers.y = 'u32[1 << 22] = 9'\nexpect.y = '9'");
+        let run = Project::with_case(&case, "k.cu", source).test("--timeout 2");
+        (run.exit, run.trial()["reason"].as_str().unwrap().to_owned())
+    };
+    let (exit, reason) = outcome((1 << 22) - 1);
+    assert!(exit == 3 && reason.contains("still making progress"));
+    assert_eq!(outcome(15), (1, "found timeout".into()));
+}
+
+#[test]
 fn slow_host_code_and_an_address_limit_could_not_be_checked() {
     let project = Project::new();
     project.write(
@@ -71,6 +91,13 @@ fn slow_host_code_and_an_address_limit_could_not_be_checked() {
         let run = project.diagnose(&format!("slow.cu --timeout 2 {arguments}"));
         assert!(run.exit == 3 && run.stdout.contains("could not check `slow`: the program was still making progress"));
     }
+    project.write(
+        "wrong.cu",
+        "__global__ void k(int *y) { *y = threadIdx.x; }
+        int main() { int *y; cudaMalloc(&y, 4); for (long i = 0; i < 1L << 50; i++) k<<<1, 2>>>(y); }",
+    );
+    let run = project.diagnose("wrong.cu --timeout 2");
+    assert!(run.exit == 1 && run.stdout.contains("the program was still making progress"));
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", "ulimit -v 8000000 && exec \"$0\" diagnose slow.cu", env!("CARGO_BIN_EXE_warpcheck")]);
     let output = limited.current_dir(project.path("")).stdin(std::process::Stdio::null()).output().unwrap();

@@ -31,6 +31,20 @@ SCENARIO(shallow_copy)
     by_pointer<<<1, N>>>(on_device);  //~ host-pointer
 }
 
+SCENARIO(pointer_from_host_memory_is_not_blamed_for_being_null)
+{
+    List list = {device(), N};
+    by_pointer<<<1, N>>>(&list);  //~ host-pointer
+}
+
+__global__ void copy_count(List *list, int *to) { *to = list->count; }
+
+SCENARIO(null_pointer_beside_a_host_pointer)
+{
+    List list = {};
+    copy_count<<<1, 1>>>(&list, nullptr);  //~ host-pointer out-of-bounds
+}
+
 SCENARIO(reference_parameter)
 {
     int value;

@@ -14,6 +14,14 @@ SCENARIO(consumer_in_another_stream)
     total(second);
 }
 
+SCENARIO(upload_is_still_staged)
+{
+    int values[N] = {}, *first = device(), *second = device();
+    cudaMemcpy(first, values, BYTES, H2D);
+    copy_over<<<1, N, 0, stream(cudaStreamNonBlocking)>>>(second, first);  //~ stream-race
+    cudaDeviceSynchronize(), total(second);
+}
+
 SCENARIO(event_recorded_too_early)
 {
     int *first = device(), *second = device();

@@ -3,6 +3,7 @@
 //! The host's threads share one clock, so what any of them has waited for counts for all.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
@@ -62,6 +63,8 @@ pub struct Operation {
     pub site: CallSite,
     call_name: Cow<'static, str>,
     kernel: Option<KernelName>,
+    /// It is a copy that looks synchronous, and whose call returns once the bytes are in a staging buffer.
+    pub is_staged: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -79,6 +82,7 @@ impl Operation {
             site,
             call_name: self.call_name.clone(),
             kernel: Some(KernelName::Simulated(kernel.into())),
+            is_staged: Cell::default(),
         }
     }
 
@@ -253,7 +257,13 @@ impl Streams {
         clock.0[stream.0] += 1;
         let epoch = Epoch { stream, tick: clock.0[stream.0] };
         self[stream].clock = clock;
-        Rc::new(Operation { epoch, site: call.site.clone(), call_name: call.name.clone(), kernel })
+        Rc::new(Operation {
+            epoch,
+            site: call.site.clone(),
+            call_name: call.name.clone(),
+            kernel,
+            is_staged: Cell::default(),
+        })
     }
 
     /// The operations of the streams that are chosen by their device and by whether they are non-blocking.

@@ -217,6 +217,7 @@ impl Device {
             self.wait_for(cx, &self.streams.frontier(stream))?;
         }
         let operation = self.streams.enqueue(stream, cx.call, None);
+        operation.is_staged.set(wait == HostWait::ForStream);
         let clock = self.streams[stream].clock.clone();
         owners.into_iter().for_each(|owner| self.streams[owner].clock.join(&clock));
         if self.fault.is_none() {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use warpcheck_diagnostics::{Finding, Kind, Witness, frames};
+use warpcheck_diagnostics::{AccessKind, Finding, Kind, Witness, frames};
 use warpcheck_sim::{NULL_REACH, Touch, argument_words};
 
 use super::{Request, Response, Rule, View};
@@ -70,7 +70,9 @@ impl KernelFindings {
         self.count += 1;
         let mut variety = Variety::Numbered(self.count);
         if is_outside_cuda(&finding) {
-            (finding, variety) = explain_outside(finding, variety, launched, view)?;
+            // The simulator gives zeros for a pointer that a kernel cannot read.
+            let is_made_up = address < NULL_REACH && launched.findings.iter().any(may_read_a_pointer_outside);
+            (finding, variety) = explain_outside(finding.after_earlier_fault(is_made_up), variety, launched, view)?;
         } else if let (OutOfBounds, Some(allocation)) = (finding.kind, allocation) {
             finding = finding.help(overrun_help(allocation, address, is_librarys));
         }
@@ -86,6 +88,12 @@ impl KernelFindings {
         out.report_about_memory(view, variety, at_launch(finding, launched));
         Ok(())
     }
+}
+
+fn may_read_a_pointer_outside(finding: &Finding) -> bool {
+    is_outside_cuda(finding)
+        && finding.address >= Some(NULL_REACH)
+        && finding.accesses.iter().any(|access| access.kind == AccessKind::Read && access.bytes >= Some(8))
 }
 
 fn overrun_help(allocation: &Allocation, address: u64, is_librarys: bool) -> &'static str {

@@ -408,6 +408,9 @@ fn between_streams(
     {
         finding = finding.note("a non-blocking stream and the default stream do not wait for each other");
     }
+    if earlier.operation.is_staged.get() {
+        finding = finding.note("a copy from pageable memory may return before its bytes have reached the device");
+    }
     for opaque in [later, earlier].map(|each| &each.operation).into_iter().filter(|each| each.is_opaque()) {
         let note = format!("{} was not simulated, so this rests on where its arguments point", opaque.name());
         finding = finding.with_confidence(Confidence::Likely).note(note);

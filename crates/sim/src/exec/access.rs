@@ -260,7 +260,7 @@ impl Interpreter<'_> {
         {
             reads.mark_lanes(access.addresses, span.mask, span.origin, access.bytes.into());
         }
-        if self.launch.records_footprints
+        if self.records_footprints()
             && let Region::Global(id) | Region::Unwatched(id) = span.region
         {
             let runs = |mask| span.runs(access, mask);

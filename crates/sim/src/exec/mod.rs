@@ -109,6 +109,7 @@ impl Worker {
 
     pub fn finish(self) -> WorkerOutput {
         WorkerOutput {
+            is_advancing: self.progress.is_advancing(&self.recorders.all),
             log: self.checkers.log,
             heap: self.heap,
             printed: self.printed,
@@ -118,13 +119,12 @@ impl Worker {
             recorders: self.recorders,
             communicating_lines: self.communicating_lines,
             uses: self.uses,
-            is_advancing: self.progress.is_advancing(),
         }
     }
 
     pub fn check_limits(&mut self, launch: &LaunchContext<'_>, line: Line) -> Interruptible {
         let (steps, now) = (std::mem::take(&mut self.steps_unreported), Instant::now());
-        self.progress.note_time(now, launch.deadline);
+        self.progress.note_time(now, launch.deadline, &self.recorders.all);
         match launch.steps.fetch_add(steps, Relaxed) + steps {
             _ if launch.is_abandoned.load(Relaxed) => Err(Interrupt::Abandoned),
             total if total > launch.budget => Err(Interrupt::OverBudget),
@@ -243,7 +243,11 @@ impl<'a> Interpreter<'a> {
             Action::Store(transfer, sources) => self.store(transfer, sources, mask)?,
             Action::Atomic(atomic) => self.atomic(atomic, mask)?,
             Action::Fence(_) if !self.launch.pass.keeps_history() => {}
-            Action::Fence(fence) => self.warp.order.fence(&mut self.block.order, mask, *fence),
+            Action::Fence(fence) => {
+                self.warp.order.fence(&mut self.block.order, mask, *fence);
+                // Joining the clocks of thousands of threads can take as long as a whole slice.
+                self.worker.check_limits(self.launch, self.line)?
+            }
             Action::Mbarrier(op) => self.mbarrier(op, mask)?,
             Action::AsyncCopy { to, from, bytes, present } => self.start_copy(to, from, *bytes, *present, mask)?,
             Action::AsyncCommit => self.commit_copies(mask),

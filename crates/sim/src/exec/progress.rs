@@ -3,6 +3,9 @@
 //! In the last moments, each turn of a loop looks at the operands of its function's integer comparisons. If a pair has
 //! come closer and never moved apart, a counter is on its way to its bound. The counter of an inner loop starts again
 //! and again, so an endless loop around it does not look that way.
+//!
+//! A turn can take longer than those moments. So a kernel counts as advancing too if it touches new bytes of global
+//! memory in the last quarter of its time, which an endless loop cannot keep doing.
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::Interpreter;
 use crate::isa::lanes::{self, sign_extend};
+use crate::memory::footprint::Recorder;
 
 const LONGEST_WATCH: Duration = Duration::from_millis(500);
 
@@ -17,8 +21,12 @@ const LONGEST_WATCH: Duration = Duration::from_millis(500);
 pub struct Progress {
     /// When the attempt's limits were first looked at.
     started: Option<Instant>,
+    /// A launch that keeps no footprints starts to here, so that a loop has time to come round to the same bytes.
+    is_in_second_half: bool,
     /// A block may take longer than the watch, so one counts that finishes in the last quarter of the time.
     is_late: bool,
+    /// How many bytes had been touched when that quarter began.
+    bytes_when_late: Option<u64>,
     is_watching: bool,
     has_finished_a_block: bool,
     /// By the thread, the function and the comparison's number in it.
@@ -33,9 +41,13 @@ struct Counter {
 
 impl Progress {
     /// Starts to watch once the deadline is near.
-    pub fn note_time(&mut self, now: Instant, deadline: Instant) {
+    pub fn note_time(&mut self, now: Instant, deadline: Instant, touched: &Recorder) {
         let span = deadline.saturating_duration_since(*self.started.get_or_insert(now));
         self.is_late = now + span / 4 > deadline;
+        if self.is_late && self.is_in_second_half {
+            self.bytes_when_late.get_or_insert_with(|| touched.bytes());
+        }
+        self.is_in_second_half = now + span / 2 > deadline;
         self.is_watching = now + LONGEST_WATCH.min(span / 4) > deadline;
     }
 
@@ -43,13 +55,20 @@ impl Progress {
         self.has_finished_a_block |= self.is_late;
     }
 
-    pub fn is_advancing(&self) -> bool {
+    pub fn is_advancing(&self, touched: &Recorder) -> bool {
         let is_closing_in = |counter: &Counter| !counter.has_receded && counter.distance < counter.first_distance;
-        self.has_finished_a_block || self.counters.values().any(is_closing_in)
+        self.has_finished_a_block
+            || self.counters.values().any(is_closing_in)
+            || self.bytes_when_late.is_some_and(|bytes| touched.bytes() > bytes)
     }
 }
 
 impl Interpreter<'_> {
+    #[inline]
+    pub(super) fn records_footprints(&self) -> bool {
+        self.launch.records_footprints || self.worker.progress.is_in_second_half
+    }
+
     #[inline]
     pub(super) fn watch_counters(&mut self, mask: u32) {
         if self.worker.progress.is_watching && !self.worker.progress.has_finished_a_block {

@@ -185,7 +185,7 @@ impl Interpreter<'_> {
         for reads in self.launch.memory[id].reads.iter().filter(|_| access.mode != Mode::Write) {
             runs.clone().for_each(|run| reads.mark(run.start as u64..run.end as u64));
         }
-        if self.launch.records_footprints {
+        if self.records_footprints() {
             let is_early = self.early_lanes(access.mask) == access.mask;
             let touch = super::footprints::touch(access.mode, access.semantics.strength);
             self.mark(id, (touch, access.element_bytes), runs.clone(), is_early.then_some(runs));

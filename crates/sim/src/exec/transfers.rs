@@ -87,7 +87,7 @@ impl Interpreter<'_> {
             self.write(destination, mask, &[value; WARP]);
         }
         allocation.reads.iter().for_each(|reads| reads.mark(offsets.start as u64..offsets.end as u64));
-        if self.launch.records_footprints {
+        if self.records_footprints() {
             self.mark(id, (Touch::Read, width), std::iter::once(offsets), None::<Empty<_>>);
         }
         true

@@ -70,7 +70,10 @@ impl Simulator {
             self.attempt_until_final(request, &mut attempts, Schedule::InOrder, self.budget.steps);
         let is_advancing = attempt.is_advancing;
         let mut recorders = Recorders::default();
-        attempt.workers.iter_mut().for_each(|worker| recorders.join(std::mem::take(&mut worker.recorders)));
+        // Without a host, they have only what was recorded to judge the kernel's progress.
+        for worker in attempt.workers.iter_mut().filter(|_| request.host.is_some()) {
+            recorders.join(std::mem::take(&mut worker.recorders));
+        }
         let [mut footprints, early, late, changed_bytes] =
             [recorders.all, recorders.early, recorders.late, recorders.changes]
                 .map(|each| each.footprints(&kernel.program));

@@ -183,6 +183,12 @@ impl Recorder {
         last.into_iter().for_each(|run| marks.set(run));
     }
 
+    /// A byte counts once for each way in which it has been touched.
+    pub fn bytes(&self) -> u64 {
+        let words = self.0.values().flat_map(|marks| marks.pages.values()).flat_map(|bits| bits.iter());
+        words.map(|word| u64::from(word.count_ones())).sum()
+    }
+
     pub fn join(&mut self, other: Recorder) {
         for (key, marks) in other.0 {
             match self.0.get_mut(&key) {
