@@ -147,6 +147,23 @@ fn pointers() {
 }
 
 #[test]
+fn a_null_pointer_still_fails_when_a_host_pointer_beside_it_is_waived() {
+    let project = Project::new();
+    project.write("warpcheck.toml", "allow = [{ kind = 'host-pointer', reason = 'the GPUs can read host memory' }]");
+    project.write(
+        "null.cu",
+        "__global__ void k(ELEMENT *from, ELEMENT *to) { *to = *from; }
+        int main() { ELEMENT value = 1; k<<<1, 1>>>(&value, nullptr); }",
+    );
+    // Only a read as wide as a pointer can be where the null came from.
+    for (element, may_be_made_up) in [("long", true), ("int", false)] {
+        let run = project.diagnose(&format!("null.cu --engine cpu -DELEMENT={element}"));
+        assert!(run.exit == 1 && run.stdout.contains("waived: the GPUs"));
+        assert_eq!(run.stdout.contains("this null may come from one"), may_be_made_up);
+    }
+}
+
+#[test]
 fn a_race_with_a_copy_that_looks_synchronous_says_why() {
     let says_why = |scenario: &str| {
         diagnose(&beside("programs"), &format!("streams.cu -- {scenario}"))

@@ -31,10 +31,10 @@ SCENARIO(shallow_copy)
     by_pointer<<<1, N>>>(on_device);  //~ host-pointer
 }
 
-SCENARIO(pointer_from_host_memory_is_not_blamed_for_being_null)
+SCENARIO(pointer_is_read_from_host_memory)
 {
     List list = {device(), N};
-    by_pointer<<<1, N>>>(&list);  //~ host-pointer
+    by_pointer<<<1, N>>>(&list);  //~ host-pointer out-of-bounds
 }
 
 __global__ void copy_count(List *list, int *to) { *to = list->count; }

@@ -30,7 +30,7 @@ pub struct Families {
     count: u64,
 }
 
-/// A grid, after the offsets from the first to the last that it has touched in an allocation.
+/// The span of offsets that a grid has touched in an allocation, and that grid.
 type Visitor = (Range<u64>, Rc<Grid>);
 
 struct Grid {

@@ -70,9 +70,12 @@ impl KernelFindings {
         self.count += 1;
         let mut variety = Variety::Numbered(self.count);
         if is_outside_cuda(&finding) {
-            // The simulator gives zeros for a pointer that a kernel cannot read.
-            let is_made_up = address < NULL_REACH && launched.findings.iter().any(may_read_a_pointer_outside);
-            (finding, variety) = explain_outside(finding.after_earlier_fault(is_made_up), variety, launched, view)?;
+            // The null may be real as well, so the finding must still count when the other one is waived.
+            if address < NULL_REACH && launched.findings.iter().any(may_read_a_pointer_outside) {
+                finding =
+                    finding.note("the CPU engine gives zeros for an invalid read, so this null may come from one");
+            }
+            (finding, variety) = explain_outside(finding, variety, launched, view)?;
         } else if let (OutOfBounds, Some(allocation)) = (finding.kind, allocation) {
             finding = finding.help(overrun_help(allocation, address, is_librarys));
         }

@@ -21,7 +21,7 @@ const LONGEST_WATCH: Duration = Duration::from_millis(500);
 pub struct Progress {
     /// When the attempt's limits were first looked at.
     started: Option<Instant>,
-    /// A launch that keeps no footprints starts to here, so that a loop has time to come round to the same bytes.
+    /// From then on every launch records its footprint, so that an endless loop's bytes are known by the last quarter.
     is_in_second_half: bool,
     /// A block may take longer than the watch, so one counts that finishes in the last quarter of the time.
     is_late: bool,
