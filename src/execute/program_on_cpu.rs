@@ -29,6 +29,7 @@ struct CpuRun {
     findings: Vec<Finding>,
     has_launched: bool,
     went_on: bool,
+    has_dropped_a_kernel: bool,
     partly_checked: Vec<Kind>,
     approximations: Vec<String>,
     conclusion: Conclusion,
@@ -65,8 +66,16 @@ impl ProgramRun<'_> {
         let mut command = Role::Runtime.command()?;
         command.arg(&job_file);
         let finished = run_folder.run(command, time + GRACE)?;
-        let Transcript { mut findings, seen_at, has_launched, went_on, partly_checked, approximations, conclusion } =
-            Transcript::read(&job_file);
+        let Transcript {
+            mut findings,
+            seen_at,
+            has_launched,
+            went_on,
+            has_dropped_a_kernel,
+            partly_checked,
+            approximations,
+            conclusion,
+        } = Transcript::read(&job_file);
         let tests = self.tests_in(&finished.stdout);
         for (finding, moments) in findings.iter_mut().zip(seen_at) {
             finding.tests =
@@ -79,7 +88,17 @@ impl ProgramRun<'_> {
             (None, Ending::Flooded) => Conclusion::Ended(Ending::Flooded, None),
             (None, ending) => Conclusion::Unable(with_last_lines(format!("the CPU engine {ending}"), &finished.stderr)),
         };
-        Ok(CpuRun { run_folder, finished, findings, has_launched, went_on, partly_checked, approximations, conclusion })
+        Ok(CpuRun {
+            run_folder,
+            finished,
+            findings,
+            has_launched,
+            went_on,
+            has_dropped_a_kernel,
+            partly_checked,
+            approximations,
+            conclusion,
+        })
     }
 
     /// Returns the finished program, if its results are the ones to compare.
@@ -121,7 +140,8 @@ impl ProgramRun<'_> {
             }
         } else {
             observation.evidence.engines.push(Engine::Cpu);
-            observation.evidence.was_cut_short |= matches!(run.conclusion, Conclusion::Stopped | Conclusion::TooSlow);
+            observation.evidence.was_cut_short |=
+                run.has_dropped_a_kernel || matches!(run.conclusion, Conclusion::Stopped | Conclusion::TooSlow);
         }
         Ok(match run.conclusion {
             Conclusion::Ended(ending, at) if self.gives_values => Some(FinishedProgram {

@@ -56,6 +56,7 @@ pub struct Seen {
     has_graphs: bool,
     last_call: Option<SystemTime>,
     has_sampled_schedules: bool,
+    has_dropped_a_kernel: bool,
     /// Why watchers have failed.
     failures: Vec<String>,
     /// With each kernel's symbol.
@@ -112,6 +113,7 @@ impl Seen {
         self.last_call = self.last_call.max(transcript.last_call);
         self.has_graphs |= transcript.has_graphs;
         self.has_sampled_schedules |= transcript.has_sampled_schedules;
+        self.has_dropped_a_kernel |= transcript.has_dropped_a_kernel;
         self.traits.extend(transcript.traits);
         self.approximations.extend(transcript.approximations);
         self.recordings.extend(transcript.recordings);
@@ -178,6 +180,9 @@ impl Seen {
     /// `is_alone` says that no other witness looks into the kernels.
     pub fn add_to(&mut self, evidence: &mut Evidence, job: &Job, is_alone: bool) {
         evidence.add(std::mem::take(&mut self.findings).into_values());
+        if self.has_dropped_a_kernel {
+            evidence.early_endings.push("a fault ended the context, so the kernels after it did not run".into());
+        }
         let has_checked =
             self.ways().any(|(_, way)| matches!(way, Checked::Whole | Checked::Identical | Checked::Sampled));
         let coverage = &mut evidence.coverage;

@@ -9,6 +9,7 @@ use std::path::Path;
 use warpcheck_diagnostics::{Finding, Kind};
 
 use super::JudgedFinding;
+use super::causes::{is_from_a_gpu, only_tells_of_its_cause};
 
 const REASON: &str = "it is in the baseline";
 
@@ -56,12 +57,20 @@ pub(super) fn forgive(
     // A known fault must not hide a wrong result that it did not have before.
     let has_live_cause = findings.iter().any(|each| each.counts_for_verdict() && each.is_error());
     if !has_live_cause && findings.iter().any(|each| each.in_baseline) {
-        let symptoms =
-            new_consequences.into_iter().filter(|&index| findings[index].kind.is_symptom()).collect::<Vec<_>>();
-        symptoms.into_iter().for_each(|index| findings[index].consequence = false);
+        for index in new_consequences {
+            findings[index].consequence = !may_be_another_bug(&findings[index]);
+        }
     }
     findings.sort_by_key(|finding| !finding.counts_for_verdict());
     left.into_iter().map(|(_, old)| old).filter(|old| !old.consequence).cloned().collect()
+}
+
+/// A GPU's tools word a known fault in their own ways, and a known race need not vary the values in every run.
+fn may_be_another_bug(consequence: &JudgedFinding) -> bool {
+    let kind = consequence.kind;
+    let is_the_known_fault =
+        only_tells_of_its_cause(kind) || is_from_a_gpu(consequence) || kind == Kind::Nondeterministic;
+    kind.is_symptom() || (consequence.is_error() && !is_the_known_fault)
 }
 
 /// The name of each line's file, and its text without spaces. A race may name its two lines in either order.

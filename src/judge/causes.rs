@@ -3,11 +3,12 @@
 use warpcheck_diagnostics::{Finding, Kind, Placement, Witness};
 
 use super::JudgedFinding;
-use super::waivers::waives;
-use crate::case::Waiver;
 
 /// Returns the findings in the order of the report, with their consequences and waivers marked.
-pub(super) fn resolve(mut findings: Vec<JudgedFinding>, waivers: &[Waiver]) -> Vec<JudgedFinding> {
+pub(super) fn resolve(
+    mut findings: Vec<JudgedFinding>,
+    reason_to_waive: impl Fn(&Finding) -> Option<String>,
+) -> Vec<JudgedFinding> {
     // A GPU's tools cannot trace a fault to an earlier one, so they inherit what the CPU engine found at that line.
     let explained: Vec<_> =
         findings.iter().filter(|finding| finding.consequence && !is_from_a_gpu(finding)).cloned().collect();
@@ -17,8 +18,9 @@ pub(super) fn resolve(mut findings: Vec<JudgedFinding>, waivers: &[Waiver]) -> V
 
     let mut findings = merge_duplicates(findings);
     for finding in &mut findings {
-        finding.waived = waivers.iter().find(|waiver| waives(waiver, finding)).map(|waiver| waiver.reason.clone());
+        finding.waived = reason_to_waive(finding);
     }
+    free_unexplained_errors(&mut findings);
     let causes: Vec<_> = findings.iter().filter(|finding| finding.counts_for_verdict()).cloned().collect();
     for finding in &mut findings {
         finding.consequence |= causes.iter().any(|cause| follows(finding, cause));
@@ -35,6 +37,22 @@ pub(super) fn resolve(mut findings: Vec<JudgedFinding>, waivers: &[Waiver]) -> V
     };
     findings.sort_by_key(|finding| (!finding.counts_for_verdict(), rank(finding)));
     findings
+}
+
+/// A witness only guesses that unwritten or wrong values follow from an earlier fault. If that fault is waived or only
+/// a warning, they may be a bug of their own, and so must count.
+pub(super) fn free_unexplained_errors(findings: &mut [JudgedFinding]) {
+    let errors = || findings.iter().filter(|each| each.is_error() && !each.consequence);
+    let has_an_error = errors().next().is_some();
+    let has_a_cause = errors().any(|each| !each.kind.is_symptom() && (each.waived.is_none() || each.in_baseline));
+    for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
+        finding.consequence &= if only_tells_of_its_cause(finding.kind) { has_an_error } else { has_a_cause };
+    }
+}
+
+/// Whether a consequence is only a status that tells of its cause, so that a waiver of the cause covers it too.
+pub(super) fn only_tells_of_its_cause(kind: Kind) -> bool {
+    matches!(kind, Kind::ApiError | Kind::LaunchFailed | Kind::ExitStatus)
 }
 
 /// Of the findings about one fault, the first that has a source line is kept, and it gains the others' witnesses.
@@ -66,7 +84,7 @@ fn is_same_fault(earlier: &JudgedFinding, later: &JudgedFinding) -> bool {
         && is_new_witness
 }
 
-fn is_from_a_gpu(finding: &Finding) -> bool {
+pub(super) fn is_from_a_gpu(finding: &Finding) -> bool {
     finding.witnesses.iter().all(|witness| witness.is_gpu_tool())
 }
 
@@ -84,6 +102,8 @@ fn follows(finding: &JudgedFinding, cause: &JudgedFinding) -> bool {
     let ends_it_early = is_memory_fault || matches!(cause, Assertion | LaunchFailed | ApiError | Crash);
     match finding.kind {
         _ if is_in_other_tests => false,
+        // A warning fails no trial, so an error must not hide behind one.
+        _ if finding.is_error() && !is_error => false,
         OutOfBounds | UninitializedRead if cause == IndexOverflow => shares_a_line,
         OutOfBounds | UninitializedRead | Misaligned if cause == LayoutMismatch => has_same_object,
         // Threads that read a racing flag part ways.
@@ -107,7 +127,7 @@ fn follows(finding: &JudgedFinding, cause: &JudgedFinding) -> bool {
         Leak => ends_it_early,
         // A failed test has its own text to show.
         ExitStatus if !finding.tests.is_empty() => false,
-        ExitStatus => (ends_it_early && is_error) || is_in_host_code,
+        ExitStatus => ends_it_early || is_in_host_code,
         // The sanitizer tells what happened, where the CPU engine tells why.
         ApiError if is_from_a_gpu(finding) => is_in_host_code && cause != ApiError && shares_a_line,
         OutOfBounds if is_from_a_gpu(finding) => matches!(cause, HostPointer | UseAfterFree) && shares_a_line,

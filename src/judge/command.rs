@@ -2,7 +2,6 @@
 
 use warpcheck_diagnostics::{Coverage, Kind, Note, Scope, Sight, Witness};
 
-use super::suites::waive_by_markers;
 use super::verdict::{decide, resolve};
 use super::waivers::waives;
 use super::{Evidence, JudgedFinding, Judgement, Policy, baseline};
@@ -26,8 +25,7 @@ pub fn judge_command(waivers: &[Waiver], tests: &[Test], policy: &Policy<'_>, ev
         (evidence.harness_errors, evidence.early_endings) = (vec![interrupt::REASON.into()], Vec::new());
     }
     let declared = Declared { allow: waivers.to_vec(), ..Declared::default() };
-    let mut findings = resolve(&declared, evidence.findings.drain(..).map(JudgedFinding::alone).collect());
-    waive_by_markers(tests, &mut findings);
+    let mut findings = resolve(&declared, tests, evidence.findings.drain(..).map(JudgedFinding::alone).collect());
     let gone = baseline::forgive(policy.known, &mut findings, &[]);
     if !findings.iter().any(|finding| finding.in_baseline && finding.is_error()) {
         evidence.harness_errors.append(&mut evidence.early_endings);

@@ -4,13 +4,14 @@ use warpcheck_diagnostics::{Confidence, Finding, Kind, Location, Severity, Witne
 use super::*;
 use crate::case::{Declared, Denial, Waiver};
 use crate::engine::Engine;
+use crate::frameworks::{Outcome, Test};
 
 fn verdict(fails: &[Kind], may: &[Kind], watching: &[Witness], found: &[(Witness, Kind)]) -> Verdict {
     let mut evidence = Evidence::default();
     evidence.coverage.watched(watching.iter().copied());
     let declared = Declared { fails: fails.into(), may: may.into(), allow: Vec::new() };
     let findings = found.iter().map(|&(witness, kind)| JudgedFinding::alone(Finding::new(witness, kind, "")));
-    verdict::decide(&declared, &[], &verdict::resolve(&declared, findings.collect()), &evidence).0
+    verdict::decide(&declared, &[], &verdict::resolve(&declared, &[], findings.collect()), &evidence).0
 }
 
 fn evidence_of(findings: impl IntoIterator<Item = Finding>) -> Evidence {
@@ -109,6 +110,45 @@ fn wrong_values_follow_from_an_invalid_access_only_on_the_cpu_engine() {
     assert!(!is_consequence(Engine::Gpu, ""));
     assert!(!is_consequence(Engine::Cpu, "fails = ['mismatch']"));
     assert!(!is_consequence(Engine::Cpu, "allow = [{ kind = 'out-of-bounds', reason = 'padded' }]"));
+}
+
+#[test]
+fn an_error_never_follows_from_a_warning() {
+    use Kind::*;
+    let line = || [Location::in_text("k.cu".as_ref(), 3, "")];
+    for (cause, witness, effect) in [
+        (SharedRace, Witness::Cpu, UninitializedRead),
+        (GlobalRace, Witness::Repeat, Nondeterministic),
+        (OutOfBounds, Witness::Driver, Crash),
+        (OutOfBounds, Witness::Values, Mismatch),
+    ] {
+        for (confidence, follows) in [(Confidence::Certain, true), (Confidence::Likely, false)] {
+            let cause = Finding::new(Witness::Cpu, cause, "").with_confidence(confidence).at(line());
+            let evidence = evidence_of([cause, Finding::new(witness, effect, "").at(line())]);
+            let judged = judge("", &POLICY, Evidence { buffers_from: Some(Engine::Cpu), ..evidence });
+            let found = judged.findings.iter().find(|finding| finding.kind == effect).unwrap();
+            assert_eq!((judged.verdict, found.is_consequence()), (Verdict::Failed, follows), "{effect}");
+        }
+    }
+}
+
+#[test]
+fn a_marker_waives_a_race_and_not_the_unwritten_read_on_its_line() {
+    let test = |name: &str, waivers| Test { name: name.into(), outcome: Outcome::Passed, waivers, ..Test::default() };
+    let marker = Waiver { kind: Kind::GlobalRace, reason: "known".into(), at: None, kernel: None };
+    let tests = [test("marked", vec![marker]), test("plain", Vec::new())];
+    let found = |kind, tests: &[Test]| Finding {
+        tests: tests.iter().map(|test| test.name.clone()).collect(),
+        ..Finding::new(Witness::Cpu, kind, "").at([Location::in_text("k.py".as_ref(), 3, "")])
+    };
+    for racing in [&tests[..1], &tests[..]] {
+        let mut evidence = evidence_of([found(Kind::GlobalRace, racing), found(Kind::UninitializedRead, &tests[..1])]);
+        let whole = judge_command(&[], &tests, &POLICY, &mut evidence);
+        assert_eq!(
+            (whole.verdict, judge_test(&tests[0], whole.findings, &[], None).0),
+            (Verdict::Failed, Verdict::Failed)
+        );
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub fn judge_trial(trial: &Trial, policy: &Policy<'_>, evidence: &mut Evidence) 
     let outcome = match &evidence.skipped {
         Some(reason) => (Verdict::Skipped, Some(reason.clone())),
         None => {
-            findings = resolve(declared, findings);
+            findings = resolve(declared, &[], findings);
             free_unexplained_exit(declared, evidence, &mut findings);
             gone = baseline::forgive(policy.known, &mut findings, &declared.fails);
             check_that_it_finished(declared, &findings, evidence);

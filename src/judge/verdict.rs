@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use warpcheck_diagnostics::{Finding, Kind, Sight, Witness, words};
 
+use super::waivers::{Markers, reason_to_waive};
 use super::{Evidence, JudgedFinding, causes, groups};
 use crate::case::{Declared, Denial};
+use crate::frameworks::Test;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, VariantArray)]
 #[serde(rename_all = "lowercase")]
@@ -64,11 +66,13 @@ pub fn judge_comparison(findings: Vec<Finding>) -> (Verdict, Vec<JudgedFinding>)
 }
 
 /// Marks the consequences and the waived findings, and puts the findings in the order of the report.
-pub(super) fn resolve(declared: &Declared, findings: Vec<JudgedFinding>) -> Vec<JudgedFinding> {
+/// `tests` are those whose markers may waive a finding.
+pub(super) fn resolve(declared: &Declared, tests: &[Test], findings: Vec<JudgedFinding>) -> Vec<JudgedFinding> {
     // A waiver of the very bug that a variant is there to show would leave it nothing to check.
     let waivers: Vec<_> =
         declared.allow.iter().filter(|waiver| !declared.fails.contains(&waiver.kind)).cloned().collect();
-    causes::resolve(findings, &waivers)
+    let markers = Markers::of(tests);
+    causes::resolve(findings, |finding| reason_to_waive(&waivers, finding).or_else(|| markers.reason_to_waive(finding)))
 }
 
 /// Whether a finding is the bug that a variant declares.

@@ -23,4 +23,5 @@ mod reports;
 mod right_build;
 mod targets;
 mod upgrade;
+mod waivers;
 mod watching;

@@ -103,6 +103,7 @@ pub(crate) enum Record {
     Has(String, Trait),
     LaunchedGraph,
     SampledSchedules,
+    DroppedKernel,
     Approximated(String),
     Recorded(Box<Recording>),
     /// A kernel, and why.
@@ -121,6 +122,8 @@ pub struct Transcript {
     pub has_graphs: bool,
     /// A kernel's threads communicate, and only a few of their orders were tried.
     pub has_sampled_schedules: bool,
+    /// A kernel has not run, because an earlier one has faulted.
+    pub has_dropped_a_kernel: bool,
     /// What the model has only approximated, each as a sentence.
     pub approximations: Vec<String>,
     pub recordings: Vec<Recording>,
@@ -144,6 +147,7 @@ impl Transcript {
                 Record::Has(symbol, own) => transcript.traits.push((symbol, own)),
                 Record::LaunchedGraph => transcript.has_graphs = true,
                 Record::SampledSchedules => transcript.has_sampled_schedules = true,
+                Record::DroppedKernel => transcript.has_dropped_a_kernel = true,
                 Record::Approximated(sentence) => transcript.approximations.push(sentence),
                 Record::Recorded(recording) => transcript.recordings.push(*recording),
                 Record::NotRecorded(kernel, reason) => transcript.not_recorded.push((kernel, reason)),

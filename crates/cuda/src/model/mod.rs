@@ -54,7 +54,7 @@ use self::queue::Queue;
 use self::routines::Handles;
 use self::streams::{EventState, Queries};
 use self::transfer::Filling;
-use crate::command::{Call, Command, Out, TextureHandle, ThreadId};
+use crate::command::{Call, Command, GraphCommand, Out, TextureHandle, ThreadId};
 use crate::host::Host;
 use crate::libraries;
 
@@ -102,6 +102,8 @@ pub struct Device {
     /// Each with the call that has failed, and `launches` at that time.
     last_errors: HashMap<ThreadId, (Status, Call, u64)>,
     fault: Option<KernelFault>,
+    /// A kernel has not run, because an earlier one has faulted.
+    pub has_dropped_a_kernel: bool,
     /// A launch whose printing waits for the host to synchronise.
     pub unshown_print: Option<Rc<Operation>>,
     pub has_failed_a_call: bool,
@@ -139,6 +141,7 @@ impl Device {
             heap_bytes: None,
             last_errors: HashMap::new(),
             fault: None,
+            has_dropped_a_kernel: false,
             unshown_print: None,
             has_failed_a_call: false,
             work_at_last_error: None,
@@ -214,6 +217,8 @@ impl Device {
     /// Carries out the command, unless a capture takes it.
     fn give(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
         self.queue.require_outside_function(cx.call.thread)?;
+        self.has_dropped_a_kernel |=
+            self.has_fault() && matches!(command, Command::Launch(_) | Command::Graph(GraphCommand::Launch { .. }));
         if !works_after_a_fault(command) {
             self.require_context()?;
         }

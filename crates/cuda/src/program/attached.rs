@@ -118,6 +118,9 @@ pub fn serve(job: &Job, socket: UnixStream, process_id: u64, transcript: &Path) 
     if !session.device.memory.simulator.partly_checked().is_empty() {
         notes.transcript.write(&Record::SampledSchedules);
     }
+    if session.device.has_dropped_a_kernel {
+        notes.transcript.write(&Record::DroppedKernel);
+    }
     notes.transcript.write(&Record::Ended(last_call));
     Ok(())
 }

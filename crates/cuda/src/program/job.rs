@@ -59,6 +59,7 @@ pub(super) enum Record {
     SeenAt(usize, usize),
     Launched,
     WentOn,
+    DroppedKernel,
     PartlyChecked(Kind),
     Approximated(String),
     Concluded(Conclusion),
@@ -72,6 +73,8 @@ pub struct Transcript {
     pub has_launched: bool,
     /// The program did not end straight after a failed call: none failed, or it went on working.
     pub went_on: bool,
+    /// A kernel has not run, because an earlier one has faulted.
+    pub has_dropped_a_kernel: bool,
     /// The kinds for which a budget or an approximation has applied, so that a finding may have been missed.
     pub partly_checked: Vec<Kind>,
     /// What the model has only approximated, each as a sentence.
@@ -101,6 +104,7 @@ impl Transcript {
                 Record::SeenAt(number, lines) => seen_at.entry(number).or_default().push(lines),
                 Record::Launched => transcript.has_launched = true,
                 Record::WentOn => transcript.went_on = true,
+                Record::DroppedKernel => transcript.has_dropped_a_kernel = true,
                 Record::PartlyChecked(kind) => transcript.partly_checked.push(kind),
                 Record::Approximated(sentence) => transcript.approximations.push(sentence),
                 Record::Concluded(conclusion) => transcript.conclusion = Some(conclusion),

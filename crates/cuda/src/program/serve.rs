@@ -68,6 +68,9 @@ pub fn serve(job_file: &Path) -> Result<(), Box<dyn Error>> {
     if !server.session.device.has_just_failed() {
         write(Record::WentOn);
     }
+    if server.session.device.has_dropped_a_kernel {
+        write(Record::DroppedKernel);
+    }
     write(Record::Concluded(conclusion));
     Ok(())
 }

@@ -289,7 +289,8 @@ impl Device {
         self.approximations
             .insert("NVIDIA's libraries are stood in for, and their results can differ from a GPU's in the last bits");
         self.submit(cx, stream, move |device, cx| {
-            if device.fault.is_some() {
+            if device.has_fault() {
+                device.has_dropped_a_kernel = true;
                 return Ok(());
             }
             device.launches += 1;
