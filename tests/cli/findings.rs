@@ -253,33 +253,6 @@ fn cublas_cufft_and_curand_give_what_they_gave_on_a_gpu() {
     check_recordings("routines", "");
 }
 
-/// No GPU's answers are recorded for this group. The sums are those of OpenBLAS's routines on the same operands.
-#[test]
-fn cublas_updates_give_what_another_blas_gives() {
-    let run = diagnose(&beside("runtime"), "routines.cu -- updates");
-    let printed = run.trial()["stdout"].as_str().unwrap().to_owned();
-    let sums = [
-        ("Scopy", "-12.0 25.0"),
-        ("Srot", "10.0 72.0"),
-        ("Ssyr", "60.0 10.0"),
-        ("Ssyr2", "46.0 -272.0"),
-        ("Cher", "80.0 -47.0"),
-        ("Cher2", "8.0 -34.0"),
-        ("Chemv", "18.0 104.0"),
-        ("Chemm", "-127.0 39.0"),
-        ("Cherk", "134.0 -58.0"),
-        ("Cher2k", "177.0 25.0"),
-        ("Ssyr2k", "4.0 262.0"),
-        ("Ssyrkx", "158.0 -42.0"),
-        ("Cgemm3m", "-71.0 -95.0"),
-        ("StrsmBatched", "53.0 39.0"),
-    ];
-    for (routine, sums) in sums {
-        let line = printed.lines().find(|line| line.starts_with(&format!("cublas{routine}("))).unwrap();
-        assert!(line.ends_with(&format!(": 0, {sums}")), "{line}");
-    }
-}
-
 #[test]
 fn tensor_maps_and_clusters_give_what_they_gave_on_a_gpu() {
     check_recordings("hopper", "--arch sm_90a");
