@@ -53,9 +53,10 @@ impl Ordinals {
     pub fn get_or(&self, number: i32, status: Status) -> Outcome<Ordinal> {
         match (u8::try_from(number), self.count) {
             (Ok(number), count) if number < count => Ok(Ordinal(number)),
-            (Ok(_), count) => {
-                status.because(format!("there is no device {number}; `--devices` is {count}, and they count from 0"))
-            }
+            (Ok(_), count) => status.because(format!(
+                "there is no device {number}, as the last is {}; `--engine cpu --devices N` simulates more",
+                count - 1
+            )),
             _ => status.because(format!("there is no device {number}")),
         }
     }
