@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use warpcheck_cuda::{Conclusion, Job, Transcript, not_started};
-use warpcheck_diagnostics::{Ending, Finding, Kind, Witness};
+use warpcheck_diagnostics::{Ending, Witness};
 
 use super::kernels::GRACE;
 use super::observation::Observation;
@@ -26,12 +26,8 @@ const UNOPTIMIZED_BUDGET: u64 = 10_000_000;
 struct CpuRun {
     run_folder: RunFolder,
     finished: Finished,
-    findings: Vec<Finding>,
-    has_launched: bool,
-    went_on: bool,
-    has_dropped_a_kernel: bool,
-    partly_checked: Vec<Kind>,
-    approximations: Vec<String>,
+    transcript: Transcript,
+    /// The transcript's own, or else what the end of the engine's process says.
     conclusion: Conclusion,
 }
 
@@ -66,39 +62,19 @@ impl ProgramRun<'_> {
         let mut command = Role::Runtime.command()?;
         command.arg(&job_file);
         let finished = run_folder.run(command, time + GRACE)?;
-        let Transcript {
-            mut findings,
-            seen_at,
-            has_launched,
-            went_on,
-            has_dropped_a_kernel,
-            partly_checked,
-            approximations,
-            conclusion,
-        } = Transcript::read(&job_file);
+        let mut transcript = Transcript::read(&job_file);
         let tests = self.tests_in(&finished.stdout);
-        for (finding, moments) in findings.iter_mut().zip(seen_at) {
-            finding.tests =
-                moments.into_iter().filter_map(|lines| Some(running_at(&tests, lines)?.name.clone())).collect();
+        for (finding, moments) in transcript.findings.iter_mut().zip(&transcript.seen_at) {
+            finding.tests = moments.iter().filter_map(|&lines| Some(running_at(&tests, lines)?.name.clone())).collect();
             finding.tests.dedup();
         }
-        let conclusion = match (conclusion, finished.ending) {
+        let conclusion = match (transcript.conclusion.take(), finished.ending) {
             (Some(Conclusion::NotStarted(ending)), _) => Conclusion::Unable(not_started(ending)),
             (Some(conclusion), _) => conclusion,
             (None, Ending::Flooded) => Conclusion::Ended(Ending::Flooded, None),
             (None, ending) => Conclusion::Unable(with_last_lines(format!("the CPU engine {ending}"), &finished.stderr)),
         };
-        Ok(CpuRun {
-            run_folder,
-            finished,
-            findings,
-            has_launched,
-            went_on,
-            has_dropped_a_kernel,
-            partly_checked,
-            approximations,
-            conclusion,
-        })
+        Ok(CpuRun { run_folder, finished, transcript, conclusion })
     }
 
     /// Returns the finished program, if its results are the ones to compare.
@@ -109,23 +85,27 @@ impl ProgramRun<'_> {
             .run_on_cpu(Optimization::None, if self.options.requires(Requirement::Cpu) { limit } else { limit / 4 })?;
         let mut run = self.run_on_cpu(Optimization::Full, limit)?;
         let has_timed_out = matches!(run.conclusion, Conclusion::Ended(Ending::TimedOut, _) | Conclusion::TooSlow);
-        if !self.gives_values && (judge::drop_timeouts_beside_a_gpu(&mut run.findings) || has_timed_out) {
+        if !self.gives_values && (judge::drop_timeouts_beside_a_gpu(&mut run.transcript.findings) || has_timed_out) {
             run.conclusion = Conclusion::Unable("the program reached the time limit on it".into());
         }
         if let (Conclusion::Ended(Ending::Exited(_), _), Some(reason)) = (&run.conclusion, shortfall(&unoptimized)) {
             observation.record_absence(Witness::Unoptimized, &reason);
         }
-        observation.notes.extend(run.approximations.into_iter().map(engine::cpu::approximation));
+        observation.notes.extend(run.transcript.approximations.into_iter().map(engine::cpu::approximation));
         let has_finished = shortfall(&unoptimized).is_none();
-        observation.evidence.add(judge::merge_unoptimized(run.findings, unoptimized.findings, has_finished));
+        observation.evidence.add(judge::merge_unoptimized(
+            run.transcript.findings,
+            unoptimized.transcript.findings,
+            has_finished,
+        ));
         if self.gives_values {
             observation.record_output(&run.finished.stdout, &run.finished.stderr);
         }
         observation.evidence.add((run.conclusion == Conclusion::TooSlow).then(|| engine::too_slow("the program")));
         observation.evidence.went_on_to_fail =
-            run.went_on && matches!(run.conclusion, Conclusion::Ended(Ending::Exited(1..), _));
+            run.transcript.went_on && matches!(run.conclusion, Conclusion::Ended(Ending::Exited(1..), _));
         let (coverage, witnesses) = (&mut observation.evidence.coverage, [Witness::Cpu, Witness::Host]);
-        coverage.limited_on_cpu.extend(run.partly_checked);
+        coverage.limited_on_cpu.extend(run.transcript.partly_checked);
         match run.conclusion {
             Conclusion::Ended(Ending::SUCCESS, _) => coverage.watched(witnesses),
             _ => witnesses.into_iter().for_each(|witness| coverage.watched_until_a_fault(witness)),
@@ -140,14 +120,14 @@ impl ProgramRun<'_> {
             }
         } else {
             observation.evidence.engines.push(Engine::Cpu);
-            observation.evidence.was_cut_short |=
-                run.has_dropped_a_kernel || matches!(run.conclusion, Conclusion::Stopped | Conclusion::TooSlow);
+            observation.evidence.was_cut_short |= run.transcript.has_dropped_a_kernel
+                || matches!(run.conclusion, Conclusion::Stopped | Conclusion::TooSlow);
         }
         Ok(match run.conclusion {
             Conclusion::Ended(ending, at) if self.gives_values => Some(FinishedProgram {
                 finished: Finished { ending, ..run.finished },
                 at,
-                ran_no_kernel: !run.has_launched,
+                ran_no_kernel: !run.transcript.has_launched,
                 run_folder: run.run_folder,
             }),
             _ => None,

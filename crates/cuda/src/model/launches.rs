@@ -104,11 +104,7 @@ impl Device {
     /// Runs a kernel, then each of its children with all that that launches, and then its tail launches.
     pub(super) fn run_kernel(&mut self, cx: &mut Context<'_>, first: &Rc<Ready>) -> Outcome {
         let (mut waiting, mut next) = (Vec::new(), Some((first.clone(), None)));
-        while let Some((ready, parent)) = next {
-            if self.has_fault() {
-                self.has_dropped_a_kernel = true;
-                break;
-            }
+        while let Some((ready, parent)) = next.filter(|_| !self.drop_kernel_after_a_fault()) {
             let trace = self.run_grid(cx, &ready, parent.as_ref().map(|(trace, place)| (trace, *place)))?;
             let (tails, others): (Vec<_>, Vec<_>) =
                 (0..trace.children.len()).partition(|&at| trace.children[at].is_tail());

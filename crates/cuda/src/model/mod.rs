@@ -155,6 +155,12 @@ impl Device {
         self.fault.is_some()
     }
 
+    /// Whether a fault keeps the next kernel from running. That is noted, since the kernel then goes unchecked.
+    fn drop_kernel_after_a_fault(&mut self) -> bool {
+        self.has_dropped_a_kernel |= self.has_fault();
+        self.has_fault()
+    }
+
     /// All that the device has done, in a warp's instructions or loads.
     pub fn work_done(&self) -> u64 {
         const WARP_BYTES: u64 = 128;
@@ -217,8 +223,9 @@ impl Device {
     /// Carries out the command, unless a capture takes it.
     fn give(&mut self, cx: &mut Context<'_>, command: &Command) -> Outcome {
         self.queue.require_outside_function(cx.call.thread)?;
-        self.has_dropped_a_kernel |=
-            self.has_fault() && matches!(command, Command::Launch(_) | Command::Graph(GraphCommand::Launch { .. }));
+        if matches!(command, Command::Launch(_) | Command::Graph(GraphCommand::Launch { .. })) {
+            self.drop_kernel_after_a_fault();
+        }
         if !works_after_a_fault(command) {
             self.require_context()?;
         }

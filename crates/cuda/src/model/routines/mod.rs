@@ -289,8 +289,7 @@ impl Device {
         self.approximations
             .insert("NVIDIA's libraries are stood in for, and their results can differ from a GPU's in the last bits");
         self.submit(cx, stream, move |device, cx| {
-            if device.has_fault() {
-                device.has_dropped_a_kernel = true;
+            if device.drop_kernel_after_a_fault() {
                 return Ok(());
             }
             device.launches += 1;
