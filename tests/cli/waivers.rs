@@ -33,6 +33,31 @@ const ASSERTS: &str = "#include <cassert>
         THEN;
     }";
 
+/// In one graph, a failed assertion comes before a conditional node whose body has a bug.
+const BRANCHES: &str = "#include <cassert>
+    __global__ void check() { assert(threadIdx.x > 0); }
+    __global__ void stray(int *out) { out[100] = 1; }
+    int main()
+    {
+        int *out;
+        cudaMalloc(&out, 4);
+        void *arguments[] = {&out};
+        cudaKernelNodeParams checks = {(void *)check, 1, 1}, strays = {(void *)stray, 1, 1, 0, arguments};
+        cudaGraphNodeParams branch = {cudaGraphNodeTypeConditional};
+        cudaGraphNode_t first, node;
+        cudaGraph_t graph;
+        cudaGraphExec_t executable;
+        cudaGraphCreate(&graph, 0);
+        cudaGraphAddKernelNode(&first, graph, nullptr, 0, &checks);
+        cudaGraphConditionalHandleCreate(&branch.conditional.handle, graph, 1, cudaGraphCondAssignDefault);
+        branch.conditional.type = cudaGraphCondTypeIf, branch.conditional.size = 1;
+        cudaGraphAddNode(&node, graph, &first, nullptr, 1, &branch);
+        cudaGraphAddKernelNode(&node, branch.conditional.phGraph_out[0], nullptr, 0, &strays);
+        cudaGraphInstantiate(&executable, graph);
+        cudaGraphLaunch(executable, 0);
+        cudaDeviceSynchronize();
+    }";
+
 fn waiving(kind: &str, source: &str) -> Project {
     let project = Project::new();
     project.write("warpcheck.toml", format!("allow = [{{ kind = '{kind}', reason = 'known' }}]"));
@@ -71,4 +96,10 @@ fn kernels_that_a_waived_fault_keeps_from_running_do_not_pass() {
         assert_eq!(project.diagnose("main.cu --engine cpu").exit, exit, "{then}");
         assert_eq!(project.run("sanitize --engine cpu -- sh -e script.sh").exit, exit, "{then}");
     }
+}
+
+#[test]
+fn a_conditional_node_that_a_waived_fault_keeps_from_running_does_not_pass() {
+    let run = waiving("assertion", BRANCHES).diagnose("main.cu --engine cpu");
+    assert!(run.exit == 3 && run.stdout.contains("a waived finding ended it"));
 }

@@ -140,7 +140,11 @@ impl Device {
         loop {
             let value = self.read_condition(cx, condition.memory, ordinal, &mut clock)?;
             let chosen = if *form == Form::Switch { value as usize } else { usize::from(value == 0) };
-            let Some(body) = bodies.get(chosen).filter(|_| !self.has_fault()) else { return Ok(clock) };
+            // A kernel that has faulted may not have set the condition, so any body may have been left out.
+            if self.drop_kernel_after_a_fault() {
+                return Ok(clock);
+            }
+            let Some(body) = bodies.get(chosen) else { return Ok(clock) };
             clock = self.run_steps(cx, body, clock)?;
             if *form != Form::While {
                 return Ok(clock);
